@@ -1,0 +1,80 @@
+"""What a search is asked and what it has found so far. Both back ends speak these terms."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+Array: TypeAlias = Any  # NumPy here; the same records hold CuPy arrays on the CUDA back end
+
+NO_ROW = 2**63 - 1  # sorts after every real row, so an empty slot loses every tie
+
+
+class Kind(IntEnum):
+    NEAREST = 0
+    FARTHEST = 1
+    COUNT = 2
+
+
+class Metric(NamedTuple):
+    """Squared Euclidean distance, and the two variations that categorical data needs.
+
+    The last `n_codes` columns are category codes, and each mismatch adds `penalty`. The others
+    go in runs of `group` columns, whose absolute differences are summed before squaring.
+    """
+
+    n_codes: int = 0
+    penalty: float = 0.0
+    group: int = 1
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self.n_codes == 0 and self.group == 1
+
+
+class Question(NamedTuple):
+    """`k` is the list length, or where a count stops. A search may ignore all but the first
+    `copies` of a set of identical reference rows."""
+
+    kind: Kind
+    k: int
+    copies: int
+    metric: Metric
+
+
+class Tile(NamedTuple):
+    """The rows `values[rows]`, known to the caller as `ids`. Reference ids ascend.
+
+    A query never finds a reference row with its own id.
+    """
+
+    values: Array
+    rows: Array
+    ids: Array
+
+
+class Found(NamedTuple):
+    """Per query, a sorted list of (key, id). A key is a squared distance, negated for FARTHEST.
+
+    A reference row matters when its (key, id) sorts before the list's last entry. It then joins
+    the list, or for COUNT, where the list is only the radius, adds one to `counts`.
+    """
+
+    keys: Array
+    ids: Array
+    counts: Array
+
+    def part(self, which: Any) -> "Found":
+        return Found(self.keys[which], self.ids[which], self.counts[which])
+
+    def put(self, which: Any, other: "Found") -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            mine[which] = theirs
+
+
+class Advance(Protocol):
+    def __call__(self, n_queries: float, /) -> None:
+        """Report that this many more queries have met all of a tile's reference rows."""
+
+
+class Index(Protocol):
+    def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
+        """Update `found` in place with this index's reference rows."""

@@ -1,0 +1,104 @@
+"""One pool of threads for the whole process, so that concurrent calls share the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Job = TypeVar("Job")
+
+_cores = cache(cpu_count)
+
+
+def usable_cores() -> int:
+    """joblib and Dask hand each worker process its share through OMP_NUM_THREADS."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return int(min(_cores(), int(share)) if share.isdigit() and int(share) else _cores())
+
+
+def spans(n: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="gpuimb")
+
+
+def run(
+    work: Callable[[Job], object],
+    jobs: Iterable[Job],
+    n_threads: int,
+    finished: Callable[[Job], object] = lambda job: None,
+) -> None:
+    """Do the jobs, `n_threads` at a time. Keep jobs short: Ctrl-C waits for those under way."""
+    jobs = list(jobs)
+    if len(jobs) <= 1:
+        for job in jobs:
+            work(job)
+            finished(job)
+        return
+    running: dict[Future[object], Job] = {}
+
+    def collect() -> None:
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            future.result()
+            finished(running.pop(future))
+
+    # When the pool's size is itself the limit, queued jobs keep its threads from idling.
+    in_flight = n_threads if n_threads < _cores() else 2 * _cores()
+    try:
+        for job in jobs:
+            if len(running) >= in_flight:
+                collect()
+            running[_pool().submit(work, job)] = job
+        while running:
+            collect()
+    finally:
+        wait([future for future in running if not future.cancel()])
+
+
+class _BlasLimit:
+    """BLAS has one thread count per process: the first caller in lowers it, the last restores."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limiter: Any = None
+
+
+_blas_limit = cache(_BlasLimit)
+_libraries = cache(ThreadpoolController)
+_blas_limit()  # made before any thread can race to make it
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    limit = _blas_limit()
+    with limit.lock:
+        if limit.users == 0:
+            limit.limiter = _libraries().limit(limits=1, user_api="blas")
+        limit.users += 1
+    try:
+        yield
+    finally:
+        with limit.lock:
+            limit.users -= 1
+            if limit.users == 0:
+                limit.limiter.restore_original_limits()
+
+
+def _forget_parent_threads() -> None:
+    _pool.cache_clear()
+    _blas_limit.cache_clear()
+    _blas_limit()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_threads)
