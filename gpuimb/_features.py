@@ -1,0 +1,158 @@
+"""From a container to the numbers that distances are measured on, checked."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpu_fallback.question import Metric
+from gpuimb._build import rounded
+from gpuimb._recipe import Layout, Recipe
+from gpuimb.backend.arrays import Array, device_of, move, namespace, on_device
+from gpuimb.backend.matrix import Matrix
+from gpuimb.containers import Container
+
+LARGEST_VALUE = 1e150  # beyond it a squared distance overflows float64
+_TABLE_SAMPLER = "gpuimb.compose.TableSampler"
+
+
+def listed(parts: Sequence[str]) -> str:
+    return ", ".join(parts[:5]) + (f" and {len(parts) - 5:,} more" if len(parts) > 5 else "")
+
+
+def check_table(container: Container, name: str = "X") -> None:
+    if len(container.shape) != 2:
+        raise ValueError(
+            f"{name} has shape {container.shape}, and distances need rows by columns. Reshape "
+            f"your data, for instance with {name}.reshape(len({name}), -1)."
+        )
+    if not container.n_columns:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={container.shape}) while a minimum of 1 is required. "
+            "Give it a column."
+        )
+
+
+def _is_nan(values: Array) -> Array:
+    return values != values
+
+
+def _is_huge(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.abs(values.astype(np.float64, copy=False)) > LARGEST_VALUE
+
+
+def _refuse_bad_values(
+    container: Container, matrix: Matrix, columns: Sequence[int], gaps: bool, name: str
+) -> None:
+    faults = [
+        (
+            _is_nan,
+            "missing values (NaN or null)",
+            f"Fill or drop them, or use {_TABLE_SAMPLER}(sampler, missing='ignore')",
+        ),
+        (_is_huge, f"infinite values, or values beyond {LARGEST_VALUE:g},", "Clip or drop them"),
+    ]
+    for test, what, fix in faults[gaps:]:
+        counts = matrix.column_totals(test)
+        if counts.any():
+            places = [
+                f"{container.label_of(columns[slot])} ({int(counts[slot]):,})"
+                for slot in np.flatnonzero(counts)
+            ]
+            raise ValueError(f"{name} has {what} in {listed(places)}. {fix}.")
+
+
+def numeric_matrix(
+    container: Container,
+    columns: Sequence[int] | None = None,
+    *,
+    gaps: bool = False,
+    name: str = "X",
+) -> Matrix:
+    """A view of columns that must all be numbers, and finite unless `gaps` admits NaN."""
+    check_table(container, name)
+    chosen, kinds = range(container.n_columns) if columns is None else columns, container.kinds()
+    if unfit := [j for j in chosen if kinds[j] not in ("number", "boolean")]:
+        places = [f"{container.label_of(j)} ({kinds[j]})" for j in unfit]
+        raise ValueError(
+            f"Distances need real numbers, but {name} has {listed(places)}. Convert or drop such "
+            f"columns, or wrap the sampler in {_TABLE_SAMPLER}, which takes text, categories and "
+            "times, and passes other columns through."
+        )
+    with on_device(container.device):
+        matrix = container.matrix(columns)
+        if not matrix.largest() <= LARGEST_VALUE:
+            _refuse_bad_values(container, matrix, chosen, gaps, name)
+    return matrix
+
+
+def _as_stored(dtypes: dict[Any, list[int]], values: Array) -> Array:
+    xp, values = namespace(values), values.copy()
+    for dtype, slots in dtypes.items():
+        part = values[:, xp.asarray(slots)]
+        missing = _is_nan(part)
+        stored = rounded(xp.where(missing, 0, part), dtype).astype(values.dtype)
+        values[:, xp.asarray(slots)] = xp.where(missing, part, stored)
+    return values
+
+
+def _standardised(centre: Array, unit: Array, values: Array) -> Array:
+    xp, device = namespace(values), device_of(values)
+    centre, unit = move(centre, device), move(unit, device)
+    return xp.where(_is_nan(values), centre, values) / unit
+
+
+class Features(NamedTuple):
+    """`stored` has the numeric columns, then the `metric.n_codes` columns of category codes."""
+
+    stored: Matrix
+    dtypes: Sequence[np.dtype[Any]]  # of the numeric columns, in the container
+    metric: Metric = Metric()
+    fill: Array = None  # per column, what stands in for a gap while searching
+    unit: Array = None  # and what it is divided by
+    most_levels: int = 0  # of any categorical column
+    needs_source: bool = False  # whether a new row must start from a real one
+
+    @property
+    def n_numeric(self) -> int:
+        return self.stored.shape[1] - self.metric.n_codes
+
+    def searched(self) -> Matrix:
+        if self.fill is None:
+            return self.stored
+        function = partial(_standardised, self.fill, self.unit)
+        return self.stored.mapped(function, self.stored.shape[1], np.float64)
+
+    def weighted(self, factors: Array) -> "Features":
+        """With each numeric column's squared differences multiplied by its factor."""
+        width = self.stored.shape[1]
+        unit = np.ones(width) if self.unit is None else self.unit.copy()
+        with np.errstate(divide="ignore"):
+            unit[: self.n_numeric] /= np.sqrt(factors[: self.n_numeric])
+        return self._replace(fill=np.zeros(width) if self.fill is None else self.fill, unit=unit)
+
+    def resampled(self, recipe: Recipe) -> "Features":
+        """The features of a recipe's output, rounded as its container would round them."""
+        width, n_numeric, dtype = self.stored.shape[1], self.n_numeric, self.stored.dtype
+        narrower: dict[Any, list[int]] = {}
+        for slot, stored_as in enumerate(self.dtypes):
+            if stored_as != dtype:
+                narrower.setdefault(stored_as, []).append(slot)
+        if recipe.only_takes:
+            return self._replace(stored=self.stored.resampled(recipe, Layout()))
+        layout = Layout(
+            tuple(range(n_numeric)) if n_numeric < width else None,
+            tuple(range(n_numeric, width)),
+            dtype.name,
+            gaps=self.fill is not None,
+        )
+        stored = self.stored.resampled(recipe, layout)
+        if narrower:
+            stored = stored.mapped(partial(_as_stored, narrower), width, dtype)
+        return self._replace(stored=stored)
+
+
+def plain_features(container: Container) -> Features:
+    return Features(numeric_matrix(container), container.dtypes(range(container.n_columns)))

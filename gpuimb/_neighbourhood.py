@@ -1,0 +1,123 @@
+"""A sampler's neighbours parameter: a number for our own search, or the user's own object."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+from gpuimb._data import Data
+from gpuimb._models import as_array, model_rows
+from gpuimb._votes import mode
+from gpuimb.backend.arrays import Array, spans, stable_argsort, to_host
+from gpuimb.backend.search import Neighbours
+
+
+def is_plain_euclidean(estimator: Any) -> bool:
+    """Whether our search gives the answers that this scikit-learn object is meant to give."""
+    if type(estimator) not in (NearestNeighbors, KNeighborsClassifier):
+        return False
+    euclidean = estimator.metric in ("euclidean", "l2") or (
+        estimator.metric == "minkowski" and estimator.p == 2
+    )
+    uniform = getattr(estimator, "weights", None) in (None, "uniform")
+    return bool(euclidean and uniform and not estimator.metric_params)
+
+
+def neighbours_object(parameter: Any, extra: int) -> Any:
+    if isinstance(parameter, Integral):
+        return NearestNeighbors(n_neighbors=int(parameter) + extra)
+    return clone(parameter)
+
+
+class Neighbourhood:
+    """As in imbalanced-learn, an object's `n_neighbors` includes the row itself if `extra` is 1."""
+
+    def __init__(self, name: str, parameter: Any, extra: int = 1) -> None:
+        self.name = name
+        self.estimator = neighbours_object(parameter, extra)
+        self.k = int(self.estimator.n_neighbors) - extra
+        self.is_ours = is_plain_euclidean(self.estimator)
+        if self.k < 1:
+            raise ValueError(
+                f"{name}'s n_neighbors includes the row itself, which leaves no neighbour. Raise it."
+            )
+
+    def require(self, available: int, what: str, k: int | None = None) -> None:
+        if available < (k or self.k):
+            raise ValueError(
+                f"{self.name}={k or self.k} needs that many {what}, but there are only "
+                f"{available}. Lower {self.name}."
+            )
+
+    def nearest(
+        self,
+        data: Data,
+        queries: Array,
+        references: Array,
+        k: int | None = None,
+        *,
+        keep_self: bool = False,
+    ) -> Neighbours:
+        k = self.k if k is None else k
+        if self.is_ours:
+            return data.search.nearest(queries, references, k, keep_self=keep_self)
+        asked = k if keep_self else min(k + 1, len(references))
+        found = self._ask(data, queries, references, asked)
+        if asked == k:
+            return found
+        slots = stable_argsort(found.rows == queries[:, None])[:, :k]
+        return Neighbours(*(data.xp.take_along_axis(array, slots, axis=1) for array in found))
+
+    def farthest(self, data: Data, queries: Array, references: Array) -> Neighbours:
+        if self.is_ours:
+            return data.search.farthest(queries, references, self.k)
+        return self._ask(data, queries, references, len(references), slice(-1, -self.k - 1, -1))
+
+    def classify(self, data: Data, queries: Array, references: Array) -> Array:
+        """The class codes that the user's object predicts, or that its neighbours vote for."""
+        if not hasattr(self.estimator, "predict"):
+            return mode(data.codes[self.nearest(data, queries, references, keep_self=True).rows])
+        predicted = self._fitted(data, references).predict(self._rows(data, queries))
+        return data.backend.asarray(as_array(predicted).ravel())
+
+    def _fitted(self, data: Data, references: Array) -> Any:
+        fitted = clone(self.estimator)
+        labels = (to_host(data.codes[references]),) if hasattr(fitted, "predict") else ()
+        fitted.fit(self._rows(data, references), *labels)
+        return fitted
+
+    def _rows(self, data: Data, rows: Array) -> Any:
+        matrix, metric = data.search.matrix, data.search.metric
+        values = model_rows(data, matrix, self.estimator, rows)
+        if not metric.n_codes:
+            return values
+        # One-hot, but sparse: two rows that differ in a category are `penalty` further apart.
+        numbers, codes = np.split(to_host(values), [-metric.n_codes], axis=1)
+        columns = (codes.astype(np.int64) * metric.n_codes + np.arange(metric.n_codes)).ravel()
+        hot = sparse.csr_matrix(
+            (
+                np.full(codes.size, (metric.penalty / 2) ** 0.5),
+                columns,
+                np.arange(len(codes) + 1) * metric.n_codes,
+            ),
+            shape=(len(codes), data.features.most_levels * metric.n_codes),
+        )
+        return sparse.hstack([numbers, hot], format="csr")
+
+    def _ask(
+        self, data: Data, queries: Array, references: Array, k: int, slots: slice = slice(None)
+    ) -> Neighbours:
+        xp, fitted = data.xp, self._fitted(data, references)
+        shape = len(queries), len(range(k)[slots])
+        found = Neighbours(xp.empty(shape), xp.empty(shape, np.int64))
+        for span in spans(len(queries), max(1, 2**22 // k)):
+            answer = fitted.kneighbors(self._rows(data, queries[span]), n_neighbors=k)
+            distances, positions = (
+                data.backend.asarray(as_array(part).reshape(-1, k)[:, slots]) for part in answer
+            )
+            found.squared[span] = xp.square(distances.astype(np.float64))
+            found.rows[span] = references[positions.astype(np.int64)]
+        return found

@@ -1,0 +1,177 @@
+"""What each output row is made of. This is all that a sampler decides."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from gpuimb.backend.arrays import (
+    Array,
+    Device,
+    as_indices,
+    joined,
+    move,
+    n_selected,
+    namespace,
+    namespace_on,
+)
+
+
+class Layout(NamedTuple):
+    """How a new row gets each column. One that is in neither list comes from the source row."""
+
+    numeric: tuple[int, ...] | None = None  # blended; None means every column
+    categorical: tuple[int, ...] = ()  # copied from donor rows
+    dtype: str = "float64"  # in which a partner's and a source's floats are subtracted
+    gaps: bool = False  # a value missing from the partner leaves the source's in place
+
+
+@dataclass(frozen=True, eq=False)
+class _Block:
+    source: Array
+
+    def __len__(self) -> int:
+        return n_selected(self.source)
+
+    def arrays(self) -> dict[str, Array]:
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in named.items() if hasattr(value, "dtype")}
+
+    def mapped(self, function: Callable[[Array], Array]) -> Self:
+        return replace(self, **{name: function(value) for name, value in self.arrays().items()})
+
+    def part(self, which: Array | slice) -> Self:
+        if not isinstance(self.source, slice):
+            return self.mapped(lambda array: array[which])
+        start = self.source.start
+        if isinstance(which, slice):
+            return replace(self, source=slice(start + which.start, start + which.stop))
+        return replace(self, source=start + which)
+
+    def renumbered(self, new_number: Callable[[Array], Array]) -> Self:
+        """With its input rows known by other numbers."""
+        return replace(self, **{name: new_number(rows) for name, rows in self.parents().items()})
+
+    def parents(self) -> dict[str, Array]:
+        named = self.arrays().items()
+        return {name: rows for name, rows in named if name in ("source", "partner", "donors")}
+
+
+@dataclass(frozen=True, eq=False)
+class Take(_Block):
+    """Input rows, bit for bit. `source` may be a slice."""
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(_Block):
+    """source + gap * (partner - source), with one donor row for each categorical column.
+
+    Where no column is numeric there is no partner and no gap.
+    """
+
+    partner: Array = None
+    gap: Array = None
+    donors: Array = None
+
+
+@dataclass(frozen=True, eq=False)
+class Values(_Block):
+    """Literal numeric columns. A centroid has no source, so `source` only gives it its label."""
+
+    values: Array = None
+    has_source: bool = True
+
+
+Block: TypeAlias = Take | Blend | Values
+
+
+def compacted(block: Block, n_input_rows: int) -> tuple[Array, Block]:
+    """The distinct input rows that a block reads, and the block in terms of those alone."""
+    parents = [rows.ravel() for rows in block.parents().values()]
+    xp = namespace(parents[0])
+    if 64 * len(block) < n_input_rows:
+        pool = xp.unique(joined(parents))
+        return pool, block.renumbered(lambda rows: xp.searchsorted(pool, rows))
+    used = xp.zeros(n_input_rows, bool)
+    for rows in parents:
+        used[rows] = True
+    pool = xp.flatnonzero(used)
+    position = xp.empty(n_input_rows, np.int64)
+    position[pool] = xp.arange(len(pool))
+    return pool, block.renumbered(position.take)
+
+
+class Recipe:
+    """Blocks end to end, then an optional selection, `order`, from their rows."""
+
+    def __init__(self, blocks: Iterable[Block], device: Device, order: Array = None) -> None:
+        self.blocks = [block for block in blocks if len(block)]
+        self.device, self.order = device, order
+        self.xp = namespace_on(device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recipe, (self.blocks, self.device, self.order)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1]) if self.order is None else len(self.order)
+
+    @cached_property
+    def _ends(self) -> Array:
+        return np.cumsum([0, *map(len, self.blocks)])
+
+    @property
+    def only_takes(self) -> bool:
+        return all(isinstance(block, Take) for block in self.blocks)
+
+    def on(self, device: Device) -> "Recipe":
+        if device == self.device:
+            return self
+        blocks = (block.mapped(lambda array: move(array, device)) for block in self.blocks)
+        return Recipe(blocks, device, move(self.order, device))
+
+    def select(self, positions: Array | slice) -> "Recipe":
+        if self.order is not None:
+            return Recipe(self.blocks, self.device, self.order[positions])
+        if not isinstance(positions, slice):
+            return Recipe(self.blocks, self.device, positions)
+        parts = []
+        for block, start in zip(self.blocks, self._ends.tolist(), strict=False):
+            first, stop = max(positions.start - start, 0), min(positions.stop - start, len(block))
+            if first < stop:
+                parts.append(block.part(slice(first, stop)))
+        return Recipe(parts, self.device)
+
+    def pieces(self) -> Iterator[tuple[Block, Array | slice]]:
+        """Each block's selected rows, and where they go: a slice whenever they are adjacent."""
+        ends = self._ends.tolist()
+        for block, start, stop in zip(self.blocks, ends, ends[1:], strict=False):
+            if self.order is None:
+                yield block, slice(start, stop)
+                continue
+            where = self.xp.flatnonzero((self.order >= start) & (self.order < stop))
+            if len(where):
+                first, end = int(where[0]), int(where[-1]) + 1
+                part = block.part(self.order[where] - start)
+                yield part, slice(first, end) if end - first == len(where) else where
+
+    def per_row(self, value: Callable[[Block], Any], dtype: Any) -> Array:
+        out = self.xp.empty(len(self), dtype)
+        for block, where in self.pieces():
+            out[where] = value(block)
+        return out
+
+    def lookup(self, values: Array) -> Array:
+        """Each output row's value, from its source row."""
+        return self.per_row(lambda block: values[block.source], values.dtype)
+
+    def sources(self, donor_slot: int | None = None) -> Array:
+        """The input row that each output row starts from, or takes one category from."""
+
+        def rows(block: Block) -> Array:
+            if donor_slot is not None and isinstance(block, Blend):
+                return block.donors[:, donor_slot]
+            return as_indices(block.source, self.xp)
+
+        return self.per_row(rows, np.int64)

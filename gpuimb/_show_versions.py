@@ -1,0 +1,43 @@
+"""What to paste into a bug report."""
+
+import platform
+from importlib.metadata import distributions
+
+from gpuimb.backend.arrays import namespace_on
+from gpuimb.backend.choice import why_no_gpu
+from gpuimb.config import get_config
+
+_PACKAGES = (
+    *("numpy", "scipy", "scikit-learn", "numba", "narwhals", "pandas", "polars", "pyarrow"),
+    *("torch", "dask", "distributed", "imbalanced-learn"),
+)
+_GPU_PACKAGES = "cupy", "cuml", "cudf"  # their names end in a CUDA version
+
+
+def show_versions() -> None:
+    """Print versions, the settings, the back end in use, and why no GPU is used if none is.
+
+    >>> show_versions()  # doctest: +ELLIPSIS
+    gpuimb ...
+    """
+    from gpuimb import __version__
+
+    config, obstacle = get_config(), why_no_gpu()
+    if config["backend"] == "cpu":
+        backend = "cpu, because backend='cpu' is set"
+    elif obstacle is not None:
+        backend = f"{'none' if config['backend'] == 'cuda' else 'cpu'}, because {obstacle}"
+    else:
+        runtime = namespace_on(0).cuda.runtime
+        backend = f"cuda, on {runtime.getDeviceProperties(runtime.getDevice())['name'].decode()}"
+    installed = {(dist.name or "").lower(): dist.version for dist in distributions()}
+    lines = {
+        "gpuimb": __version__,
+        "back end": backend,
+        "config": config,
+        "python": f"{platform.python_version()} on {platform.platform()}",
+        **{name: installed[name] for name in _PACKAGES if name in installed},
+        **{name: version for name, version in installed.items() if name.startswith(_GPU_PACKAGES)},
+    }
+    for name, value in lines.items():
+        print(f"{name:<17}{value}")

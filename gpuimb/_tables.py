@@ -1,0 +1,119 @@
+"""Features from a table that mixes numbers with categories."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cpu_fallback.question import Metric
+from gpuimb._features import Features, check_table, listed, numeric_matrix
+from gpuimb._recipe import Layout
+from gpuimb.backend.arrays import Array, device_of, move, namespace
+from gpuimb.backend.matrix import Columns, Matrix
+from gpuimb.containers import Container
+
+CATEGORY_KINDS = "text", "categorical", "boolean"
+
+
+def columns_named(X: Container, selection: Any, parameter: str) -> list[int]:
+    """Positions, from column names, positions or a boolean mask."""
+    items = [selection] if isinstance(selection, str | Integral) else list(selection)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != X.n_columns:
+            raise ValueError(
+                f"{parameter} is a mask of {len(items)} entries. Give {X.n_columns}, one a column."
+            )
+        return [position for position, chosen in enumerate(items) if chosen]
+    positions = []
+    for item in items:
+        if isinstance(item, Integral) and -X.n_columns <= int(item) < X.n_columns:
+            positions.append(int(item) % X.n_columns)
+        elif X.names is not None and item in X.names:
+            positions += [position for position, name in enumerate(X.names) if name == item]
+        else:
+            names = f", or among {listed(list(map(repr, X.names)))}" if X.names else ""
+            raise ValueError(
+                f"{parameter} has {item!r}, which is no column of X. Choose positions from 0 to "
+                f"{X.n_columns - 1}{names}."
+            )
+    return list(dict.fromkeys(positions))
+
+
+def check_local_table(X: Container, who: str) -> None:
+    check_table(X)
+    if X.is_distributed:
+        raise NotImplementedError(
+            f"{who} does not run on Dask collections. Encode the categories as numbers and use a "
+            "numeric sampler, or call X.compute() first."
+        )
+
+
+def table_features(
+    X: Container,
+    numeric: Sequence[int],
+    categorical: Sequence[int],
+    *,
+    gaps: bool = False,
+    missing_category_fix: str | None = None,
+) -> tuple[Features, Layout, list[Array]]:
+    """Also gives each categorical column's levels. A missing category is one more level, unless
+    `missing_category_fix` is given, which makes it an error."""
+    matrix = numeric_matrix(X, numeric, gaps=gaps) if numeric else None
+    dtype = np.dtype(np.float32) if matrix is None else matrix.dtype
+    layout = Layout(tuple(numeric), tuple(categorical), dtype.name, gaps)
+    codes, levels = [], []
+    for column in categorical:
+        column_codes, values = X.levels(column)
+        if n_missing := int((column_codes < 0).sum()):
+            if missing_category_fix:
+                raise ValueError(
+                    f"X has missing values (NaN or null) in {X.label_of(column)} ({n_missing:,}). "
+                    f"{missing_category_fix}."
+                )
+            column_codes = namespace(column_codes).where(
+                column_codes < 0, len(values), column_codes
+            )
+            values = np.append(values, np.nan if values.dtype.kind == "f" else None)
+        codes.append(column_codes)
+        levels.append(values)
+    most_levels = max(map(len, levels), default=0)
+    if codes:
+        coded = Columns(codes, dtype if most_levels < 2**24 else np.float64)
+        matrix = coded if matrix is None else matrix.beside(coded)
+    assert matrix is not None
+    features = Features(matrix, X.dtypes(numeric), Metric(len(codes), 1.0), most_levels=most_levels)
+    return features, layout, levels
+
+
+def _deviations(centre: Array, power: int, values: Array) -> Array:
+    xp = namespace(values)
+    offsets = values.astype(np.float64) - move(centre, device_of(values))
+    return xp.where(xp.isnan(offsets), 0.0, offsets) ** power
+
+
+def moments(matrix: Matrix) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation over the values that are present.
+
+    Both are cut to 30 bits, so that sums which round differently on two back ends agree.
+    """
+    counts = np.maximum(matrix.column_totals(lambda values: values == values), 1)
+    mean = np.zeros(matrix.shape[1])
+    for _ in range(2):  # the second pass makes a constant column's mean exact
+        mean = mean + matrix.column_totals(partial(_deviations, mean, 1)) / counts
+    mantissa, exponent = np.frexp(
+        np.sqrt(matrix.column_totals(partial(_deviations, mean, 2)) / counts)
+    )
+    grid = np.ldexp(1.0, np.maximum(exponent - 10, -1000))
+    spread = np.ldexp(np.rint(mantissa * 2**30), exponent - 30)
+    return np.where(spread > 0, np.rint(mean / grid) * grid, mean), spread
+
+
+def _last_columns(n: int, values: Array) -> Array:
+    return values[:, -n:]
+
+
+def category_codes(features: Features) -> Matrix:
+    n, stored = features.metric.n_codes, features.stored
+    return stored.mapped(partial(_last_columns, n), n, stored.dtype)

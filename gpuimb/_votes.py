@@ -1,0 +1,37 @@
+"""Counting among a row's few neighbours, and sharing out whole numbers."""
+
+import numpy as np
+
+from gpuimb.backend.arrays import Array, namespace
+
+
+def vote_counts(values: Array) -> Array:
+    """For each entry of a narrow table, how many entries of its row equal it."""
+    counts = namespace(values).zeros(values.shape, np.int32)
+    for column in range(values.shape[1]):
+        counts += values == values[:, column : column + 1]
+    return counts
+
+
+def is_most_common(values: Array) -> Array:
+    counts = vote_counts(values)
+    return counts == counts.max(axis=1, keepdims=True)
+
+
+def modal_slot(values: Array) -> Array:
+    """Where each row's most common value stands. A tie goes to the smallest value."""
+    return namespace(values).where(is_most_common(values), values, values.max() + 1).argmin(axis=1)
+
+
+def mode(values: Array) -> Array:
+    return values[namespace(values).arange(len(values)), modal_slot(values)]
+
+
+def largest_remainder(weights: Array, total: int) -> Array:
+    """Whole shares of `total`, on the host. A tied remainder goes to the lower index."""
+    exact = np.asarray(weights, np.float64) / np.sum(weights) * total
+    shares = np.floor(exact).astype(np.int64)
+    # Rounded, so that remainders which differ only by floating-point noise count as tied.
+    order = np.argsort(np.round(shares - exact, 9), kind="stable")
+    shares[order[: total - shares.sum()]] += 1
+    return shares

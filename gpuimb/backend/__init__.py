@@ -1,0 +1,1 @@
+"""The shim between samplers and hardware. Internal, with no stable API."""

@@ -1,0 +1,93 @@
+"""Where an array lives, and how it moves. A device is a CUDA ordinal, or None for the host."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cpu_fallback.question import Array
+from cpu_fallback.threads import spans
+
+__all__ = ["Array", "spans"]
+
+Device: TypeAlias = int | None
+
+
+def is_loaded_instance(value: object, module: str, *names: str) -> bool:
+    """isinstance without the import: an object cannot come from a module that was never loaded."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, n) for n in names))
+
+
+def device_of(array: object) -> Device:
+    return int(array.device.id) if is_loaded_instance(array, "cupy", "ndarray") else None  # type: ignore[attr-defined]
+
+
+def namespace_on(device: Device) -> Any:
+    if device is None:
+        return np
+    import cupy
+
+    return cupy
+
+
+def namespace(array: object) -> Any:
+    return namespace_on(device_of(array))
+
+
+def on_device(device: Device) -> AbstractContextManager[object]:
+    context: AbstractContextManager[object]
+    context = nullcontext() if device is None else namespace_on(device).cuda.Device(device)
+    return context
+
+
+def move(array: Array, device: Device) -> Array:
+    """Slices and None stand for rows too, and need no moving."""
+    if array is None or isinstance(array, slice) or device_of(array) == device:
+        return array
+    if device is None:
+        return array.get()
+    with on_device(device):
+        return namespace_on(device).asarray(array)
+
+
+def to_host(array: Array) -> Array:
+    return move(array, None)
+
+
+def n_selected(rows: Array | slice) -> int:
+    return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
+
+
+def as_indices(rows: Array | slice, xp: Any) -> Array:
+    return xp.arange(rows.start, rows.stop, dtype=np.int64) if isinstance(rows, slice) else rows
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else namespace(arrays[0]).concatenate(list(arrays))
+
+
+def stable_argsort(values: Array) -> Array:
+    return namespace(values).argsort(values, kind="stable")
+
+
+def owners(counts: Array) -> Array:
+    """0 repeated counts[0] times, then 1 repeated counts[1] times, and so on."""
+    xp = namespace(counts)
+    return xp.repeat(xp.arange(len(counts)), counts)
+
+
+def tally(codes: Array, size: int) -> Array:
+    """bincount, which on a device refuses an empty array."""
+    xp = namespace(codes)
+    return xp.bincount(codes, minlength=size) if len(codes) else xp.zeros(size, np.int64)
+
+
+def ordered_row_sums(table: Array) -> Array:
+    """Sum a narrow table left to right, so that every back end rounds alike."""
+    total = table[:, 0].copy()
+    for column in range(1, table.shape[1]):
+        total += table[:, column]
+    return total

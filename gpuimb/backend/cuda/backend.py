@@ -1,0 +1,146 @@
+"""The CUDA back end."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cpu_fallback.question import Found, Index, Kind, Metric, Question, Tile
+from gpuimb.backend.arrays import Array
+from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request, logger
+from gpuimb.backend.cpu import scikit_learn_model
+from gpuimb.backend.cuda import cuml_adapter
+from gpuimb.backend.cuda.index import CudaIndex, capacity_for
+from gpuimb.backend.cuda.launch import THREADS, Kernel, Tuning
+from gpuimb.backend.cuda.streaming import stream_tiles
+from gpuimb.backend.matrix import Dense, Matrix, Rows, row_spans
+
+_SMALLEST_BUDGET = MIB // 16
+
+
+class CudaBackend(LocalBackend):
+    tuning: ClassVar[Tuning] = Tuning()
+
+    def __init__(self, device: int) -> None:
+        self.device, self.name = device, f"cuda:{device}"
+        super().__init__()
+
+    @property
+    def working_memory(self) -> int:
+        if self.config["working_memory"] is not None:
+            return int(self.config["working_memory"] * MIB)
+        free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        # An RMM pool hides its free memory from both figures, hence the floor.
+        return max(int(free) // 4, HOST_WORKING_MEMORY)
+
+    def memory_available(self) -> int:
+        """All of it, since a pool may hold what the driver calls used."""
+        return int(self.xp.cuda.runtime.memGetInfo()[1])
+
+    def resident(self, matrix: Matrix) -> Matrix:
+        size = len(matrix) * matrix.shape[1] * matrix.dtype.itemsize
+        if self._in_place(matrix, matrix.dtype) or matrix.is_sparse or size > self.working_memory:
+            return matrix
+        values = self.xp.empty(matrix.shape, matrix.dtype)
+        for span in row_spans(*matrix.shape, self.device):
+            values[span] = self.fetch(matrix, span)
+        return Dense(values)
+
+    def search(self, request: Request) -> Found:
+        budget = self.working_memory
+        if None in (request.queries.matrix.device, request.references.matrix.device):
+            budget = min(budget, 8 * HOST_WORKING_MEMORY)  # tiles pass through pinned host memory
+        while budget >= _SMALLEST_BUDGET or budget == self.working_memory:
+            try:
+                return self._search_within(request, budget)
+            except MemoryError:
+                budget //= 4
+            self.xp.get_default_memory_pool().free_all_blocks()
+            logger.info("Out of GPU memory: retrying with %.1f MiB of tiles", budget / MIB)
+        needed = len(request.queries.ids) * (16 * request.question.k + 8) + _SMALLEST_BUDGET
+        raise MemoryError(
+            f"The GPU is out of memory even with the smallest tiles: the search needs "
+            f"{needed / MIB:,.1f} MiB free for its answers. Free some, or leave X on the host, "
+            "from where it is streamed, and read the output with sampler.plan(X, y).batches(...)."
+        )
+
+    def take(self, values: Array, rows: Array | slice, out: Array) -> None:
+        if isinstance(rows, slice):
+            out[...] = values[rows]
+            return
+        for span in row_spans(len(out), out.size // max(len(out), 1), self.device):
+            out[span] = values[rows[span]]
+
+    def blend(self, values: Array, source: Array, partner: Array, gap: Array, out: Array) -> None:
+        xp, width = self.xp, values.shape[1]
+        if not out.flags.c_contiguous:
+            for span in row_spans(*out.shape, self.device):
+                part = xp.empty(out[span].shape, out.dtype)
+                self.blend(values, source[span], partner[span], gap[span], part)
+                out[span] = part
+            return
+        block_rows = max(1, 8 * THREADS // width)
+        Kernel("rows", "blend_rows", values.dtype).launch(
+            (-(-len(out) // block_rows),),
+            THREADS,
+            *(values, *map(xp.ascontiguousarray, (source, partner, gap))),
+            *(len(out), width, block_rows, out),
+        )
+
+    def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
+        out = self.xp.empty((len(first), len(second)), np.float64)
+        Kernel("rows", "distance_table", first.dtype).over(
+            out.size,
+            *(first, len(first), second, len(second), first.shape[1]),
+            *(metric.n_codes, metric.group, metric.penalty, out),
+        )
+        return out
+
+    def running_sum(self, values: Array, total: Array) -> Array:
+        total = total.copy()
+        Kernel("rows", "running_sum", values.dtype).over(len(total), values, *values.shape, total)
+        return total
+
+    def model(self, job: str, **parameters: Any) -> Any:
+        if cuml_adapter.wanted(self.config["engine"]):
+            return cuml_adapter.model(job, **parameters)
+        if job.endswith("kmeans"):
+            from gpuimb.cluster import WKMeans
+
+            return WKMeans(**{"n_clusters": 8, "beta": 0.0, **parameters})
+        logger.info("Without cuML, the %s is fitted by scikit-learn on the host", job)
+        return scikit_learn_model(job, **parameters)
+
+    def _index(self, references: Tile, question: Question, n_queries: int) -> Index:
+        n_sms = self.xp.cuda.Device(self.device).attributes["MultiProcessorCount"]
+        index = CudaIndex(references, question, self.tuning, n_sms)
+        plain = question.kind == Kind.NEAREST and question.metric.is_euclidean
+        if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:
+            return cuml_adapter.CumlIndex(index)
+        return index
+
+    def _scratch_per_query(self, question: Question) -> int:
+        return 4 * capacity_for(question, self.tuning) + 64
+
+    def _tiles(
+        self, rows: Rows, parts: list[slice], request: Request, dtype: Any
+    ) -> Iterator[tuple[Array, Array]]:
+        if rows.matrix.device is not None:
+            yield from super()._tiles(rows, parts, request, dtype)
+            return
+        for values in stream_tiles(rows, parts, dtype):
+            yield values, self.xp.arange(len(values), dtype=np.int64)
+
+    def _cluster_tile(
+        self, values: Array, centres: Array, weights: Array | None, labels: Array
+    ) -> Array:
+        n, width = values.shape
+        shared = values, n, width, centres, len(centres)
+        if weights is not None:
+            Kernel("cluster", "assign_clusters", values.dtype).over(n, *shared, weights, labels)
+        n_stripes = max(1, min(n // 64, 2**17 // width, 2**21 // centres.size))
+        sums = self.xp.zeros((n_stripes, 2, *centres.shape))
+        Kernel("cluster", "sum_clusters", values.dtype).over(
+            n_stripes * width, *shared, labels, n_stripes, sums
+        )
+        return sums.sum(axis=0)

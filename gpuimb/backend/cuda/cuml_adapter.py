@@ -1,0 +1,99 @@
+"""Every call into cuML. It is imported only to be used: that replaces CuPy's allocator."""
+
+import sys
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from cpu_fallback.question import Advance, Found, Tile
+from cpu_fallback.space import UNCLAMPED
+from gpuimb.backend.arrays import Array
+from gpuimb.backend.base import logger
+from gpuimb.backend.cuda.index import Candidates, CudaIndex
+from gpuimb.exceptions import BackendError
+
+_SPARE_CANDIDATES = 8
+_MOST_CANDIDATES = 1024
+
+
+def wanted(engine: str) -> bool:
+    if engine == "cupy":
+        return False
+    installed = "cuml" in sys.modules or find_spec("cuml") is not None
+    if engine == "cuml" and not installed:
+        raise BackendError(
+            "engine='cuml' is set, but cuML is not installed. Install gpuimb's rapids-cu12 or "
+            "rapids-cu13 extra, or set engine='auto'."
+        )
+    return installed
+
+
+def model(job: str, *, random_state: Any, **parameters: Any) -> Any:
+    import cuml
+
+    models = {
+        "kmeans": cuml.KMeans,
+        "minibatch_kmeans": cuml.KMeans,  # cuML has no mini-batch form
+        "svm": cuml.SVC,
+        "forest": cuml.RandomForestClassifier,
+    }
+    logger.info("Using cuML's %s", models[job].__name__)
+    seed = int(check_random_state(random_state).randint(2**31 - 1))
+    return models[job](random_state=seed, output_type="cupy", **parameters)
+
+
+class CumlIndex:
+    """Takes candidates from cuML and ranks them exactly.
+
+    cuML works in float32, so a row that it left out could be a little nearer than one it listed.
+    Where that could change a query's answer, our own search answers instead.
+    """
+
+    def __init__(self, own: CudaIndex) -> None:
+        import cuml
+
+        self.own = own
+        self.n_candidates = min(own.question.k + 1 + _SPARE_CANDIDATES, len(own.references.rows))
+        points, norms = self._points(own.references)
+        self.usable = self.n_candidates <= _MOST_CANDIDATES and bool((norms < UNCLAMPED).all())
+        if self.usable:
+            logger.info("Using cuML's NearestNeighbors for candidates")
+            self.model = cuml.NearestNeighbors(
+                n_neighbors=self.n_candidates, algorithm="brute", output_type="cupy"
+            ).fit(points)
+
+    def _points(self, tile: Tile) -> tuple[Array, Array]:
+        """Centred and scaled: packing in tiles of one row gives an ordinary C-ordered array."""
+        packed, norms = self.own.pack(tile, 1.0, 1)
+        return packed.reshape(len(packed), -1), norms
+
+    def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
+        own, xp, n = self.own, self.own.xp, len(queries.rows)
+        if not self.usable:
+            own.scan(queries, found, advance)
+            return
+        points, norms = self._points(queries)
+        # cuML is not known to order its work with the caller's stream.
+        xp.cuda.get_current_stream().synchronize()
+        distances, positions = self.model.kneighbors(points)
+        candidates = Candidates(
+            xp.ascontiguousarray(positions, np.int32),
+            xp.full(n, self.n_candidates, np.int32),
+            xp.zeros(n, bool),
+        )
+        ranked = Found(*(array.copy() for array in found))
+        own.refine(queries, ranked, candidates, 0, len(own.references.rows), filtered=True)
+
+        kth = ranked.keys[:, -1] * own.space.scale**2
+        # A rival's squared norm is at most 2 (norms + kth). The constant allows for tensor cores.
+        error = (own.space.rounding + 2.0**-14) * 3 * (norms + kth) + own.space.floor**2
+        proven = kth + error < xp.square(distances.max(axis=1).astype(np.float64))
+        found.put(proven, ranked.part(proven))
+        doubtful = xp.flatnonzero(~proven)
+        advance(n - len(doubtful))
+        if len(doubtful):
+            rest = found.part(doubtful)
+            own.scan(Tile(queries.values, *(ids[doubtful] for ids in queries[1:])), rest, advance)
+            found.put(doubtful, rest)

@@ -1,0 +1,35 @@
+"""Bring host rows to the device while it works on the rows before them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpuimb.backend.arrays import Array, n_selected, namespace_on, to_host
+from gpuimb.backend.matrix import Rows, row_spans
+
+
+def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
+    """Each tile stays valid until the one after the next is asked for.
+
+    Kernels run asynchronously, so while they read one buffer the host fills the other's pinned
+    twin, and a second stream copies it up.
+    """
+    import cupyx
+
+    cupy = namespace_on(0)
+    ids, shape = to_host(rows.ids), (n_selected(parts[0]), rows.matrix.shape[1])
+    compute, copy = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+    buffers = [(cupyx.empty_pinned(shape, dtype), cupy.empty(shape, dtype)) for _ in parts[:2]]
+    # Fresh pool memory may still be in use by earlier work on the compute stream.
+    released = [compute.record() for _ in buffers]
+    try:
+        for number, part in enumerate(parts):
+            staged, resident = (buffer[: n_selected(part)] for buffer in buffers[number % 2])
+            released[number % 2].synchronize()
+            for span in row_spans(*staged.shape, None):
+                staged[span] = rows.matrix.gather(ids[part][span])
+            resident.set(staged, stream=copy)
+            compute.wait_event(copy.record())
+            yield resident
+            released[number % 2] = compute.record()
+    finally:
+        copy.synchronize()  # before the pinned buffers are freed

@@ -1,0 +1,204 @@
+"""Numeric views of the input. None converts or copies its data until rows are asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpuimb.backend.arrays import (
+    Array,
+    Device,
+    device_of,
+    move,
+    n_selected,
+    namespace,
+    namespace_on,
+    spans,
+)
+
+if TYPE_CHECKING:
+    from gpuimb._recipe import Layout, Recipe
+
+_HOST_CELLS = 2**18  # stays in cache between two passes
+_DEVICE_CELLS = 2**25
+
+
+def working_dtype(*dtypes: Any) -> np.dtype[Any]:
+    """The narrowest of float32 and float64 that holds these dtypes' values."""
+    return np.dtype(np.float32 if np.result_type(np.float32, *dtypes) == np.float32 else np.float64)
+
+
+def row_spans(n_rows: int, width: int, device: Device) -> list[slice]:
+    """Cut rows into runs that are small beside any memory budget, and the same under all."""
+    cells = _HOST_CELLS if device is None else _DEVICE_CELLS
+    return spans(n_rows, max(1, cells // max(width, 1)))
+
+
+def largest_in(arrays: Sequence[Array], device: Device) -> float:
+    """The largest magnitude among the float arrays, or NaN if there is one."""
+    xp = namespace_on(device)
+    parts = [
+        array[span]
+        for array in arrays
+        if array.dtype.kind == "f"
+        for span in row_spans(len(array), array.size // max(len(array), 1), device)
+    ]
+    ends = [end for part in parts for end in (part.min(), part.max())]
+    return float(xp.abs(xp.stack(ends)).max()) if ends else 0.0
+
+
+class Matrix(ABC):
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    device: Device
+    direct: Array = None  # the whole matrix, where kernels can read it as it is stored
+    is_distributed = False
+    is_sparse = False
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def gather(self, rows: Array | slice) -> Array:
+        """Some rows as a dense C-ordered array, which may be a view: do not write to it."""
+        values = self._gather(move(rows, self.device))
+        return namespace(values).ascontiguousarray(values, dtype=self.dtype)
+
+    @abstractmethod
+    def _gather(self, rows: Array | slice) -> Array: ...
+
+    def gather_sparse(self, rows: Array | slice) -> Any:
+        from scipy import sparse
+
+        return sparse.csr_matrix(move(self.gather(rows), None))
+
+    def largest(self) -> float:
+        parts = row_spans(*self.shape, self.device)
+        return float(np.max([largest_in([self.gather(span)], self.device) for span in parts]))
+
+    def column_totals(self, measure: Callable[[Array], Array]) -> Array:
+        """Sum `measure(rows)` down each column, in float64 on the host."""
+        parts = row_spans(*self.shape, self.device)
+        totals = sum(measure(self.gather(span)).sum(axis=0, dtype=np.float64) for span in parts)
+        return move(totals, None)
+
+    def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Matrix":
+        """A view of `function(rows)`, which must treat each row on its own."""
+        return Mapped(self, function, width, dtype)
+
+    def beside(self, other: "Matrix") -> "Matrix":
+        return Beside(self, other)
+
+    def resampled(self, recipe: "Recipe", layout: "Layout") -> "Matrix":
+        """A view of a recipe's output."""
+        from gpuimb._build import Resampled
+
+        return Resampled(self, recipe, layout)
+
+
+class Rows(NamedTuple):
+    matrix: Matrix
+    ids: Array
+
+
+class Dense(Matrix):
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.shape = array.shape
+        self.dtype = working_dtype(array.dtype)
+        self.device = device_of(array)
+        aligned = self.device is not None or array.flags.aligned
+        if array.dtype == self.dtype and array.flags.c_contiguous and aligned:
+            self.direct = array
+
+    def _gather(self, rows: Array | slice) -> Array:
+        if self.direct is None or isinstance(rows, slice):
+            return self.array[rows]
+        return self.array.take(rows, axis=0)
+
+    def largest(self) -> float:
+        by_column = self.array.flags.f_contiguous and self.shape[0] > self.shape[1]
+        return largest_in(list(self.array.T) if by_column else [self.array], self.device)
+
+
+class Columns(Matrix):
+    def __init__(self, columns: Sequence[Array], dtype: Any = None) -> None:
+        self.columns = list(columns)
+        self.shape = len(columns[0]), len(columns)
+        self.dtype = np.dtype(dtype or working_dtype(*{column.dtype for column in columns}))
+        self.device = device_of(columns[0])
+
+    def _gather(self, rows: Array | slice) -> Array:
+        xp = namespace_on(self.device)
+        out = xp.empty((n_selected(rows), len(self.columns)), self.dtype)
+        for span in row_spans(*out.shape, self.device):
+            if isinstance(rows, slice):
+                part = slice(rows.start + span.start, rows.start + span.stop)
+            else:
+                part = rows[span]
+            # Filled by column and turned in cache: far quicker than strided writes to `out`.
+            turned = xp.empty((len(self.columns), n_selected(span)), self.dtype)
+            for position, column in enumerate(self.columns):
+                turned[position] = column[part]
+            out[span] = turned.T
+        return out
+
+    def largest(self) -> float:
+        return largest_in(self.columns, self.device)
+
+
+class Mapped(Matrix):
+    def __init__(
+        self, base: Matrix, function: Callable[[Array], Array], width: int, dtype: Any
+    ) -> None:
+        self.base, self.function = base, function
+        self.shape, self.dtype, self.device = (len(base), width), np.dtype(dtype), base.device
+
+    def _gather(self, rows: Array | slice) -> Array:
+        xp = namespace_on(self.device)
+        out = xp.empty((n_selected(rows), self.shape[1]), self.dtype)
+        if isinstance(rows, slice):
+            rows = xp.arange(rows.start, rows.stop)
+        for span in row_spans(len(out), max(self.shape[1], self.base.shape[1]), self.device):
+            out[span] = self.function(self.base.gather(rows[span]))
+        return out
+
+
+class Beside(Matrix):
+    def __init__(self, left: Matrix, right: Matrix) -> None:
+        self.parts = left, right
+        self.shape = len(left), left.shape[1] + right.shape[1]
+        self.dtype, self.device = working_dtype(left.dtype, right.dtype), left.device
+
+    def _gather(self, rows: Array | slice) -> Array:
+        xp = namespace_on(self.device)
+        return xp.concatenate([part.gather(rows) for part in self.parts], axis=1)
+
+
+class Sparse(Matrix):
+    """Over a canonical CSR matrix, SciPy's or CuPy's."""
+
+    is_sparse = True
+
+    def __init__(self, csr: Any) -> None:
+        self.csr = csr
+        self.shape, self.dtype, self.device = (
+            csr.shape,
+            working_dtype(csr.dtype),
+            device_of(csr.data),
+        )
+
+    def _gather(self, rows: Array | slice) -> Array:
+        return self.csr[rows].toarray(order="C")
+
+    def gather_sparse(self, rows: Array | slice) -> Any:
+        part = self.csr[move(rows, self.device)].astype(self.dtype)
+        return part if self.device is None else part.get()
+
+    def largest(self) -> float:
+        return largest_in([self.csr.data], self.device)
+
+    def resampled(self, recipe: "Recipe", layout: "Layout") -> Matrix:
+        from gpuimb.containers.sparse import SparseContainer
+
+        return Sparse(SparseContainer(self.csr).build_csr(recipe.on(self.device), layout))

@@ -1,0 +1,156 @@
+"""The exact questions that samplers ask about rows, put to any back end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cpu_fallback.question import NO_ROW, Kind, Metric, Question
+from gpuimb.backend.arrays import Array, joined, spans, to_host
+from gpuimb.backend.base import Backend, Request
+from gpuimb.backend.matrix import Matrix, Rows
+
+EUCLIDEAN = Metric()
+
+
+class Neighbours(NamedTuple):
+    """Per query, in order. Slots that no row filled hold NO_ROW."""
+
+    squared: Array
+    rows: Array
+
+
+class Search:
+    """Searches among one matrix's rows. Queries and references are arrays of row numbers.
+
+    Order is by squared float64 distance, then by row number. A query is left out of its own
+    answer unless `keep_self` is set, or the queries are rows of another matrix, `source`.
+    """
+
+    def __init__(self, backend: Backend, matrix: Matrix, metric: Metric = EUCLIDEAN) -> None:
+        self.backend, self.matrix, self.metric = backend, matrix, metric
+        self.xp = backend.xp
+
+    def _request(
+        self,
+        kind: Kind,
+        queries: Array,
+        references: Array,
+        k: int,
+        keep_self: bool = False,
+        source: Matrix | None = None,
+    ) -> Request:
+        xp = self.xp
+        queries, references = (xp.ascontiguousarray(r, np.int64) for r in (queries, references))
+        if len(references) > 1 and bool((references[1:] < references[:-1]).any()):
+            references = xp.sort(references)
+        outside = keep_self or source is not None
+        return Request(
+            Question(kind, int(k), int(k) + 1, self.metric),
+            Rows(self.matrix if source is None else source, queries),
+            Rows(self.matrix, references),
+            xp.full(len(queries), -1, np.int64) if outside else queries,
+        )
+
+    def nearest(
+        self,
+        queries: Array,
+        references: Array,
+        k: int,
+        *,
+        keep_self: bool = False,
+        source: Matrix | None = None,
+        within: Array = None,
+    ) -> Neighbours:
+        """`within` is a squared radius per query: farther rows are not looked for."""
+        request = self._request(Kind.NEAREST, queries, references, k, keep_self, source)
+        found = self.backend.search(request._replace(within=within))
+        return Neighbours(found.keys, found.ids)
+
+    def farthest(self, queries: Array, references: Array, k: int) -> Neighbours:
+        found = self.backend.search(self._request(Kind.FARTHEST, queries, references, k, True))
+        return Neighbours(-found.keys, found.ids)
+
+    def count_within(
+        self,
+        queries: Array,
+        references: Array,
+        squared_radius: Array,
+        limit: int,
+        *,
+        before: Array | int = -1,
+        keep_self: bool = False,
+    ) -> Array:
+        """How many references lie inside each radius, counting no further than `limit`.
+
+        One that lies on the radius counts if its row number is under `before`.
+        """
+        if isinstance(before, int):
+            before = self.xp.full(len(queries), before, np.int64)
+        request = self._request(Kind.COUNT, queries, references, limit, keep_self)
+        return self.backend.search(request._replace(within=squared_radius, before=before)).counts
+
+    def tied_nearest(
+        self, queries: Array, references: Array, *, first_copies_only: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """Every (query, row, squared distance) in which no reference is nearer than the row.
+
+        `first_copies_only` lets the search skip repeats of a reference, which bounds the output.
+        """
+        xp, k, within = self.xp, 2, None
+        parts = []
+        while True:
+            request = self._request(Kind.NEAREST, queries, references, k)
+            if first_copies_only:
+                request = request._replace(question=request.question._replace(copies=2))
+            keys, ids, _ = self.backend.search(request._replace(within=within))
+            tied = (keys == keys[:, :1]) & (ids != NO_ROW)
+            cut_short = tied[:, -1]
+            query, slot = xp.nonzero(tied & ~cut_short[:, None])
+            parts.append((queries[query], ids[query, slot], keys[query, slot]))
+            queries, within, k = queries[cut_short], keys[:, 0][cut_short], 8 * k
+            if not len(queries):
+                first, second, squared = map(joined, zip(*parts, strict=True))
+                return first, second, squared
+
+    def _fetch_pair(self, first: Array, second: Array) -> tuple[Array, Array]:
+        matrix, backend = self.matrix, self.backend
+        if matrix.is_sparse and matrix.shape[1] > 1024:
+            # Columns that are empty in all these rows add nothing to any distance.
+            both = matrix.gather_sparse(self.xp.concatenate([first, second]))
+            dense = backend.asarray(both[:, np.union1d(both.indices, [0])].toarray(order="C"))
+            return dense[: len(first)], dense[len(first) :]
+        return backend.fetch(matrix, first), backend.fetch(matrix, second)
+
+    def squared_distances(self, first: Array, second: Array) -> Array:
+        """The table between two sets of at most `block_rows` rows each."""
+        return self.backend.squared_distances(*self._fetch_pair(first, second), self.metric)
+
+    @property
+    def block_rows(self) -> int:
+        most = 1024 if self.backend.device is None else 4096
+        return int(np.clip(2**20 // self.matrix.shape[1], 128, most))
+
+    def distance_sums(self, queries: Array, references: Array) -> Array:
+        """Per query, its distances to all the references, added in the references' order."""
+        xp, backend = self.xp, self.backend
+        totals = xp.zeros(len(queries))
+        backend.progress.start("distance sums")
+        for part in spans(len(queries), self.block_rows):
+            for block in spans(len(references), self.block_rows):
+                table = self.squared_distances(references[block], queries[part])
+                totals[part] = backend.running_sum(xp.sqrt(table, out=table), totals[part])
+            backend.progress.advance((part.stop - part.start) / len(queries))
+        return totals
+
+    def spread(self, rows: Array) -> Array:
+        """Each column's standard deviation, on the host, with NumPy's order of operations."""
+        backend, matrix = self.backend, self.matrix
+        parts = spans(len(rows), max(1, 2**21 // matrix.shape[1]))
+        mean = squares = self.xp.zeros(matrix.shape[1], matrix.dtype)
+        for part in parts:
+            mean = backend.running_sum(backend.fetch(matrix, rows[part]), mean)
+        mean = mean / len(rows)
+        for part in parts:
+            offsets = backend.fetch(matrix, rows[part]) - mean
+            squares = backend.running_sum(offsets * offsets, squares)
+        return np.sqrt(to_host(squares) / len(rows))

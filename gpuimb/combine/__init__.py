@@ -1,0 +1,5 @@
+"""SMOTE, followed by cleaning of the old and new rows together."""
+
+from gpuimb.combine._smote_then_clean import SMOTEENN, SMOTETomek
+
+__all__ = ["SMOTEENN", "SMOTETomek"]

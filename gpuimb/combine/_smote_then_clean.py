@@ -1,0 +1,142 @@
+"""SMOTE + ENN and SMOTE + Tomek."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from sklearn.base import clone
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._features import Features
+from gpuimb._recipe import Layout, Recipe
+from gpuimb.backend.arrays import Array
+from gpuimb.base import BaseSampler
+from gpuimb.containers import Container
+from gpuimb.over_sampling import SMOTE
+from gpuimb.over_sampling.base import BaseOverSampler
+from gpuimb.under_sampling import EditedNearestNeighbours, TomekLinks
+
+
+class _SMOTEThenClean(BaseSampler):
+    _sampling_type = BaseOverSampler._sampling_type
+    _rules: ClassVar = {
+        **BaseOverSampler._rules,
+        "smote": rules.instance(BaseOverSampler) | rules.NONE,
+    }
+    smote: Any
+    random_state: Any
+
+    @abstractmethod
+    def _cleaner(self) -> BaseSampler: ...
+
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
+        if self.smote is None:
+            self.smote_ = SMOTE(
+                sampling_strategy=self.sampling_strategy, random_state=self.random_state
+            )
+        else:
+            self.smote_ = clone(self.smote)
+        rules.check_parameters(self.smote_)
+        self.sampling_strategy_ = self.sampling_strategy  # as imbalanced-learn leaves it
+        return self.smote_._set_targets(classes, sizes, codes)
+
+    def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
+        if self.smote is not None and self.smote._reads_features:
+            features: tuple[Features | None, Layout] = clone(self.smote)._features_of(X)
+            return features
+        return super()._features_of(X)
+
+    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+        return float(sum(sizes) + sum(targets.values())) ** 2 / 2
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        grown = self.smote_._run(data, targets)
+        return grown.select(self._cleaner()._run_on(data.resampled(grown)).sources())
+
+
+class SMOTEENN(_SMOTEThenClean):
+    """SMOTE, then edited nearest neighbours on every class (Batista, Prati and Monard, 2004).
+
+    By default a row goes if any of its 3 neighbours differs. For the published vote, pass
+    `enn=EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")`.
+
+    Parameters
+    ----------
+    sampling_strategy, random_state
+        For the default `SMOTE`. They are not used when `smote` is given.
+    smote : one of gpuimb's over-samplers, or None
+    enn : EditedNearestNeighbours or None
+    n_jobs : int or None
+        Threads. None follows the config.
+
+    Attributes
+    ----------
+    smote_, enn_ : sampler
+
+    >>> X, y = [[i] for i in range(10)] + [[50 + i] for i in range(6)], [0] * 10 + [1] * 6
+    >>> len(SMOTEENN(random_state=0).fit_resample(X, y)[1])
+    20
+    """
+
+    _rules: ClassVar = {"enn": rules.instance(EditedNearestNeighbours) | rules.NONE}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        smote: Any = None,
+        enn: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.smote = smote
+        self.enn = enn
+        self.n_jobs = n_jobs
+
+    def _cleaner(self) -> BaseSampler:
+        default = EditedNearestNeighbours(sampling_strategy="all", n_jobs=self.n_jobs)
+        self.enn_: BaseSampler = default if self.enn is None else clone(self.enn)
+        return self.enn_
+
+
+class SMOTETomek(_SMOTEThenClean):
+    """SMOTE, then remove both ends of every Tomek link (Batista, Bazzan and Monard, 2003).
+
+    Parameters
+    ----------
+    sampling_strategy, random_state, smote, n_jobs
+        As in `SMOTEENN`.
+    tomek : TomekLinks or None
+
+    Attributes
+    ----------
+    smote_, tomek_ : sampler
+
+    >>> X, y = [[i] for i in range(10)] + [[50 + i] for i in range(6)], [0] * 10 + [1] * 6
+    >>> len(SMOTETomek(random_state=0).fit_resample(X, y)[1])
+    20
+    """
+
+    _rules: ClassVar = {"tomek": rules.instance(TomekLinks) | rules.NONE}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        smote: Any = None,
+        tomek: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.smote = smote
+        self.tomek = tomek
+        self.n_jobs = n_jobs
+
+    def _cleaner(self) -> BaseSampler:
+        default = TomekLinks(sampling_strategy="all", n_jobs=self.n_jobs)
+        self.tomek_: BaseSampler = default if self.tomek is None else clone(self.tomek)
+        return self.tomek_

@@ -1,0 +1,160 @@
+"""Any sampler on a raw table."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._features import Features, listed
+from gpuimb._recipe import Layout, Recipe
+from gpuimb._tables import CATEGORY_KINDS, check_local_table, columns_named, moments, table_features
+from gpuimb.backend.arrays import Array
+from gpuimb.base import BaseSampler
+from gpuimb.containers import Container
+
+_COLUMNS = rules.SEQUENCE | rules.instance(str, int)
+
+
+class TableSampler(BaseSampler):
+    """Give a sampler a table with categories, ids, times and gaps.
+
+    Numbers are interpolated. Each category that differs adds the square of the numeric columns'
+    median standard deviation to a squared distance, and a new row takes each category that is
+    commonest among its seed's neighbours. Passthrough and time columns stay out of the distance
+    and come from the source row.
+
+    Parameters
+    ----------
+    sampler : one of gpuimb's samplers
+    categorical : "auto", or column names, positions or a mask
+        Text, categorical and boolean columns always count as categories. Name others, such as
+        integer codes, here.
+    passthrough : column names, positions or a mask, or None
+    scale : bool
+        Standardise the numeric columns, for the search only.
+    missing : "raise" or "ignore"
+        With "ignore", a gap stands at its column's mean for the search only, and a missing
+        category is one more category. A new row has its source's gaps, and keeps its source's
+        value where the partner has a gap.
+
+    Attributes
+    ----------
+    sampler_ : sampler
+    numeric_features_, categorical_features_, passthrough_features_ : ndarray
+        Column positions.
+
+    >>> from gpuimb.over_sampling import SMOTE
+    >>> X = [[101, 0.0, "a"], [102, 1.0, "a"], [103, 2.0, "b"], [104, 8.0, "c"], [105, 9.0, "c"]]
+    >>> sampler = TableSampler(SMOTE(k_neighbors=1, random_state=0), passthrough=[0])
+    >>> sampler.fit_resample(X, [0, 0, 0, 1, 1])[0][-1]
+    [104, 8.59..., 'c']
+    """
+
+    _rules: ClassVar = {
+        "sampler": rules.Rule(
+            "one of gpuimb's samplers that has a plan method",
+            lambda value: isinstance(value, BaseSampler) and hasattr(value, "plan"),
+        ),
+        "categorical": _COLUMNS,
+        "passthrough": _COLUMNS | rules.NONE,
+        "scale": rules.BOOLEAN,
+        "missing": rules.one_of("raise", "ignore"),
+    }
+
+    def __init__(
+        self,
+        sampler: Any,
+        *,
+        categorical: Any = "auto",
+        passthrough: Any = None,
+        scale: bool = False,
+        missing: str = "raise",
+    ) -> None:
+        self.sampler = sampler
+        self.categorical = categorical
+        self.passthrough = passthrough
+        self.scale = scale
+        self.missing = missing
+
+    @property
+    def _sampling_type(self) -> str:  # type: ignore[override]
+        return str(self.sampler._sampling_type)
+
+    @property
+    def _keeps_index(self) -> bool:  # type: ignore[override]
+        return bool(self.sampler._keeps_index)
+
+    @property
+    def _has_sample_indices(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.sampler, "_has_sample_indices", False))
+
+    def _threads(self) -> Any:
+        return self.sampler._threads()
+
+    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+        return float(self.sampler._work(sizes, targets))
+
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
+        self.sampler_: BaseSampler = clone(self.sampler)
+        rules.check_parameters(self.sampler_)
+        targets = self.sampler_._set_targets(classes, sizes, codes)
+        self.sampling_strategy_ = self.sampler_.sampling_strategy_
+        return targets
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        return self.sampler_._run(data, targets)
+
+    def _sort_columns(self, X: Container) -> tuple[list[int], list[int]]:
+        automatic = isinstance(self.categorical, str) and self.categorical == "auto"
+        named = [] if automatic else columns_named(X, self.categorical, "categorical")
+        passed = (
+            [] if self.passthrough is None else columns_named(X, self.passthrough, "passthrough")
+        )
+        if both := [X.label_of(j) for j in named if j in passed]:
+            raise ValueError(f"categorical and passthrough both have {listed(both)}. Choose one.")
+        kinds = {j: kind for j, kind in enumerate(X.kinds()) if j not in passed}
+        categorical = [j for j, kind in kinds.items() if j in named or kind in CATEGORY_KINDS]
+        numeric = [j for j, kind in kinds.items() if j not in categorical and kind != "time"]
+        if unusable := [X.label_of(j) for j in numeric if kinds[j] == "other"]:
+            raise ValueError(
+                f"X has values that are not numbers, categories or times in {listed(unusable)}. "
+                "List such columns in passthrough."
+            )
+        if not numeric and not categorical:
+            raise ValueError("Every column is passed through. Leave one to measure distances on.")
+        self.numeric_features_ = np.array(numeric, np.int64)
+        self.categorical_features_ = np.array(categorical, np.int64)
+        self.passthrough_features_ = np.setdiff1d(range(X.n_columns), numeric + categorical)
+        return numeric, categorical
+
+    def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
+        if not self.sampler._reads_features:
+            return None, Layout()
+        check_local_table(X, "TableSampler")
+        numeric, categorical = self._sort_columns(X)
+        gaps = self.missing == "ignore"
+        fix = None if gaps else "Fill or drop them, or set missing='ignore'"
+        features, layout, _ = table_features(
+            X, numeric, categorical, gaps=gaps, missing_category_fix=fix
+        )
+        features = features._replace(needs_source=gaps or len(numeric) < X.n_columns)
+        if not (numeric and (categorical or gaps or self.scale)):
+            return features, layout
+        mean, spread = moments(features.stored)
+        varying = spread[: len(numeric)][spread[: len(numeric)] > 0]
+        unit = np.ones(len(spread))
+        if self.scale:
+            unit[: len(numeric)] = np.where(spread > 0, spread, 1.0)[: len(numeric)]
+        elif len(varying):
+            metric = features.metric._replace(penalty=float(np.median(varying)) ** 2)
+            features = features._replace(metric=metric)
+        if gaps or self.scale:
+            features = features._replace(fill=mean, unit=unit)
+        return features, layout
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.allow_nan = True, self.missing == "ignore"
+        return tags

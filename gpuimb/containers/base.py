@@ -1,0 +1,129 @@
+"""What every container adapter offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from gpuimb._recipe import Layout, Recipe, Take
+from gpuimb.backend.arrays import Array, Device, move, namespace, to_host
+from gpuimb.backend.matrix import Matrix
+
+ColumnKind: TypeAlias = Literal["number", "boolean", "text", "categorical", "time", "other"]
+
+_COUNTABLE_RANGE = 2**16
+
+
+class Levels(NamedTuple):
+    """A column as codes, on its own device, into its sorted distinct values, on the host."""
+
+    codes: Array  # -1 where the value is missing
+    values: Array
+
+
+def levels_of_numbers(column: Array) -> Levels:
+    xp = namespace(column)
+    present = ~xp.isnan(column) if column.dtype.kind in "fMm" else None
+    if present is not None and not bool(present.all()):
+        inner = levels_of_numbers(column[present])
+        codes = xp.full(len(column), -1, np.int32)
+        codes[present] = inner.codes
+        return Levels(codes, inner.values)
+    if column.dtype.kind in "bi" and len(column):
+        low, high = int(column.min()), int(column.max())
+        if high - low < _COUNTABLE_RANGE:  # the usual labels: counting beats sorting
+            offsets = column.astype(np.int64, copy=False)
+            offsets = offsets - low if low else offsets
+            used = xp.bincount(offsets) > 0
+            values = (np.flatnonzero(to_host(used)) + low).astype(column.dtype)
+            return Levels((xp.cumsum(used) - 1).astype(np.int32)[offsets], values)
+    values = xp.unique(column)
+    return Levels(xp.searchsorted(values, column).astype(np.int32), to_host(values))
+
+
+def sorted_levels(codes: Array, values: Array) -> Levels:
+    """From codes into unsorted `values`."""
+    try:
+        order = np.argsort(values, kind="stable")
+    except TypeError:  # text beside numbers
+        order = np.array(sorted(range(len(values)), key=lambda i: repr(values[i])))
+    rank = np.full(len(values) + 1, -1, np.int32)  # the last entry is for the code -1
+    rank[order] = np.arange(len(values))
+    return Levels(namespace(codes).asarray(rank)[codes], values[order])
+
+
+class Container(ABC):
+    shape: tuple[int, ...]
+    device: Device = None
+    names: list[Any] | None = None
+    index: Any = None  # the row labels of a pandas or cuDF object
+    is_distributed = False
+    is_sparse = False
+    _restore: Callable[[Any], Any] = staticmethod(lambda built: built)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.shape[1] if len(self.shape) > 1 else 1
+
+    def restored_by(self, restore: Callable[[Any], Any]) -> Self:
+        """Pass what is built through `restore`, back to the type that the caller gave."""
+        inner = self._restore
+        self._restore = lambda built: restore(inner(built))
+        return self
+
+    def label_of(self, column: int) -> str:
+        return f"column {column if self.names is None else self.names[column]!r}"
+
+    @property
+    @abstractmethod
+    def bytes_per_row(self) -> float: ...
+
+    @abstractmethod
+    def kinds(self) -> list[ColumnKind]: ...
+
+    @abstractmethod
+    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
+        """How these numeric columns are stored."""
+
+    @abstractmethod
+    def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
+        """A view of numeric columns, in which a missing value is NaN."""
+
+    @abstractmethod
+    def levels(self, column: int) -> Levels: ...
+
+    @abstractmethod
+    def plain(self) -> Any:
+        """The data as one array or sparse matrix, for a user's own code."""
+
+    @abstractmethod
+    def _from_plain(self, values: Any) -> Any: ...
+
+    @abstractmethod
+    def _build(self, recipe: Recipe, layout: Layout) -> Any: ...
+
+    def _labelled(self, built: Any, index: Any) -> Any:
+        return built
+
+    def from_plain(self, values: Any) -> Any:
+        """A user's own array, in this container's type."""
+        return self._restore(self._from_plain(values))
+
+    def build(self, recipe: Recipe, layout: Layout, index: Any = None) -> Any:
+        """Where rows have labels, they get `index`, or else count from zero."""
+        return self._restore(self._labelled(self._build(recipe.on(self.device), layout), index))
+
+    def take(self, rows: Array, index: Any = None) -> Any:
+        return self.build(Recipe([Take(move(rows, self.device))], self.device), Layout(), index)
+
+    def portable(self, built: Any) -> Any:
+        """Something that this container built, in a form that unpickles with no GPU."""
+        return built
+
+    def label_builder(self, recipe: Recipe, y: Any) -> Callable[[Array, Any], Any] | None:
+        """For a distributed container: what builds labels that are partitioned like its rows."""
+        return None

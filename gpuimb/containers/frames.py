@@ -1,0 +1,103 @@
+"""polars and Arrow frames and series, through narwhals."""
+
+import sys
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from gpuimb._build import rounded
+from gpuimb.backend.arrays import Array, is_loaded_instance
+from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
+from gpuimb.containers.columnar import ColumnarContainer, Numbers
+
+
+def open_frame(data: Any) -> Container:
+    if is_loaded_instance(data, "pyarrow", "Array"):
+        chunked = sys.modules["pyarrow"].chunked_array([data])
+        return FrameContainer(chunked).restored_by(lambda built: built.combine_chunks())
+    if is_loaded_instance(data, "pyarrow", "RecordBatch"):
+        table, batch = sys.modules["pyarrow"].table(data), type(data)
+        return FrameContainer(table).restored_by(
+            lambda built: batch.from_arrays(
+                [column.combine_chunks() for column in built.columns], schema=built.schema
+            )
+        )
+    return FrameContainer(data)
+
+
+class FrameContainer(ColumnarContainer):
+    def __init__(self, native: Any) -> None:
+        self.data = nw.from_native(native, eager_only=True, allow_series=True)
+        self.shape = self.data.shape
+        if isinstance(self.data, nw.Series):
+            self.columns = [self.data]
+        else:
+            self.columns, self.names = list(self.data.iter_columns()), self.data.columns
+
+    def _kind(self, column: int) -> ColumnKind:
+        dtype = self.columns[column].dtype
+        if dtype.is_numeric():
+            return "number"
+        if dtype.is_temporal():
+            return "time"
+        kinds: dict[Any, ColumnKind] = {
+            nw.Boolean: "boolean",
+            nw.String: "text",
+            nw.Binary: "text",
+            nw.Categorical: "categorical",
+            nw.Enum: "categorical",
+        }
+        return kinds.get(dtype.base_type(), "other")
+
+    def _read_numbers(self, column: int) -> Numbers:
+        series, nulls = self.columns[column], None
+        lossless = series.dtype.base_type() not in (nw.Decimal, nw.Int128, nw.UInt128)
+        series = series if lossless else series.cast(nw.Float64)
+        if series.null_count():
+            nulls = series.is_null().to_numpy()
+            series = series.fill_null(False if series.dtype == nw.Boolean else 0)
+        return Numbers(series.to_numpy(), nulls, lossless)
+
+    def levels(self, column: int) -> Levels:
+        series, kind = self.columns[column], self.kinds()[column]
+        if kind in ("number", "boolean") and not series.null_count():
+            return levels_of_numbers(self._numbers(column).values)
+        if kind == "categorical" and self.data.implementation.is_pyarrow():
+            native = series.to_native()
+            series = nw.from_native(native.cast(native.type.value_type), series_only=True)
+        elif kind == "categorical":
+            series = series.cast(nw.String)
+        if series.dtype.is_float():
+            series = series.fill_nan(None)
+        values = series.drop_nulls().unique()
+        if not len(values):
+            return Levels(np.full(len(series), -1, np.int32), np.empty(0))
+        codes = series.replace_strict(values.to_list(), range(len(values)), return_dtype=nw.Int32)
+        return sorted_levels(codes.fill_null(-1).to_numpy(), values.to_numpy())
+
+    def _pick(self, column: int, rows: Array) -> Any:
+        return self.columns[column][rows]
+
+    def _column_like(self, column: int, values: Array) -> Any:
+        like = self.columns[column]
+        if values.dtype.kind == "f" and self.kinds()[column] in ("number", "boolean"):
+            values = rounded(values, self._numbers(column).values.dtype)
+        values = values.tolist() if values.dtype == object else values
+        native = nw.new_series(like.name, values, backend=like.implementation).to_native()
+        # Cast by the library itself: narwhals' dtypes drop details such as a decimal's scale.
+        original = like.to_native()
+        native = native.cast(original.type if like.implementation.is_pyarrow() else original.dtype)
+        return nw.from_native(native, series_only=True).alias(like.name)
+
+    def _pick_from_both(self, first: Any, second: Any, rows: Array) -> Any:
+        return nw.concat([first.to_frame(), second.to_frame()])[:, 0][rows]
+
+    def _assemble(self, columns: list[Any]) -> Any:
+        original, native = self.data.to_native(), [column.to_native() for column in columns]
+        if self.data.implementation.is_pyarrow():
+            return type(original).from_arrays(native, schema=original.schema)
+        return type(original)(native)
+
+    def _take_rows(self, rows: Array) -> Any:
+        return self.data[rows].to_native()

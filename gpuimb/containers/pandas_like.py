@@ -1,0 +1,167 @@
+"""pandas and cuDF frames and series, by the calls that the two libraries share.
+
+These go by position, and around narwhals, which has no place for an index, for repeated or
+non-text column labels, or for sparse columns.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuimb._build import rounded
+from gpuimb._recipe import Layout, Recipe
+from gpuimb.backend.arrays import Array, namespace_on
+from gpuimb.backend.matrix import Matrix
+from gpuimb.containers.arrays import KINDS
+from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
+from gpuimb.containers.columnar import ColumnarContainer, Numbers
+from gpuimb.containers.objects import kind_of_objects, numbers_of_objects, objects_like
+from gpuimb.containers.sparse import SparseContainer
+
+
+def open_pandas_like(data: Any, library: Any) -> Container:
+    if library.__name__ == "pandas" and data.ndim == 2 and data.shape[1]:
+        first = data.dtypes.iloc[0]
+        is_sparse = isinstance(first, library.SparseDtype) and first.kind in "iuf"
+        if is_sparse and first.fill_value == 0 and all(dtype == first for dtype in data.dtypes):
+            return _SparseFrame(data, library)
+    return PandasLike(data, library)
+
+
+class PandasLike(ColumnarContainer):
+    def __init__(self, data: Any, library: Any) -> None:
+        self.data, self.library, self.shape, self.index = data, library, data.shape, data.index
+        self.on_gpu = library.__name__ == "cudf"
+        if self.on_gpu:
+            self.device = int(namespace_on(0).cuda.runtime.getDevice())
+        if data.ndim == 1:
+            self.columns = [data]
+        else:
+            self.columns, self.names = [column for _, column in data.items()], list(data.columns)
+
+    def _array(self, series: Any, dtype: Any = None) -> Array:
+        return series.to_cupy(dtype=dtype) if self.on_gpu else series.to_numpy(dtype=dtype)
+
+    def _holds_objects(self, column: int) -> bool:
+        return not self.on_gpu and self.columns[column].dtype == object
+
+    def _is_decimal(self, column: int) -> bool:
+        return str(self.columns[column].dtype).startswith("decimal")
+
+    def _kind(self, column: int) -> ColumnKind:
+        dtype = self.columns[column].dtype
+        name = str(dtype)
+        if self._holds_objects(column):
+            return kind_of_objects(self.columns[column].to_numpy())
+        if name.startswith(("category", "dictionary")):
+            return "categorical"
+        if name.startswith(("str", "large_string", "object")) and not name.startswith("struct"):
+            return "text"
+        if name.startswith(("period", "time")):
+            return "time"
+        return "number" if self._is_decimal(column) else KINDS.get(dtype.kind, "other")
+
+    def _read_numbers(self, column: int) -> Numbers:
+        series = self.columns[column]
+        if self._holds_objects(column):
+            return numbers_of_objects(series.to_numpy())
+        if not self.on_gpu and isinstance(series.dtype, np.dtype):
+            return Numbers(series.to_numpy())
+        if hasattr(series.dtype, "subtype"):
+            return Numbers(np.asarray(series.array))
+        if self._is_decimal(column):
+            series = series.astype("float64")
+        dtype, nulls = getattr(series.dtype, "numpy_dtype", series.dtype), None
+        if (missing := series.isna()).any():
+            nulls, series = self._array(missing, bool), series.fillna(dtype.type(0).item())
+        return Numbers(self._array(series, dtype), nulls, not self._is_decimal(column))
+
+    def levels(self, column: int) -> Levels:
+        series = self.columns[column]
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+            values, nulls, _ = self._numbers(column)
+            if nulls is None:
+                return levels_of_numbers(values)
+        codes, distinct = series.factorize()
+        return sorted_levels(codes, np.asarray(distinct.to_pandas() if self.on_gpu else distinct))
+
+    def _pick(self, column: int, rows: Array) -> Any:
+        return self.columns[column].take(rows).reset_index(drop=True)
+
+    def _column_like(self, column: int, values: Array) -> Any:
+        like = self.columns[column]
+        if values.dtype.kind == "f" and self.kinds()[column] in ("number", "boolean"):
+            values = rounded(values, self._numbers(column).values.dtype)
+        if self._holds_objects(column):
+            return self.library.Series(objects_like(like.to_numpy(), values), dtype=object)
+        if self.on_gpu:
+            series = self.library.Series(values, nan_as_null=False)
+        elif self._is_decimal(column):
+            series = self.library.Series(values).astype("float64[pyarrow]")
+        else:
+            series = self.library.Series(values, copy=False)
+        return series if series.dtype == like.dtype else series.astype(like.dtype)
+
+    def _pick_from_both(self, first: Any, second: Any, rows: Array) -> Any:
+        both = self.library.concat([first, second], ignore_index=True)
+        return both.take(rows).reset_index(drop=True)
+
+    def _assemble(self, columns: list[Any]) -> Any:
+        frame = self.library.DataFrame(
+            dict(enumerate(columns)), **({} if self.on_gpu else {"copy": False})
+        )
+        frame.columns = self.data.columns
+        if not self.on_gpu:
+            frame.attrs = dict(self.data.attrs)
+        return frame
+
+    def _take_rows(self, rows: Array) -> Any:
+        return self.data.take(rows)
+
+    def _labelled(self, built: Any, index: Any) -> Any:
+        if index is None:
+            index = slice(0, len(built))
+        if isinstance(index, slice):
+            index = self.library.RangeIndex(index.start, index.stop)
+        elif hasattr(index, "to_pandas") and not self.on_gpu:
+            index = index.to_pandas()
+        elif hasattr(index, "get") and not self.on_gpu:
+            index = index.get()
+        built.index = index
+        return built
+
+    def portable(self, built: Any) -> Any:
+        return built.to_pandas() if hasattr(built, "to_pandas") else built
+
+
+class _SparseFrame(PandasLike):
+    """A frame of like sparse columns is searched and blended as one sparse matrix."""
+
+    is_sparse = True
+
+    def __init__(self, data: Any, library: Any) -> None:
+        super().__init__(data, library)
+        self.inner = SparseContainer(data.sparse.to_coo())
+
+    @property
+    def bytes_per_row(self) -> float:
+        return self.inner.bytes_per_row
+
+    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
+        return self.inner.dtypes(columns)
+
+    def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
+        return self.inner.matrix(columns)
+
+    def plain(self) -> Any:
+        return self.inner.plain()
+
+    def _build(self, recipe: Recipe, layout: Layout) -> Any:
+        built, dtype = self.inner.build(recipe, layout).tocsc(), self.columns[0].dtype
+        return self._assemble(
+            [
+                self.library.arrays.SparseArray(built[:, [j]].toarray().ravel(), dtype=dtype)
+                for j in range(self.n_columns)
+            ]
+        )

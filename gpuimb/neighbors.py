@@ -1,0 +1,48 @@
+"""The exact neighbour search, on its own."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuimb._features import numeric_matrix
+from gpuimb._rules import check_values, integer
+from gpuimb.backend.arrays import move
+from gpuimb.backend.choice import running
+from gpuimb.backend.search import Search
+from gpuimb.containers import open_container
+
+__all__ = ["kneighbors"]
+
+
+def kneighbors(X: Any, k: int, *, queries: Any = None) -> tuple[Any, Any]:
+    """Return `(distances, indices)` of each query's `k` nearest rows of X, nearest first.
+
+    The order is by float64 Euclidean distance, then by row number, on every back end. Without
+    `queries`, each row of X is a query and is left out of its own answer. The results are NumPy
+    arrays for host input and CuPy arrays for device input.
+
+    >>> kneighbors([[0.0], [1.0], [3.0]], 1)[1].ravel()
+    array([1, 0, 1])
+    """
+    check_values("kneighbors", {"k": integer()}, {"k": k})
+    container = open_container(X)
+    available = len(container) - (queries is None)
+    if k > available:
+        raise ValueError(f"k={k}, but X offers only {max(available, 0)} neighbours. Lower k.")
+    matrix = numeric_matrix(container)
+    source = None
+    if queries is not None:
+        source = numeric_matrix(open_container(queries, "queries"), name="queries")
+        if source.shape[1] != matrix.shape[1]:
+            raise ValueError(
+                f"X has {matrix.shape[1]} columns and queries has {source.shape[1]}. Give both "
+                "the same columns."
+            )
+    asking = matrix if source is None else source
+    device = asking.device if matrix.device is None else matrix.device
+    work = 0.0 if matrix.is_sparse else float(len(asking)) * len(matrix) * matrix.shape[1]
+    distributed = matrix.is_distributed or asking.is_distributed
+    with running("kneighbors", device, work, distributed=distributed) as backend:
+        rows = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
+        squared, indices = Search(backend, matrix).nearest(*rows, k, source=source)  # type: ignore[call-arg]
+        return move(backend.xp.sqrt(squared), device), move(indices, device)

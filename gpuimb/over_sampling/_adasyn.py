@@ -1,0 +1,78 @@
+"""ADASYN."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._recipe import Block
+from gpuimb._votes import largest_remainder
+from gpuimb.backend.arrays import to_host
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+
+
+class ADASYN(BaseSMOTE):
+    """SMOTE in which a row seeds more the more other classes surround it (He et al., 2008).
+
+    Each row's share is rounded on its own, so the total is only near the target.
+
+    Parameters
+    ----------
+    sampling_strategy, random_state
+        As in `SMOTE`.
+    n_neighbors : int or a neighbours object
+    ensure_counts : bool
+        As in `SMOTE`. It also rounds the shares to the exact total, and falls back on plain SMOTE
+        when the classes are well separated.
+
+    Attributes
+    ----------
+    nn_ : estimator
+
+    >>> X, y = [[0], [2], [4], [6], [8], [5], [7], [9]], [0, 0, 0, 0, 0, 1, 1, 1]
+    >>> len(ADASYN(n_neighbors=2, ensure_counts=True).fit_resample(X, y)[1])
+    10
+    """
+
+    _rules: ClassVar = {"n_neighbors": rules.NEIGHBOURS}
+    _neighbours_names = "n_neighbors", "nn_"
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        n_neighbors: Any = 5,
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.n_neighbors = n_neighbors
+        self.ensure_counts = ensure_counts
+
+    def _prepare(self, data: Data, needed: bool) -> np.random.RandomState:
+        rng: np.random.RandomState = check_random_state(self.random_state)
+        return rng
+
+    def _grow(self, deficit: Deficit, rng: np.random.RandomState) -> list[Block]:
+        rows = deficit.rows
+        hardness = to_host(deficit.n_strangers(deficit.neighbours(rows, deficit.data.rows)))
+        hardness = hardness / deficit.k
+        if not hardness.any():
+            raise NoSeedsError(
+                f"none of its {len(rows):,} rows has another class among its {deficit.k} nearest",
+                RuntimeError,
+            )
+        if self.ensure_counts:
+            counts = largest_remainder(hardness, deficit.n)
+        else:
+            counts = np.rint(hardness / hardness.sum() * deficit.n).astype(np.int64)
+        if not counts.any():
+            raise NoSeedsError(
+                f"{deficit.n:,} new rows shared among {np.count_nonzero(hardness):,} seeds round "
+                "to none each",
+                ValueError,
+            )
+        return [self._spread_counts(deficit, deficit.neighbours(rows), counts, rng)]

@@ -1,0 +1,120 @@
+"""Borderline-SMOTE 1 and 2."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Blend, Block
+from gpuimb.backend.arrays import Array, to_host
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+
+
+def danger_and_noise(
+    deficit: Deficit, rows: Array, wide: Neighbourhood, lenient: bool
+) -> tuple[Array, Array]:
+    """In danger: at least half of the m nearest rows are of other classes. Noise: all are."""
+    data = deficit.data
+    m = min(wide.k, len(data) - 1) if lenient else wide.k
+    wide.require(len(data) - 1, "other rows", m)
+    strangers = deficit.n_strangers(wide.nearest(data, rows, data.rows, m).rows)
+    return (2 * strangers >= m) & (strangers < m), strangers == m
+
+
+class BorderlineSMOTE(BaseSMOTE):
+    """SMOTE from the rows near the class boundary only (Han, Wang and Mao, 2005).
+
+    Parameters
+    ----------
+    sampling_strategy, random_state, k_neighbors
+        As in `SMOTE`.
+    m_neighbors : int or a neighbours object
+        A row is in danger, and seeds new rows, when at least half but not all of this many
+        nearest rows are of other classes.
+    kind : "borderline-1" or "borderline-2"
+        Partners are of the seed's class, or of any class. A new row goes at most half way to a
+        partner of another class.
+    alpha : float or None
+        The paper's Borderline-2: this share of partners comes from the seed's nearest rows of its
+        own class, and the rest from its nearest rows of other classes.
+    ensure_counts : bool
+        As in `SMOTE`. It also falls back on plain SMOTE when no row is in danger.
+
+    Attributes
+    ----------
+    in_danger_indices : dict
+        For each label, the rows in danger.
+    nn_k_, nn_m_ : estimator
+
+    >>> X, y = [[0], [2], [4], [6], [8], [5], [7], [9]], [0, 0, 0, 0, 0, 1, 1, 1]
+    >>> len(BorderlineSMOTE(k_neighbors=1, m_neighbors=4).fit_resample(X, y)[1])
+    10
+    """
+
+    _rules: ClassVar = {
+        "m_neighbors": rules.NEIGHBOURS,
+        "kind": rules.one_of("borderline-1", "borderline-2"),
+        "alpha": rules.number(0, 1) | rules.NONE,
+    }
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        m_neighbors: Any = 10,
+        kind: str = "borderline-1",
+        alpha: float | None = None,
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.m_neighbors = m_neighbors
+        self.kind = kind
+        self.alpha = alpha
+        self.ensure_counts = ensure_counts
+
+    def _prepare(self, data: Data, needed: bool) -> Neighbourhood:
+        if self.alpha is not None and self.kind != "borderline-2":
+            raise ValueError("alpha belongs to Borderline-2. Set kind='borderline-2', or drop it.")
+        wide = Neighbourhood("m_neighbors", self.m_neighbors)
+        self.nn_m_ = wide.estimator
+        self.in_danger_indices: dict[Any, Array] = {}
+        return wide
+
+    def _grow(self, deficit: Deficit, wide: Neighbourhood) -> list[Block]:
+        data = deficit.data
+        danger, noise = danger_and_noise(deficit, deficit.rows, wide, self.ensure_counts)
+        seeds = deficit.rows[danger]
+        if not len(seeds):
+            raise NoSeedsError(
+                f"none of its {len(deficit.rows):,} rows is on a border, since {int(noise.sum()):,} "
+                "are surrounded by other classes and the rest are well separated from them",
+                None,
+            )
+        self.in_danger_indices[data.classes[deficit.code]] = to_host(seeds)
+        if self.kind == "borderline-1":
+            return [self._smote(deficit, seeds, deficit.n)]
+        if self.alpha is not None:
+            return self._by_shares(deficit, seeds, round(self.alpha * deficit.n))
+        new = self._smote(deficit, seeds, deficit.n, among=data.rows)
+        foreign = data.xp.flatnonzero(data.codes[new.partner] != deficit.code)
+        shorter = check_random_state(self.random_state).uniform(0, 0.5, len(foreign))
+        new.gap[foreign] *= data.backend.asarray(shorter)
+        return [new]
+
+    def _by_shares(self, deficit: Deficit, seeds: Array, n_own: int) -> list[Block]:
+        rng, others = check_random_state(self.random_state), deficit.data.rows_outside(deficit.code)
+
+        def toward(rows: Array, n: int, reach: float) -> Blend:
+            side = replace(deficit, k=min(deficit.k, len(rows)))
+            neighbours = side.neighbours(seeds, rows)
+            pairs = rng.randint(0, neighbours.size, n)
+            return self._blend(side, seeds, neighbours, pairs, rng.uniform(0, reach, n))
+
+        return [toward(deficit.rows, n_own, 1.0), toward(others, deficit.n - n_own, 0.5)]

@@ -1,0 +1,43 @@
+"""What SMOTENC and SMOTEN share: the encoder that imbalanced-learn exposes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+
+from gpuimb import _rules as rules
+from gpuimb.backend.arrays import Array
+from gpuimb.over_sampling._smote import SMOTE
+
+
+class CategoricalSMOTE(SMOTE):
+    """Categories stay as codes here, so an encoder is only fitted if someone reads it."""
+
+    _rules: ClassVar = {
+        "categorical_encoder": rules.having("fit_transform", "inverse_transform") | rules.NONE
+    }
+    categorical_encoder: Any
+    _levels: list[Array]
+
+    def _default_encoder(self) -> Any:
+        raise NotImplementedError
+
+    def _remember(self, levels: list[Array]) -> None:
+        self._levels = levels
+        vars(self).pop("_encoder", None)
+
+    @property
+    def categorical_encoder_(self) -> Any:
+        if "_encoder" not in vars(self):
+            height = max(map(len, self._levels))
+            table = np.stack([np.resize(v.astype(object), height) for v in self._levels], axis=1)
+            if all(values.dtype.kind in "biuf" for values in self._levels):
+                table = table.astype(np.result_type(*self._levels))
+            given = self.categorical_encoder
+            self._encoder = (self._default_encoder() if given is None else clone(given)).fit(table)
+        return self._encoder
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags

@@ -1,0 +1,114 @@
+"""Random over-sampling."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._labels import plain_label
+from gpuimb._memory import check_fits
+from gpuimb._recipe import Block, Recipe, Take, Values
+from gpuimb.backend.arrays import Array, spans
+from gpuimb.over_sampling.base import BaseOverSampler
+
+
+class RandomOverSampler(BaseOverSampler):
+    """Repeat rows at random. Without `shrinkage`, X may hold anything, in any number of dimensions.
+
+    Parameters
+    ----------
+    sampling_strategy, random_state
+        As in `SMOTE`.
+    shrinkage : float, dict from label to float, or None
+        Add Gaussian noise to each repeat (a smoothed bootstrap). 1 is Silverman's bandwidth.
+    cover : bool
+        Repeat the whole class as often as it fits, and draw only the rest, without replacement.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The input row behind each output row.
+    shrinkage_ : dict or None
+
+    >>> RandomOverSampler().fit_resample([["a"], ["b"], ["c"]], [0, 0, 1])
+    ([['a'], ['b'], ['c'], ['c']], [0, 0, 1, 1])
+    """
+
+    _rules: ClassVar = {
+        "shrinkage": rules.number(0) | rules.instance(Mapping) | rules.NONE,
+        "cover": rules.BOOLEAN,
+    }
+    _has_sample_indices = True
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        shrinkage: Any = None,
+        cover: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.shrinkage = shrinkage
+        self.cover = cover
+
+    @property
+    def _reads_features(self) -> bool:  # type: ignore[override]
+        return self.shrinkage is not None
+
+    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+        return 0.0
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        self.shrinkage_ = self._shrinkage_by_label()
+        rng = check_random_state(self.random_state)
+        blocks: list[Block] = [Take(slice(0, len(data)))]
+        for code, n in targets.items():
+            rows, size = data.rows_of(code), data.sizes[code]
+            if self.cover:
+                whole = np.tile(np.arange(size), n // size)
+                drawn = np.concatenate([whole, rng.permutation(size)[: n % size]])
+            else:
+                drawn = rng.randint(0, size, n)
+            repeats = rows[data.backend.asarray(drawn)]
+            if self.shrinkage_ is None:
+                blocks.append(Take(repeats))
+            else:
+                blocks.append(
+                    _smoothed(data, rows, repeats, self.shrinkage_[data.classes[code]], rng)
+                )
+        return data.recipe(*blocks)
+
+    def _shrinkage_by_label(self) -> Any:
+        if isinstance(self.shrinkage, Real):
+            return dict.fromkeys(self.sampling_strategy_, self.shrinkage)
+        if self.shrinkage is not None:
+            for label in {**self.sampling_strategy_, **self.shrinkage}:
+                if not rules.number(0).accepts(self.shrinkage.get(label)):
+                    raise ValueError(
+                        f"shrinkage has {self.shrinkage.get(label)} for class "
+                        f"{plain_label(label)!r}. Give every class that grows a factor of 0 or more."
+                    )
+        return self.shrinkage
+
+
+def _smoothed(
+    data: Data, rows: Array, repeats: Array, shrinkage: float, rng: np.random.RandomState
+) -> Block:
+    features, backend = data.features, data.backend
+    width, stored = features.n_numeric, features.stored
+    size = len(repeats) * width * stored.dtype.itemsize
+    check_fits("Noise for every new row", size, backend.device, "Ask for fewer, or drop shrinkage")
+    bandwidth = (4 / ((width + 2) * len(data))) ** (1 / (width + 4))
+    spread = data.search.spread(rows) * (1 if features.unit is None else features.unit)
+    scale = shrinkage * bandwidth * spread[:width]
+    values = data.xp.empty((len(repeats), width), stored.dtype)
+    for span in spans(len(repeats), max(1, 2**21 // stored.shape[1])):
+        noise = backend.asarray(rng.randn(span.stop - span.start, width) * scale)
+        values[span] = noise + backend.fetch(stored, repeats[span])[:, :width]
+    return Values(repeats, values) if shrinkage else Take(repeats)

@@ -1,0 +1,83 @@
+"""SMOTE."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._recipe import Block
+from gpuimb.backend.arrays import Array
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit
+
+
+class SMOTE(BaseSMOTE):
+    """Make rows between a row and one of its class's nearest rows (Chawla et al., 2002).
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable
+        See `gpuimb.over_sampling.base.BaseOverSampler`.
+    random_state : int, RandomState or None
+    k_neighbors : int or a neighbours object
+        An object's `n_neighbors` counts the row itself, so 6 there means 5 here.
+    n_per_sample : int or None
+        The paper's form: exactly this many new rows from every row of each class that
+        `sampling_strategy` names.
+    ensure_counts : bool
+        End every class exactly on its target. This lowers k for a tiny class and leaves alone a
+        class that is already past its target, with a warning, where otherwise both are errors.
+
+    Attributes
+    ----------
+    nn_k_ : estimator
+        The search's parameters. It holds no data.
+
+    >>> X, y = [[0.0], [1.0], [2.0], [10.0], [11.0]], [0, 0, 0, 1, 1]
+    >>> SMOTE(k_neighbors=1, random_state=0).fit_resample(X, y)[1]
+    [0, 0, 0, 1, 1, 1]
+    """
+
+    _rules: ClassVar = {"n_per_sample": rules.integer() | rules.NONE}
+    n_per_sample: int | None = None
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        n_per_sample: int | None = None,
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.n_per_sample = n_per_sample
+        self.ensure_counts = ensure_counts
+
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
+        targets = super()._set_targets(classes, sizes, codes)
+        if self.n_per_sample is not None:
+            if not isinstance(self.sampling_strategy, str):
+                raise ValueError(
+                    "n_per_sample and sampling_strategy both set the number of new rows. With "
+                    "n_per_sample, let sampling_strategy be a name such as 'auto'."
+                )
+            for code in targets:
+                targets[code] = sizes[code] * self.n_per_sample
+                self.sampling_strategy_[classes[code]] = targets[code]
+        return targets
+
+    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+        return sum(float(sizes[code]) ** 2 for code, n in targets.items() if n)
+
+    def _missed_target(self) -> str:
+        return ""
+
+    def _grow(self, deficit: Deficit, shared: None) -> list[Block]:
+        if self.n_per_sample is None:
+            return [self._smote(deficit, deficit.rows, deficit.n)]
+        counts = np.full(len(deficit.rows), self.n_per_sample)
+        neighbours, rng = deficit.neighbours(deficit.rows), check_random_state(self.random_state)
+        return [self._spread_counts(deficit, neighbours, counts, rng)]

@@ -1,0 +1,120 @@
+"""SMOTE for nominal features."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from sklearn.preprocessing import OrdinalEncoder
+from sklearn.utils import check_random_state
+
+from cpu_fallback.question import Metric
+from gpuimb._data import Data
+from gpuimb._features import Features
+from gpuimb._recipe import Blend, Block, Layout
+from gpuimb._tables import check_local_table, table_features
+from gpuimb._votes import modal_slot
+from gpuimb.backend.arrays import Array, device_of, move, namespace, tally, to_host
+from gpuimb.backend.matrix import row_spans
+from gpuimb.containers import Container
+from gpuimb.over_sampling._categorical import CategoricalSMOTE
+from gpuimb.over_sampling._family import Deficit, neighbours_categories
+
+
+def _class_shares(table: Array, offsets: Array, codes: Array) -> Array:
+    device = device_of(codes)
+    return move(table, device)[codes.astype(np.int64) + move(offsets, device)].reshape(
+        len(codes), -1
+    )
+
+
+def _value_difference_features(data: Data) -> Features:
+    """Each code as its level's share in each class. Summing a column's absolute differences
+    before squaring then gives the value difference metric."""
+    matrix, n_classes = data.features.stored, len(data.classes)
+    parts = row_spans(*matrix.shape, matrix.device)
+    sizes = 1 + np.max([to_host(matrix.gather(span).max(axis=0)) for span in parts], axis=0)
+    offsets = (np.cumsum(sizes) - sizes).astype(np.int64)
+    counts = data.xp.zeros(int(sizes.sum()) * n_classes, np.int64)
+    for span in parts:
+        levels = data.backend.fetch(matrix, span).astype(np.int64) + data.backend.asarray(offsets)
+        counts += tally((levels * n_classes + data.codes[span, None]).ravel(), len(counts))
+    table = counts.reshape(-1, n_classes)
+    table = table / namespace(table).maximum(table.sum(axis=1, keepdims=True), 1)
+    shares = partial(_class_shares, move(table, matrix.device), move(offsets, matrix.device))
+    view = matrix.mapped(shares, matrix.shape[1] * n_classes, np.float64)
+    return Features(view, (), Metric(group=n_classes))
+
+
+class SMOTEN(CategoricalSMOTE):
+    """SMOTE for tables of categories only (Chawla et al., 2002).
+
+    Distance is the value difference metric. A new row takes, in each column, the category that is
+    commonest among a random row and its neighbours; a tie goes to the first in sorted order.
+
+    Parameters
+    ----------
+    categorical_encoder : encoder or None
+        Only the template for `categorical_encoder_`. It does not affect the rows.
+    sampling_strategy, random_state, k_neighbors, ensure_counts
+        As in `SMOTE`. A neighbours object only supplies its `n_neighbors`.
+
+    Attributes
+    ----------
+    categorical_encoder_, nn_k_ : estimator
+
+    >>> SMOTEN(k_neighbors=1).fit_resample([["a"], ["a"], ["b"], ["c"], ["c"]], [0, 0, 0, 1, 1])[0]
+    [['a'], ['a'], ['b'], ['c'], ['c'], ['c']]
+    """
+
+    def __init__(
+        self,
+        categorical_encoder: Any = None,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(
+            sampling_strategy=sampling_strategy,
+            random_state=random_state,
+            k_neighbors=k_neighbors,
+            ensure_counts=ensure_counts,
+        )
+        self.categorical_encoder = categorical_encoder
+
+    def _default_encoder(self) -> Any:
+        return OrdinalEncoder(dtype=np.int32)
+
+    def _features_of(self, X: Container) -> tuple[Features, Layout]:
+        check_local_table(X, "SMOTEN")
+        if X.is_sparse:
+            warnings.warn(
+                "SMOTEN holds a code for every cell, zeros included, so sparse input saves it "
+                "no memory.",
+                DataConversionWarning,
+                stacklevel=5,
+            )
+        fix = "Fill them with a category of their own"
+        features, layout, levels = table_features(
+            X, [], range(X.n_columns), missing_category_fix=fix
+        )
+        self._remember(levels)
+        return features, layout
+
+    def _prepare(self, data: Data, needed: bool) -> Data:
+        if data.features.n_numeric:
+            raise ValueError("SMOTEN takes categorical columns only. Use SMOTE or SMOTENC.")
+        return data.with_features(_value_difference_features(data))
+
+    def _grow(self, deficit: Deficit, measured: Data) -> list[Block]:  # type: ignore[override]
+        data, xp, rows = deficit.data, deficit.data.xp, deficit.rows
+        neighbours = measured.search.nearest(rows, rows, deficit.k).rows
+        voters = xp.concatenate([rows[:, None], neighbours], axis=1)
+        seeds = xp.arange(len(rows))
+        donors = [voters[seeds, modal_slot(codes)] for codes in neighbours_categories(data, voters)]
+        drawn = check_random_state(self.random_state).randint(0, len(rows), deficit.n)
+        which = data.backend.asarray(drawn)
+        return [Blend(rows[which], donors=xp.stack(donors, axis=1)[which])]

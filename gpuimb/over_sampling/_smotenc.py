@@ -1,0 +1,134 @@
+"""SMOTE for nominal and continuous features."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._features import Features
+from gpuimb._recipe import Block, Layout, Take
+from gpuimb._tables import CATEGORY_KINDS, check_local_table, columns_named, moments, table_features
+from gpuimb._votes import is_most_common
+from gpuimb.backend.arrays import Array, stable_argsort, to_host
+from gpuimb.containers import Container
+from gpuimb.over_sampling._categorical import CategoricalSMOTE
+from gpuimb.over_sampling._family import Deficit, neighbours_categories
+
+
+class SMOTENC(CategoricalSMOTE):
+    """SMOTE for tables with both numbers and categories (Chawla et al., 2002).
+
+    Each differing category adds the square of the class's median standard deviation to a squared
+    distance. A new row takes each category that is commonest among its seed's neighbours.
+
+    Parameters
+    ----------
+    categorical_features : "auto", or column names, positions or a mask
+        "auto" takes the text, categorical and boolean columns. A missing value is a category.
+    categorical_encoder : encoder or None
+        Only the template for `categorical_encoder_`. It does not affect the rows.
+    sampling_strategy, random_state, k_neighbors, ensure_counts
+        As in `SMOTE`.
+
+    Attributes
+    ----------
+    categorical_features_, continuous_features_ : ndarray
+    median_std_ : dict
+        For each label that grew.
+    categorical_encoder_, nn_k_ : estimator
+    n_features_ : int
+
+    >>> X = [[0.0, "a"], [1.0, "b"], [2.0, "a"], [8.0, "c"], [9.0, "c"]]
+    >>> SMOTENC([1], k_neighbors=1).fit_resample(X, [0, 0, 0, 1, 1])[0][-1][1]
+    'c'
+    """
+
+    _rules: ClassVar = {"categorical_features": rules.one_of("auto") | rules.SEQUENCE}
+
+    def __init__(
+        self,
+        categorical_features: Any,
+        *,
+        categorical_encoder: Any = None,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(
+            sampling_strategy=sampling_strategy,
+            random_state=random_state,
+            k_neighbors=k_neighbors,
+            ensure_counts=ensure_counts,
+        )
+        self.categorical_features = categorical_features
+        self.categorical_encoder = categorical_encoder
+
+    def _default_encoder(self) -> Any:
+        return OneHotEncoder(handle_unknown="ignore")
+
+    def _features_of(self, X: Container) -> tuple[Features, Layout]:
+        check_local_table(X, "SMOTENC")
+        if isinstance(self.categorical_features, str):
+            categorical = [j for j, kind in enumerate(X.kinds()) if kind in CATEGORY_KINDS]
+        else:
+            categorical = columns_named(X, self.categorical_features, "categorical_features")
+        numeric = [j for j in range(X.n_columns) if j not in categorical]
+        _check_mixed(len(numeric), len(categorical))
+        self.n_features_ = X.n_columns
+        self.categorical_features_, self.continuous_features_ = map(
+            np.array, (categorical, numeric)
+        )
+        features, layout, levels = table_features(X, numeric, categorical)
+        self._remember(levels)
+        return features, layout
+
+    def _prepare(self, data: Data, needed: bool) -> None:
+        _check_mixed(data.features.n_numeric, data.features.metric.n_codes)
+        self.median_std_: dict[Any, float] = {}
+
+    def _grow(self, deficit: Deficit, shared: None) -> list[Block]:
+        data, features = deficit.data, deficit.data.features
+        own = features.resampled(data.recipe(Take(deficit.rows))).searched()
+        median_std = float(np.median(moments(own)[1][: features.n_numeric]))
+        self.median_std_[data.classes[deficit.code]] = median_std
+        metric = features.metric._replace(penalty=median_std**2)
+        data = data.with_features(features._replace(metric=metric))
+        return super()._grow(replace(deficit, data=data), shared)
+
+    def _donors(self, data: Data, neighbours: Array, which: Array) -> Array:
+        """Ties are broken at random for each new row, by imbalanced-learn's draws."""
+        xp, rng, donors = data.xp, check_random_state(self.random_state), []
+        for codes in neighbours_categories(data, neighbours):
+            order = stable_argsort(codes)
+            codes, rows = (
+                xp.take_along_axis(table, order, axis=1) for table in (codes, neighbours)
+            )
+            tied = is_most_common(codes)
+            tied[:, 1:] &= codes[:, 1:] != codes[:, :-1]
+            n_tied = tied.sum(axis=1)
+            choice = _first_in_one_shuffle(to_host(n_tied[which]), rng)
+            starts = (xp.cumsum(n_tied) - n_tied)[which]
+            donors.append(rows[tied][starts + data.backend.asarray(choice)])
+        return xp.stack(donors, axis=1)
+
+
+def _first_in_one_shuffle(sizes: Array, rng: np.random.RandomState) -> Array:
+    """Shuffle all groups' members together, and say which member of each group comes first."""
+    shuffled, starts = rng.permutation(int(sizes.sum())), np.cumsum(sizes) - sizes
+    place = np.empty_like(shuffled)
+    place[shuffled] = np.arange(len(shuffled))
+    return shuffled[np.minimum.reduceat(place, starts)] - starts
+
+
+def _check_mixed(n_numeric: int, n_categorical: int) -> None:
+    if not n_numeric:
+        raise ValueError("SMOTENC needs a numeric column, and all are categorical. Use SMOTEN.")
+    if not n_categorical:
+        raise ValueError(
+            "SMOTENC found no categorical column. Name them in categorical_features, or use SMOTE."
+        )

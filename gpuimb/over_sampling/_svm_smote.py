@@ -1,0 +1,128 @@
+"""SVM-SMOTE."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._models import as_array, embedded, model_labels, model_rows, without_device_state
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Block
+from gpuimb.backend.arrays import Array, to_host
+from gpuimb.over_sampling._borderline_smote import danger_and_noise
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+
+
+@dataclass
+class _Shared:
+    wide: Neighbourhood
+    rng: np.random.RandomState
+    svm: Any
+    support: Array = None
+
+
+class SVMSMOTE(BaseSMOTE):
+    """SMOTE from an SVM's support vectors (Nguyen, Cooper and Kamei, 2009).
+
+    Vectors in danger interpolate toward their neighbours, and safe ones extrapolate away from
+    them. The SVM's fit takes nearly all the time, and grows faster than the square of the rows.
+
+    Parameters
+    ----------
+    sampling_strategy, random_state, k_neighbors, m_neighbors
+        As in `BorderlineSMOTE`.
+    svm_estimator : estimator with `support_`, or None
+        None is scikit-learn's SVC, or cuML's on a GPU where it is installed.
+    out_step : float
+        The longest extrapolation, as a share of the distance to the neighbour.
+    ensure_counts : bool
+        As in `SMOTE`. If there are no safe vectors, or none in danger, the others make their
+        share; if there are neither, plain SMOTE does.
+
+    Attributes
+    ----------
+    svm_estimator_, nn_k_, nn_m_ : estimator
+
+    >>> X, y = [[0], [2], [4], [6], [8], [5], [7], [9]], [0, 0, 0, 0, 0, 1, 1, 1]
+    >>> len(SVMSMOTE(k_neighbors=1, m_neighbors=4, ensure_counts=True).fit_resample(X, y)[1])
+    10
+    """
+
+    _rules: ClassVar = {
+        "m_neighbors": rules.NEIGHBOURS,
+        "svm_estimator": rules.having("fit", "predict") | rules.NONE,
+        "out_step": rules.number(0, 1),
+    }
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        m_neighbors: Any = 10,
+        svm_estimator: Any = None,
+        out_step: float = 0.5,
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.m_neighbors = m_neighbors
+        self.svm_estimator = svm_estimator
+        self.out_step = out_step
+        self.ensure_counts = ensure_counts
+
+    def _prepare(self, data: Data, needed: bool) -> _Shared:
+        wide = Neighbourhood("m_neighbors", self.m_neighbors)
+        if self.svm_estimator is None:
+            svm = data.backend.model("svm", gamma="scale", random_state=self.random_state)
+        else:
+            svm = clone(self.svm_estimator)
+        self.nn_m_, self.svm_estimator_ = wide.estimator, svm
+        return _Shared(wide, check_random_state(self.random_state), svm)
+
+    def _support(self, data: Data, shared: _Shared) -> Array:
+        # One fit serves every class, unless each fit draws from the stream that we draw from.
+        if shared.support is None or getattr(shared.svm, "random_state", None) is shared.rng:
+            svm = shared.svm
+            svm.fit(model_rows(data, embedded(data.features), svm), model_labels(data, svm))
+            if not hasattr(svm, "support_"):
+                raise RuntimeError(
+                    f"{type(svm).__name__} has no support_ after fitting. Give svm_estimator a "
+                    "support vector machine, such as SVC."
+                )
+            # With several classes, cuML lists a row once for each pair that it supports.
+            shared.support = data.backend.asarray(np.unique(to_host(as_array(svm.support_))))
+            if self.svm_estimator is None:
+                self.svm_estimator_ = without_device_state(svm, ("support_",))
+        return shared.support.astype(np.int64)
+
+    def _grow(self, deficit: Deficit, shared: _Shared) -> list[Block]:
+        support = self._support(deficit.data, shared)
+        vectors = support[deficit.data.codes[support] == deficit.code]
+        danger, noise = danger_and_noise(deficit, vectors, shared.wide, self.ensure_counts)
+        in_danger, safe = vectors[danger], vectors[~danger & ~noise]
+        if not len(in_danger) and not len(safe):
+            raise NoSeedsError(
+                f"all {len(vectors):,} of its support vectors are noise, with only other classes "
+                "around them",
+                ValueError,
+            )
+        n_inward = int(shared.rng.beta(10, 10) * (deficit.n + 1))
+        if self.ensure_counts and not (len(in_danger) and len(safe)):
+            n_inward = deficit.n if len(in_danger) else 0
+        groups = (in_danger, n_inward, 1.0), (safe, deficit.n - n_inward, -self.out_step)
+        return [
+            self._smote(deficit, seeds, n, reach=reach) for seeds, n, reach in groups if len(seeds)
+        ]
+
+    def _missed_target(self) -> str:
+        return (
+            "Its support vectors are all safe or all in danger, so the other group's share was not "
+            "made. Set ensure_counts=True to make it up."
+        )

@@ -1,0 +1,185 @@
+"""WKSMOTE."""
+
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._models import cluster_labels, embedded
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Block
+from gpuimb._votes import largest_remainder
+from gpuimb._warn import warn
+from gpuimb.backend.arrays import Array, ordered_row_sums, to_host
+from gpuimb.backend.search import Neighbours
+from gpuimb.cluster import WKMeans
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit
+
+_LOPSIDED = 0.9
+
+
+class _Scope(NamedTuple):
+    """Where neighbours are looked for."""
+
+    data: Data  # whose features set the distance
+    clusters: Array  # or None, to look among all rows
+    rng: np.random.RandomState
+
+    def nearest(
+        self, near: Neighbourhood, queries: Array, references: Array, k: int, *, own: bool
+    ) -> Neighbours:
+        """Inside each query's cluster, or among all references where that has too few.
+
+        `own` says that the queries are among the references, and so must not be counted.
+        """
+        if self.clusters is None:
+            return near.nearest(self.data, queries, references, k)
+        xp = self.data.xp
+        found = Neighbours(xp.empty((len(queries), k)), xp.empty((len(queries), k), np.int64))
+        of_queries, of_references = self.clusters[queries], self.clusters[references]
+        for cluster in to_host(xp.unique(of_queries)).tolist():
+            asking, local = (
+                xp.flatnonzero(of_queries == cluster),
+                references[of_references == cluster],
+            )
+            among = local if len(local) >= k + own else references
+            found.squared[asking], found.rows[asking] = near.nearest(
+                self.data, queries[asking], among, k
+            )
+        return found
+
+
+class WKSMOTE(BaseSMOTE):
+    """SMOTE that shares new rows between border and safe regions, by nearness to other classes.
+
+    After Zhang Zhonglin, Zhao Zhemei and Ma Haiyun, "A weighted oversampling method that optimises
+    the distribution of synthetic samples". The formulas are reconstructed from the paper's prose.
+
+    Parameters
+    ----------
+    sampling_strategy, random_state, ensure_counts
+        As in `SMOTE`. The count is always exact.
+    k_neighbors : int or a neighbours object
+        A row is border when at least half of this many nearest rows are of other classes. Its
+        partners are this many nearest rows of its own class.
+    p_neighbors : int
+        A row's weight is 1 over the sum of its distances to this many rows of other classes.
+    n_clusters, beta
+        For `gpuimb.cluster.WKMeans`.
+    neighborhood : "cluster", "weighted" or "global"
+        Search inside each row's cluster; or everywhere, by WKMeans's weighted distance; or
+        everywhere by plain distance, with no clustering.
+    region_weights : "inverse_count" or "border_first"
+        The smaller region gets the larger share of new rows, or the border always does.
+
+    Attributes
+    ----------
+    clusterer_ : WKMeans or None
+    border_mask_, row_weights_, row_counts_ : ndarray
+        Per input row: whether it is border, its weight, and how many rows it seeded. They are
+        zero outside the classes that grew.
+    nn_k_ : estimator
+
+    >>> X, y = [[0], [1], [2], [3], [4], [20], [21], [24]], [0, 0, 0, 0, 0, 1, 1, 1]
+    >>> sampler = WKSMOTE(k_neighbors=2, p_neighbors=2, neighborhood="global")
+    >>> _ = sampler.fit_resample(X, y)
+    >>> sampler.row_counts_
+    array([0, 0, 0, 0, 0, 1, 1, 0])
+    """
+
+    _rules: ClassVar = {
+        "p_neighbors": rules.integer(),
+        "n_clusters": WKMeans._rules["n_clusters"],
+        "beta": WKMeans._rules["beta"],
+        "neighborhood": rules.one_of("cluster", "weighted", "global"),
+        "region_weights": rules.one_of("inverse_count", "border_first"),
+    }
+
+    def __init__(
+        self,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        p_neighbors: int = 5,
+        n_clusters: int = 5,
+        beta: float = 8.0,
+        neighborhood: str = "cluster",
+        region_weights: str = "inverse_count",
+        ensure_counts: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.p_neighbors = p_neighbors
+        self.n_clusters = n_clusters
+        self.beta = beta
+        self.neighborhood = neighborhood
+        self.region_weights = region_weights
+        self.ensure_counts = ensure_counts
+
+    def _missed_target(self) -> str:
+        return ""
+
+    def _prepare(self, data: Data, needed: bool) -> _Scope:
+        self.border_mask_, self.row_weights_ = np.zeros(len(data), bool), np.zeros(len(data))
+        self.row_counts_ = np.zeros(len(data), np.int64)
+        self.clusterer_: WKMeans | None = None
+        rng = check_random_state(self.random_state)
+        if self.neighborhood == "global" or not needed:
+            return _Scope(data, None, rng)
+        n_clusters = min(self.n_clusters, len(data)) if self.ensure_counts else self.n_clusters
+        self.clusterer_ = WKMeans(n_clusters, beta=self.beta, random_state=self.random_state)
+        clusters = cluster_labels(data, embedded(data.features), self.clusterer_)
+        if self.neighborhood == "cluster":
+            return _Scope(data, clusters, rng)
+        factors = self.clusterer_._factors(self.clusterer_.feature_weights_)
+        return _Scope(data.with_features(data.features.weighted(factors)), None, rng)
+
+    def _grow(self, deficit: Deficit, scope: _Scope) -> list[Block]:
+        data, rows, k = deficit.data, deficit.rows, deficit.k
+        nearest = partial(scope.nearest, deficit.near, rows)
+        others = data.rows_outside(deficit.code)
+        p = self._usable_p(len(others))
+
+        border = to_host(2 * deficit.n_strangers(nearest(data.rows, k, own=True).rows) >= k)
+        reach = to_host(ordered_row_sums(data.xp.sqrt(nearest(others, p, own=False).squared)))
+        reach[reach == 0] = reach[reach > 0].min() if reach.any() else 1.0
+        weights = 1 / reach
+
+        counts = np.zeros(len(rows), np.int64)
+        for region, quota in zip((border, ~border), self._quotas(deficit, border), strict=True):
+            if quota:
+                counts[region] = largest_remainder(weights[region], quota)
+
+        places = to_host(rows)
+        self.border_mask_[places], self.row_weights_[places] = border, weights
+        self.row_counts_[places] = counts
+        return [self._spread_counts(deficit, nearest(rows, k, own=True).rows, counts, scope.rng)]
+
+    def _usable_p(self, n_others: int) -> int:
+        if n_others < self.p_neighbors:
+            problem = (
+                f"WKSMOTE: p_neighbors={self.p_neighbors}, but other classes have {n_others} rows"
+            )
+            if not self.ensure_counts:
+                raise ValueError(f"{problem}. Lower p_neighbors, or set ensure_counts=True.")
+            warn(f"{problem}, so ensure_counts uses those.")
+        return min(self.p_neighbors, n_others)
+
+    def _quotas(self, deficit: Deficit, border: Array) -> list[int]:
+        """For the border, then the safe region."""
+        n_border, n_safe = int(border.sum()), int((~border).sum())
+        shares = [n_safe, n_border] if n_border and n_safe else [n_border, n_safe]
+        if self.region_weights == "border_first" and n_border:
+            shares.sort(reverse=True)
+        if n_border and shares[1] > _LOPSIDED * sum(shares):
+            warn(
+                f"WKSMOTE: the {n_safe:,} safe rows of {deficit.name} seed "
+                f"{shares[1] / sum(shares):.0%} of its new rows, and its {n_border:,} border rows "
+                "the rest. Set region_weights='border_first' to favour the border."
+            )
+        quotas: list[int] = largest_remainder(shares, deficit.n).tolist()
+        return quotas

@@ -1,0 +1,30 @@
+"""The base of the over-samplers."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from gpuimb import _rules as rules
+from gpuimb._strategy import OVER
+from gpuimb.base import BaseSampler
+
+__all__ = ["BaseOverSampler"]
+
+
+class BaseOverSampler(BaseSampler):
+    """A sampler whose `sampling_strategy_` says how many rows to add to each class.
+
+    `sampling_strategy` is one of:
+
+    - a name: "auto" or "not majority", "minority", "not minority", "all". The classes named grow
+      to the size of the largest;
+    - a ratio in (0, 1], minority over majority after resampling, for two classes;
+    - a dict from label to the size wanted, or a function of y that returns one.
+    """
+
+    _sampling_type = OVER
+    _rules: ClassVar = {
+        "sampling_strategy": rules.one_of("auto", "minority", "not minority", "not majority", "all")
+        | rules.number(0, 1, above=True)
+        | rules.instance(Mapping)
+        | rules.CALLABLE
+    }

@@ -1,0 +1,104 @@
+"""Under-sampling by k-means."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._models import as_array, embedded, model_rows, without_device_state
+from gpuimb._recipe import Block, Recipe, Take, Values
+from gpuimb.backend.arrays import Array
+from gpuimb.backend.matrix import Dense
+from gpuimb.backend.search import Search
+from gpuimb.under_sampling.base import BaseUnderSampler
+
+
+class ClusterCentroids(BaseUnderSampler):
+    """Replace a class by the centres of as many clusters as it is to have rows.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable
+        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+    random_state : int, RandomState or None
+    estimator : clusterer with `n_clusters` and `cluster_centers_`, or None
+        None is scikit-learn's KMeans on the CPU, and on a GPU cuML's or, without cuML,
+        `WKMeans(beta=0)`.
+    voting : "auto", "soft" or "hard"
+        "soft" keeps the centres, and "hard" the row nearest to each. "auto" is "hard" for sparse
+        input and for tables with categories, gaps or passthrough columns.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+    voting_ : str
+
+    >>> ClusterCentroids(random_state=0).fit_resample([[0.0], [1.0], [9.0]], [0, 0, 1])
+    ([[0.5], [9.0]], [0, 1])
+    """
+
+    _rules: ClassVar = {
+        "estimator": rules.having("fit", "predict") | rules.NONE,
+        "voting": rules.one_of("auto", "hard", "soft"),
+    }
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        estimator: Any = None,
+        voting: str = "auto",
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.estimator = estimator
+        self.voting = voting
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        features = data.features
+        if self.voting == "soft" and features.needs_source:
+            raise ValueError(
+                "A centroid has no categories, gaps or passthrough values. Use voting='hard'."
+            )
+        real_rows = features.needs_source or features.stored.is_sparse
+        self.voting_ = ("hard" if real_rows else "soft") if self.voting == "auto" else self.voting
+        if self.estimator is None:
+            kmeans = data.backend.model("kmeans", random_state=self.random_state)
+        else:
+            kmeans = clone(self.estimator)
+        if "n_clusters" not in kmeans.get_params():
+            raise ValueError(
+                f"{type(kmeans).__name__} has no n_clusters. Give a clusterer such as KMeans."
+            )
+        self.estimator_ = kmeans
+        blocks = [
+            self._centroids(data, kmeans, data.rows_of(code), targets[code])
+            if code in targets
+            else Take(data.rows_of(code))
+            for code in data.present
+        ]
+        return data.recipe(*blocks)
+
+    def _centroids(self, data: Data, kmeans: Any, rows: Array, n: int) -> Block:
+        if not n:
+            return Take(rows[:0])
+        xp, matrix = data.xp, embedded(data.features)
+        kmeans.set_params(n_clusters=n)
+        kmeans.fit(model_rows(data, matrix, kmeans, rows))
+        if not hasattr(kmeans, "cluster_centers_"):
+            raise RuntimeError(
+                f"{type(kmeans).__name__} has no cluster_centers_ after fitting. Give a clusterer "
+                "such as KMeans."
+            )
+        if self.estimator is None:
+            self.estimator_ = without_device_state(kmeans, ("cluster_centers_", "labels_"))
+        centres = xp.ascontiguousarray(data.backend.asarray(as_array(kmeans.cluster_centers_)))
+        if self.voting_ == "hard":
+            search = Search(data.backend, matrix)
+            return Take(search.nearest(xp.arange(n), rows, 1, source=Dense(centres)).rows[:, 0])
+        if data.features.unit is not None:
+            centres = centres * data.backend.asarray(data.features.unit)
+        return Values(rows[xp.zeros(n, np.int64)], centres, has_source=False)

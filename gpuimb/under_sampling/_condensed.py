@@ -1,0 +1,182 @@
+"""Condensing: keep the rows that a store of the minority and a few seeds gets wrong."""
+
+from abc import abstractmethod
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Recipe
+from gpuimb.backend.arrays import Array, to_host
+from gpuimb.under_sampling._tomek_links import link_ends
+from gpuimb.under_sampling.base import BaseCleaningSampler
+
+
+class _Ballot:
+    """The k-NN vote between one class's stored rows and the minority, as a count.
+
+    A row wins if `needed` stored rows of its class come before the minority row that would
+    otherwise decide the vote. That minority row never changes, so it is found once.
+    """
+
+    def __init__(self, data: Data, code: int, rows: Array, k: int) -> None:
+        self.search, self.rows = data.search, rows
+        self.needed = (k + 1) // 2 if code < data.minority else k // 2 + 1  # ties: the lower label
+        rivals = data.search.nearest(rows, data.rows_of(data.minority), k - self.needed + 1)
+        self.radius, self.rival = rivals.squared[:, -1], rivals.rows[:, -1]
+
+    def shortfall(self, which: Array | slice, store: Array) -> Array:
+        return self.needed - self.search.count_within(
+            self.rows[which], store, self.radius[which], self.needed, before=self.rival[which]
+        )
+
+    def would_vote(self, which: Array) -> Array:
+        """[i, j] is whether row j, once stored, would be one of row i's voters."""
+        rows, radius = self.rows[which], self.radius[which][:, None]
+        table = self.search.squared_distances(rows, rows)
+        return (table < radius) | ((table == radius) & (rows < self.rival[which][:, None]))
+
+
+class _Condensing(BaseCleaningSampler):
+    _rules: ClassVar = {"n_neighbors": rules.NEIGHBOURS | rules.NONE, "n_seeds_S": rules.integer()}
+    _has_sample_indices = True
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        n_neighbors: Any = None,
+        n_seeds_S: int = 1,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.n_neighbors = n_neighbors
+        self.n_seeds_S = n_seeds_S
+        self.n_jobs = n_jobs
+
+    @abstractmethod
+    def _store(
+        self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
+    ) -> Array:
+        """The class's rows to keep, seeds first."""
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        voters = self.n_neighbors or 1
+        voters = KNeighborsClassifier(voters) if isinstance(voters, Integral) else voters
+        near, rng = Neighbourhood("n_neighbors", voters, 0), check_random_state(self.random_state)
+        near.require(data.sizes[data.minority] + self.n_seeds_S, "minority rows and seeds")
+        self.estimators_: list[Any] = []
+
+        def condense(code: int, rows: Array) -> Array:
+            estimator = clone(near.estimator)
+            estimator.classes_ = data.classes[sorted({code, data.minority})]
+            self.estimators_.append(estimator)
+            drawn = data.backend.asarray(rng.randint(0, len(rows), self.n_seeds_S))
+            if code == data.minority:  # a store of one class gets no row wrong
+                return rows[drawn]
+            undrawn = data.xp.ones(len(rows), bool)
+            undrawn[drawn] = False
+            return self._store(data, code, rows[drawn], rows[undrawn], near)
+
+        return data.keeping(targets, condense)
+
+
+def _misjudged(data: Data, code: int, rows: Array, store: Array, near: Neighbourhood) -> Array:
+    """Positions in `rows`, by the user's own classifier."""
+    if not len(rows):
+        return rows
+    voters = data.xp.concatenate([data.rows_of(data.minority), store])
+    return data.xp.flatnonzero(near.classify(data, rows, voters) != code)
+
+
+class CondensedNearestNeighbour(_Condensing):
+    """Go once through each class, keeping the rows that those kept so far get wrong (Hart, 1968).
+
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable
+        See `gpuimb.under_sampling.base.BaseCleaningSampler`.
+    random_state : int, RandomState or None
+    n_neighbors : int, k-NN classifier or None
+        None is 1. A classifier with its own metric or weights is refitted for every row kept.
+    n_seeds_S : int
+        Random rows of the class that the store starts with, beside the minority.
+    n_jobs : int or None
+        Threads. None follows the config.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+    estimators_ : list
+        Each class's classifier, with its parameters and `classes_` but no data.
+
+    >>> X, y = [[0], [1], [2], [8], [9]], [0, 0, 0, 0, 1]
+    >>> CondensedNearestNeighbour(random_state=0).fit_resample(X, y)[0]
+    [[0], [8], [9]]
+    """
+
+    def _store(
+        self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
+    ) -> Array:
+        xp, store = data.xp, seeds
+        if not near.is_ours:
+            while len(wrong := _misjudged(data, code, rest, store, near)):
+                first = int(wrong[0])
+                store, rest = xp.concatenate([store, rest[first : first + 1]]), rest[first + 1 :]
+            return store
+
+        # Storing a row never turns a right verdict wrong. So a run of rows is judged at once, and
+        # only those judged wrong are then settled one by one, among themselves.
+        ballot, most = _Ballot(data, code, rest, near.k), data.search.block_rows
+        start, run = 0, 64
+        while start < len(rest):
+            stop = min(start + run, len(rest))
+            shortfall = ballot.shortfall(slice(start, stop), store)
+            wrong = xp.flatnonzero(shortfall > 0)
+            if len(wrong) > most:
+                stop, wrong = start + int(wrong[most]), wrong[:most]
+            if len(wrong):
+                would_vote, missing = (
+                    to_host(ballot.would_vote(start + wrong)),
+                    to_host(shortfall[wrong]),
+                )
+                stored = np.zeros(len(wrong), bool)
+                for row in range(len(wrong)):
+                    stored[row] = np.count_nonzero(would_vote[row] & stored) < missing[row]
+                store = xp.concatenate([store, rest[start + wrong[data.backend.asarray(stored)]]])
+            start, run = stop, 2 * run if 4 * len(wrong) < most else run
+        return store
+
+
+class OneSidedSelection(_Condensing):
+    """Keep the rows that the minority and a few seeds get wrong, then drop Tomek links.
+
+    After Kubat and Matwin, 1997. Parameters and attributes are those of
+    `CondensedNearestNeighbour`.
+
+    >>> X, y = [[0], [1], [2], [6], [9], [10]], [0, 0, 0, 0, 1, 1]
+    >>> OneSidedSelection(random_state=0).fit_resample(X, y)[0]
+    [[0], [6], [9], [10]]
+    """
+
+    def _store(
+        self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
+    ) -> Array:
+        if near.is_ours:
+            wrong = _Ballot(data, code, rest, near.k).shortfall(slice(None), seeds) > 0
+        else:
+            wrong = _misjudged(data, code, rest, seeds, near)
+        return data.xp.concatenate([seeds, rest[wrong]])
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        condensed = super()._choose(data, targets)
+        left = data.resampled(condensed)
+        return condensed.select(data.xp.flatnonzero(~(link_ends(left) & left.is_any_of(targets))))

@@ -1,0 +1,239 @@
+"""Edited nearest neighbours: once, repeatedly, or with a growing k."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Recipe, Take
+from gpuimb._votes import mode
+from gpuimb.backend.arrays import Array, to_host
+from gpuimb.under_sampling.base import BaseCleaningSampler
+
+
+class _Editor:
+    """Judges rows by their neighbours, but finds the neighbours of very few.
+
+    A row is safe if enough rows of its own class lie nearer than its nearest row of another
+    class, and counting those can stop early. That distance, its clearance, can only grow as rows
+    are removed, so one measurement serves every later pass.
+    """
+
+    def __init__(self, data: Data, near: Neighbourhood, by_vote: bool) -> None:
+        self.original = self.data = data
+        self.near, self.by_vote = near, by_vote
+        self.kept = data.rows
+        self.clearance = data.xp.zeros(len(data))
+        self.measured: set[int] = set()
+
+    def _agrees(self, code: int, rows: Array, k: int) -> Array:
+        data = self.data
+        codes = data.codes[self.near.nearest(data, rows, data.rows, k).rows]
+        return mode(codes) == code if self.by_vote else (codes == code).all(axis=1)
+
+    def _survivors(self, code: int, rows: Array, k: int) -> Array:
+        data, search = self.data, self.data.search
+        if not self.near.is_ours:
+            return rows[self._agrees(code, rows, k)]
+        enough = k // 2 + 1 if self.by_vote else k
+        if code not in self.measured:
+            self.measured.add(code)
+            squared, stranger = (a[:, 0] for a in search.nearest(rows, data.rows_outside(code), 1))
+            self.clearance[rows] = squared
+            if not self.by_vote:  # a fresh count, tie-break and all, is then the whole verdict
+                return rows[search.count_within(rows, rows, squared, k, before=stranger) == k]
+        safe = search.count_within(rows, rows, self.clearance[rows], enough) == enough
+        doubtful = data.xp.flatnonzero(~safe)
+        if len(doubtful):
+            safe[doubtful] = self._agrees(code, rows[doubtful], k)
+        return rows[safe]
+
+    def edit(self, targets: dict[int, int], k: int) -> Array:
+        """One pass. Returns the rows kept, numbered as they were before it."""
+        self.near.require(len(self.data) - 1, "other rows", k)
+        kept = self.data.keeping(
+            targets, lambda code, rows: self._survivors(code, rows, k)
+        ).sources()
+        self.kept, self.clearance = self.kept[kept], self.clearance[kept]
+        self.data = self.original.resampled(self.recipe)
+        return kept
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.original.recipe(Take(self.kept))
+
+
+class _Edited(BaseCleaningSampler):
+    _rules: ClassVar = {"n_neighbors": rules.NEIGHBOURS, "kind_sel": rules.one_of("all", "mode")}
+    _has_sample_indices = True
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_neighbors: Any = 3,
+        kind_sel: str = "all",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.n_neighbors = n_neighbors
+        self.kind_sel = kind_sel
+        self.n_jobs = n_jobs
+
+    def _editor(self, data: Data) -> _Editor:
+        near = Neighbourhood("n_neighbors", self.n_neighbors)
+        self.nn_ = near.estimator
+        return _Editor(data, near, self.kind_sel == "mode")
+
+    def _passes(self, editor: _Editor, ks: Iterable[int], *, guard_sizes: bool) -> Iterable[bool]:
+        """After each pass, whether it removed anything. Ends once a class has gone or, with
+        `guard_sizes`, has become smaller than the minority was; that last pass still counts."""
+        start = editor.original
+        self.enn_ = EditedNearestNeighbours(
+            sampling_strategy=self.sampling_strategy,
+            n_neighbors=self.nn_,
+            kind_sel=self.kind_sel,
+            n_jobs=self.n_jobs,
+        )
+        others = [code for code in start.present if code != start.minority]
+        for k in ks:
+            before = editor.data
+            targets = self.enn_._set_targets(before.classes, before.sizes, before.codes)
+            self.enn_.sample_indices_ = to_host(editor.edit(targets, k))
+            after = editor.data
+            yield len(after) < len(before)
+            overtaken = any(after.sizes[code] < start.sizes[start.minority] for code in others)
+            if len(after.present) < len(start.present) or (guard_sizes and overtaken):
+                return
+
+
+class EditedNearestNeighbours(_Edited):
+    """Remove rows whose nearest rows disagree with them (Wilson, 1972).
+
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable
+        See `gpuimb.under_sampling.base.BaseCleaningSampler`.
+    n_neighbors : int or a neighbours object
+        An object's `n_neighbors` counts the row itself.
+    kind_sel : "all" or "mode"
+        Keep a row if all its neighbours share its class, or if its class wins their vote, which
+        is the published rule. A tied vote goes to the smallest label.
+    n_jobs : int or None
+        Threads. None follows the config.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The rows kept, grouped by class.
+    nn_ : estimator
+
+    >>> X, y = [[0], [1], [2], [8], [9], [11]], [0, 0, 0, 0, 1, 1]
+    >>> EditedNearestNeighbours(n_neighbors=1).fit_resample(X, y)[0]
+    [[0], [1], [2], [9], [11]]
+    """
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        editor = self._editor(data)
+        editor.edit(targets, editor.near.k)
+        return editor.recipe
+
+
+class RepeatedEditedNearestNeighbours(_Edited):
+    """Repeat `EditedNearestNeighbours` until it removes nothing (Tomek, 1976).
+
+    It also stops after a pass that removes a class, or makes one smaller than the minority.
+
+    Parameters
+    ----------
+    sampling_strategy, n_neighbors, kind_sel, n_jobs
+        As in `EditedNearestNeighbours`.
+    max_iter : int
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+    n_iter_ : int
+    nn_, enn_ : estimator
+
+    >>> X, y = [[0], [1], [2], [7], [8.5], [9], [11]], [0, 0, 0, 0, 0, 1, 1]
+    >>> RepeatedEditedNearestNeighbours(n_neighbors=1).fit_resample(X, y)[0]
+    [[0.0], [1.0], [2.0], [9.0], [11.0]]
+    """
+
+    _rules: ClassVar = {"max_iter": rules.integer()}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_neighbors: Any = 3,
+        max_iter: int = 100,
+        kind_sel: str = "all",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            sampling_strategy=sampling_strategy,
+            n_neighbors=n_neighbors,
+            kind_sel=kind_sel,
+            n_jobs=n_jobs,
+        )
+        self.max_iter = max_iter
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        editor = self._editor(data)
+        self.n_iter_ = 0
+        ks = (editor.near.k for _ in range(self.max_iter))
+        for removed_any in self._passes(editor, ks, guard_sizes=True):
+            self.n_iter_ += 1
+            if not removed_any:
+                break
+        return editor.recipe
+
+
+class AllKNN(_Edited):
+    """Apply `EditedNearestNeighbours` with 1 neighbour, then 2, up to `n_neighbors` (Tomek, 1976).
+
+    Parameters
+    ----------
+    sampling_strategy, n_neighbors, kind_sel, n_jobs
+        As in `EditedNearestNeighbours`.
+    allow_minority : bool
+        Go on after a pass that makes a class smaller than the minority.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+    nn_, enn_ : estimator
+
+    >>> X, y = [[0], [1], [2], [8], [9], [11]], [0, 0, 0, 0, 1, 1]
+    >>> AllKNN(n_neighbors=2).fit_resample(X, y)[0]
+    [[0], [1], [2], [9], [11]]
+    """
+
+    _rules: ClassVar = {"allow_minority": rules.BOOLEAN}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_neighbors: Any = 3,
+        kind_sel: str = "all",
+        allow_minority: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            sampling_strategy=sampling_strategy,
+            n_neighbors=n_neighbors,
+            kind_sel=kind_sel,
+            n_jobs=n_jobs,
+        )
+        self.allow_minority = allow_minority
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        editor = self._editor(data)
+        ks = range(1, editor.near.k + 1)
+        for _ in self._passes(editor, ks, guard_sizes=not self.allow_minority):
+            pass
+        return editor.recipe

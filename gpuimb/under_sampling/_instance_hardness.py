@@ -1,0 +1,119 @@
+"""Under-sampling by instance hardness."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+from sklearn.utils import check_random_state
+from sklearn.utils.parallel import Parallel, delayed
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._models import (
+    as_array,
+    embedded,
+    library_of,
+    model_labels,
+    model_rows,
+    seed_estimator,
+    without_device_state,
+)
+from gpuimb._recipe import Recipe
+from gpuimb.backend.arrays import Array, device_of, move, to_host
+from gpuimb.under_sampling.base import BaseUnderSampler
+
+
+class InstanceHardnessThreshold(BaseUnderSampler):
+    """Keep the rows that a cross-validated classifier is surest of (Smith et al., 2014).
+
+    All rows tied at the threshold stay, so a class can end well over its target.
+
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba`, or None
+        None is a random forest: scikit-learn's, or cuML's on a GPU where it is installed.
+    sampling_strategy : str, float, dict or callable
+        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+    random_state : int, RandomState or None
+    cv : int or a splitter
+    n_jobs : int or None
+        Threads, for the folds. None follows the config.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+    estimator_ : estimator
+        The template that each fold clones.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 0, 1, 1]
+    >>> sampler = InstanceHardnessThreshold(estimator=LogisticRegression(), cv=2, random_state=0)
+    >>> sampler.fit_resample(X, y)[1]
+    [0, 0, 1, 1]
+    """
+
+    _rules: ClassVar = {
+        "estimator": rules.having("fit", "predict_proba") | rules.NONE,
+        "cv": rules.integer(2) | rules.having("split"),
+    }
+    _has_sample_indices = True
+
+    def __init__(
+        self,
+        *,
+        estimator: Any = None,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.estimator = estimator
+        self.random_state = random_state
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def _missed_target(self) -> str:
+        return "Rows tied at the threshold all stay. Use an estimator with finer probabilities."
+
+    def _own_class_probability(self, data: Data, model: Any, rng: Any) -> Array:
+        matrix, codes, labels = (
+            embedded(data.features),
+            to_host(data.codes),
+            model_labels(data, model),
+        )
+        splitter = self.cv
+        if isinstance(splitter, Integral):
+            splitter = StratifiedKFold(splitter, shuffle=True, random_state=rng)
+        probability = np.zeros(len(data))
+
+        def score(fold: Any, train: Array, test: Array) -> None:
+            fold.fit(model_rows(data, matrix, fold, train), labels[move(train, device_of(labels))])
+            table = to_host(as_array(fold.predict_proba(model_rows(data, matrix, fold, test))))
+            for column, code in enumerate(np.unique(codes[train])):
+                probability[test[codes[test] == code]] = table[codes[test] == code, column]
+
+        in_threads = data.backend.device is None and library_of(model) == "sklearn"
+        Parallel(getattr(data.backend, "n_threads", 1) if in_threads else 1, require="sharedmem")(
+            delayed(score)(clone(model), train, test)
+            for train, test in splitter.split(codes, codes)
+        )
+        return probability
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        rng = check_random_state(self.random_state)
+        if self.estimator is None:
+            model = data.backend.model("forest", n_estimators=100, random_state=self.random_state)
+            self.estimator_ = without_device_state(model, ())
+        else:
+            self.estimator_ = model = seed_estimator(clone(self.estimator), rng)
+        probability = self._own_class_probability(data, model, rng)
+
+        def surest(code: int, rows: Array) -> Array:
+            own = probability[to_host(rows)]
+            threshold = np.percentile(own, (1.0 - targets[code] / len(rows)) * 100.0)
+            return rows[data.backend.asarray(own >= threshold)]
+
+        return data.keeping(targets, surest)

@@ -1,0 +1,97 @@
+"""NearMiss 1, 2 and 3."""
+
+from typing import Any, ClassVar
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Recipe
+from gpuimb.backend.arrays import Array, ordered_row_sums, stable_argsort
+from gpuimb.under_sampling.base import BaseUnderSampler
+
+
+class NearMiss(BaseUnderSampler):
+    """Keep rows by their distance to the minority (Zhang and Mani, 2003).
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable
+        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+    version : 1, 2 or 3
+        1 keeps the rows with the least mean distance to their nearest minority rows, and 2 to
+        their farthest. 3 shortlists each minority row's nearest rows, and keeps those of them
+        with the greatest mean distance to their nearest minority rows.
+    n_neighbors : int or a neighbours object
+        How many minority rows the mean is over.
+    n_neighbors_ver3 : int or a neighbours object
+        How many rows each minority row shortlists.
+    shortlist_only : bool
+        The published version 3: keep the whole shortlist, in input order, whatever the target.
+    n_jobs : int or None
+        Threads. None follows the config.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The rows kept, grouped by class and in order of score.
+    nn_, nn_ver3_ : estimator
+
+    >>> NearMiss(n_neighbors=1).fit_resample([[0], [4], [7], [9]], [0, 0, 0, 1])
+    ([[7], [9]], [0, 1])
+    """
+
+    _rules: ClassVar = {
+        "version": rules.integer(1, 3),
+        "n_neighbors": rules.NEIGHBOURS,
+        "n_neighbors_ver3": rules.NEIGHBOURS,
+        "shortlist_only": rules.BOOLEAN,
+    }
+    _has_sample_indices = True
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        version: int = 1,
+        n_neighbors: Any = 3,
+        n_neighbors_ver3: Any = 3,
+        shortlist_only: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.version = version
+        self.n_neighbors = n_neighbors
+        self.n_neighbors_ver3 = n_neighbors_ver3
+        self.shortlist_only = shortlist_only
+        self.n_jobs = n_jobs
+
+    def _missed_target(self) -> str:
+        short = self.version == 3 and not self.shortlist_only
+        return "Its shortlist is too short: raise n_neighbors_ver3." if short else ""
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        if self.shortlist_only and self.version != 3:
+            raise ValueError("shortlist_only belongs to NearMiss-3. Set version=3, or drop it.")
+        xp, minority = data.xp, data.rows_of(data.minority)
+        near = Neighbourhood("n_neighbors", self.n_neighbors, extra=0)
+        listing = Neighbourhood("n_neighbors_ver3", self.n_neighbors_ver3, extra=0)
+        self.nn_ = near.estimator
+        if self.version == 3:
+            self.nn_ver3_ = listing.estimator
+        if not self.shortlist_only:
+            near.require(len(minority), f"rows of {data.name(data.minority)}")
+
+        def choose(code: int, rows: Array) -> Array:
+            if self.version == 3:
+                listing.require(len(rows), f"rows of {data.name(code)}")
+                rows = xp.unique(listing.nearest(data, minority, rows, keep_self=True).rows)
+                if self.shortlist_only:
+                    return rows
+            if self.version == 2:
+                squared = near.farthest(data, rows, minority).squared[:, ::-1]
+            else:
+                squared = near.nearest(data, rows, minority, keep_self=True).squared
+            scores = ordered_row_sums(xp.sqrt(squared))
+            return rows[stable_argsort(-scores if self.version == 3 else scores)[: targets[code]]]
+
+        return data.keeping(targets, choose)

@@ -1,0 +1,110 @@
+"""The neighbourhood cleaning rule."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._models import embedded, model_labels, model_rows
+from gpuimb._neighbourhood import Neighbourhood
+from gpuimb._recipe import Recipe
+from gpuimb._votes import mode
+from gpuimb.backend.arrays import Array
+from gpuimb.under_sampling._edited import EditedNearestNeighbours
+from gpuimb.under_sampling.base import BaseCleaningSampler
+
+
+class NeighbourhoodCleaningRule(BaseCleaningSampler):
+    """Edit the large classes, and clear around misclassified minority rows (Laurikkala, 2001).
+
+    As in imbalanced-learn, a minority row is one of its own voters.
+
+    Parameters
+    ----------
+    sampling_strategy, n_neighbors, n_jobs
+        As in `EditedNearestNeighbours`.
+    edited_nearest_neighbours : sampler with `sample_indices_`, or None
+        The first step. None is `EditedNearestNeighbours(kind_sel="mode")`.
+    threshold_cleaning : float
+        The second step spares a class that has at most this many times the minority's rows.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The rows kept, in input order.
+    classes_to_clean_ : list
+    edited_nearest_neighbours_, nn_ : estimator
+
+    >>> X, y = [[0], [1], [2], [3], [20], [21], [22], [23]], [0, 0, 0, 0, 1, 0, 1, 1]
+    >>> NeighbourhoodCleaningRule().fit_resample(X, y)[1]
+    [0, 0, 0, 0, 1, 1, 1]
+    """
+
+    _rules: ClassVar = {
+        "edited_nearest_neighbours": rules.having("fit_resample") | rules.NONE,
+        "n_neighbors": rules.NEIGHBOURS,
+        "threshold_cleaning": rules.number(0, above=True),
+    }
+    _has_sample_indices = True
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        edited_nearest_neighbours: Any = None,
+        n_neighbors: Any = 3,
+        threshold_cleaning: float = 0.5,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.edited_nearest_neighbours = edited_nearest_neighbours
+        self.n_neighbors = n_neighbors
+        self.threshold_cleaning = threshold_cleaning
+        self.n_jobs = n_jobs
+
+    def _kept_by_editing(self, data: Data) -> Array:
+        if self.edited_nearest_neighbours is None:
+            editor = EditedNearestNeighbours(
+                sampling_strategy=self.sampling_strategy,
+                n_neighbors=self.n_neighbors,
+                kind_sel="mode",
+                n_jobs=self.n_jobs,
+            )
+        else:
+            editor = clone(self.edited_nearest_neighbours)
+        self.edited_nearest_neighbours_ = editor
+        if hasattr(editor, "_run_on") and editor._makes_plans():
+            return editor._run_on(data).sources()
+        rows = model_rows(data, embedded(data.features), editor)
+        editor.fit_resample(rows, model_labels(data, editor))
+        return data.backend.asarray(editor.sample_indices_)
+
+    def _voters(self) -> Neighbourhood:
+        voters = self.n_neighbors
+        if isinstance(voters, Integral):
+            voters = KNeighborsClassifier(voters)
+        elif isinstance(voters, NearestNeighbors):
+            voters = KNeighborsClassifier(voters.n_neighbors - 1)
+        return Neighbourhood("n_neighbors", voters, extra=0)
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        near, xp = self._voters(), data.xp
+        self.nn_ = near.estimator
+        near.require(len(data) - 1, "other rows")
+        dropped = xp.ones(len(data), bool)
+        dropped[self._kept_by_editing(data)] = False
+
+        rows = data.rows_of(data.minority)
+        neighbours = near.nearest(data, rows, data.rows).rows
+        if near.is_ours:
+            verdicts = mode(data.codes[xp.concatenate([rows[:, None], neighbours[:, :-1]], axis=1)])
+        else:
+            verdicts = near.classify(data, rows, data.rows)
+        large = [c for c in targets if data.sizes[c] > len(rows) * self.threshold_cleaning]
+        self.classes_to_clean_ = [data.classes[code] for code in large]
+        culprits = neighbours[verdicts != data.minority].ravel()
+        dropped[culprits[data.is_any_of(large)[culprits]]] = True
+        return data.without(dropped)

@@ -1,0 +1,56 @@
+"""Random under-sampling."""
+
+from typing import Any, ClassVar
+
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._data import Data
+from gpuimb._recipe import Recipe
+from gpuimb.backend.arrays import Array
+from gpuimb.under_sampling.base import BaseUnderSampler
+
+
+class RandomUnderSampler(BaseUnderSampler):
+    """Keep rows at random. X may hold anything, in any number of dimensions.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable
+        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+    random_state : int, RandomState or None
+    replacement : bool
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The rows kept, grouped by class.
+
+    >>> RandomUnderSampler(random_state=0).fit_resample([["a"], ["b"], ["c"]], [0, 0, 1])
+    ([['b'], ['c']], [0, 1])
+    """
+
+    _rules: ClassVar = {"replacement": rules.BOOLEAN}
+    _has_sample_indices = True
+    _reads_features = False
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        replacement: bool = False,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.random_state = random_state
+        self.replacement = replacement
+
+    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        rng = check_random_state(self.random_state)
+
+        def draw(code: int, rows: Array) -> Array:
+            size, n = len(rows), targets[code]
+            drawn = rng.randint(0, size, n) if self.replacement else rng.permutation(size)[:n]
+            return rows[data.backend.asarray(drawn)]
+
+        return data.keeping(targets, draw)

@@ -1,0 +1,45 @@
+"""The bases of the under-samplers."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from gpuimb import _rules as rules
+from gpuimb._strategy import CLEAN, UNDER
+from gpuimb.base import BaseSampler
+
+__all__ = ["BaseCleaningSampler", "BaseUnderSampler"]
+
+_NAMES = rules.one_of("auto", "majority", "not minority", "not majority", "all")
+
+
+class BaseUnderSampler(BaseSampler):
+    """A sampler whose `sampling_strategy_` says how many rows of each class to keep.
+
+    `sampling_strategy` is one of:
+
+    - a name: "auto" or "not minority", "majority", "not majority", "all". The classes named
+      shrink to the size of the smallest;
+    - a ratio in (0, 1], minority over majority after resampling, for two classes;
+    - a dict from label to the size wanted, or a function of y that returns one.
+    """
+
+    _sampling_type = UNDER
+    _keeps_index = True
+    _rules: ClassVar = {
+        "sampling_strategy": _NAMES
+        | rules.number(0, 1, above=True)
+        | rules.instance(Mapping)
+        | rules.CALLABLE
+    }
+
+
+class BaseCleaningSampler(BaseSampler):
+    """A sampler that removes the rows that its rule picks, however many those are.
+
+    `sampling_strategy` says which classes may lose rows: a name as in `BaseUnderSampler`, a list
+    of labels, or a function of y that returns a list.
+    """
+
+    _sampling_type = CLEAN
+    _keeps_index = True
+    _rules: ClassVar = {"sampling_strategy": _NAMES | rules.instance(list) | rules.CALLABLE}
