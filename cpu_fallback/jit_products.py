@@ -58,9 +58,10 @@ def _limit(
         return -np.inf
     bound = search.found.keys[query, -1] * bounds.squared_scale + bounds.floor
     if kind == Kind.FARTHEST:
-        if norm == np.inf or bound == -np.inf:
+        if norm == np.inf:
             return np.inf
-        bound += bounds.surplus + norm * (1.0 + bounds.rounding)
+        # The floor lets clamped rows pass, however far the last entry is.
+        bound = max(bound + bounds.surplus + norm * (1.0 + bounds.rounding), -1e38)
     elif norm < np.inf:
         bound -= norm * (1.0 - bounds.rounding)
     else:

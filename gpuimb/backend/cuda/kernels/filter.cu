@@ -131,13 +131,14 @@ __device__ inline float limit_for(
     double key, double norm, bool direct, int kind, double rounding, double floor, double surplus) {
     const double infinity = __longlong_as_double(0x7ff0000000000000ll);
     double limit = infinity;
-    if (norm == infinity || key == -infinity) {
-        // The query was clamped or its key overflowed: only exact distances can judge it.
+    if (norm == infinity) {
+        // The query was clamped: only exact distances can judge it.
     } else if (direct) {
         const double reach = (sqrt(key) + sqrt(norm) * 0x1p-22 + floor) * (1.0 + rounding);
         limit = reach * reach;
     } else if (kind == FARTHEST) {
-        limit = (key + floor * floor + surplus + norm * (1.0 + rounding)) / 2;
+        // The lower bound lets clamped rows pass, however far the last entry is.
+        limit = fmax((key + floor * floor + surplus + norm * (1.0 + rounding)) / 2, -1e37);
     } else {
         limit = (key + floor * floor - norm * (1.0 - rounding)) / 2;
     }

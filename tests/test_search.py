@@ -1,0 +1,190 @@
+"""The first promise: every index gives what a slow float64 search gives, bit for bit."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import gpuimb
+from cpu_fallback import search as cpu_search
+from cpu_fallback.question import NO_ROW, Metric
+from gpuimb.backend.arrays import to_host
+from gpuimb.backend.choice import backend_on
+from gpuimb.backend.matrix import Dense, Sparse
+from gpuimb.backend.search import Search
+from gpuimb.neighbors import kneighbors
+from tests.conftest import ON_GPU, running_on
+from tests.definitions import neighbours, ranked, squared_distances
+
+
+def _with(X, where, value):
+    X[where] = value
+    return X
+
+
+DATA = {
+    "gaussian": lambda X, rng: X,
+    "lattice": lambda X, rng: np.rint(X),
+    "duplicates": lambda X, rng: X[rng.randint(len(X) // 10, size=len(X))],
+    "one lump": lambda X, rng: _with(X, rng.rand(len(X)) < 0.9, X[0]),
+    "constant": lambda X, rng: 0 * X + 0.1,
+    "offset": lambda X, rng: X + 1e4,
+    "timestamps": lambda X, rng: _with(X, np.s_[:, 0], 1e9 + rng.uniform(0, 3e7, len(X))),
+    "two modes": lambda X, rng: X + 1e5 * rng.randint(2, size=(len(X), 1)),
+    "outliers": lambda X, rng: X * np.where(rng.rand(len(X), 1) < 0.03, 1e30, 1),
+    "sorted": lambda X, rng: X[np.argsort(X[:, 0])],
+    "denormal": lambda X, rng: X * (1e-42 if X.dtype == np.float32 else 1e-161),
+    "huge": lambda X, rng: X * (1e37 if X.dtype == np.float32 else 1e149),
+    "all scales": lambda X, rng: X * 10.0 ** rng.randint(-30, 30, (len(X), 1)),
+    "last bits": lambda X, rng: 1 + np.rint(3 * X) * np.finfo(X.dtype).eps,
+}
+
+
+@pytest.fixture(params=["plain", "tree", "blas", "sparse", *ON_GPU])
+def search_in(request, monkeypatch):
+    """Makes a Search that is held to one index, whatever the input's size."""
+    index = request.param
+    if index in ("tree", "blas"):
+        monkeypatch.setattr(cpu_search, "PLAIN_PAIRS", 0)
+        monkeypatch.setattr(cpu_search, "TREE_QUERIES", 0 if index == "tree" else 10**9)
+        monkeypatch.setattr(cpu_search, "TREE_WIDTH", 10**9)
+    monkeypatch.setattr(cpu_search, "_compiled", set())
+    monkeypatch.setattr("gpuimb.backend.cpu._DENSE_TILE_WIDTH", 0)
+    with running_on(index if index in ("cuda", "emulated") else "cpu") as place:
+
+        def make(X, metric=Metric()):  # noqa: B008
+            matrix = Sparse(sparse.csr_matrix(X)) if index == "sparse" else Dense(place(X))
+            return Search(backend_on(place.device), matrix, metric), place
+
+        yield make
+
+
+def case(kind, dtype):
+    rng = np.random.RandomState(sorted(DATA).index(kind) + 100 * (dtype == np.float32))
+    n, width = rng.randint(260, 420), rng.choice([1, 3, 7, 9, 17, 33, 70])
+    X = DATA[kind](rng.randn(n, width).astype(dtype), rng).astype(dtype)
+    queries, references = rng.choice(n, 131), np.flatnonzero(rng.rand(n) < 0.9)
+    return X, queries, references, int(rng.choice([1, 2, 5, 11]))
+
+
+def assert_lists(found, table, queries, expected):
+    assert_array_equal(to_host(found.rows), expected)
+    assert_array_equal(to_host(found.squared), table[queries[:, None], expected])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", DATA)
+def test_every_question_is_answered_exactly(search_in, kind, dtype):
+    X, queries, references, k = case(kind, dtype)
+    (search, place), table = search_in(X), squared_distances(X, X)
+    asked = place(queries), place(references)
+
+    assert_lists(search.nearest(*asked, k), table, queries, ranked(table, queries, references, k))
+    farthest = ranked(table, queries, references, k, keep_self=True, sign=-1)
+    assert_lists(search.farthest(*asked, k), table, queries, farthest)
+
+    # A radius through the row of rank r, with that row as the tie-break, has r rows inside it.
+    rank = np.arange(len(queries)) % 9
+    edge = ranked(table, queries, references, 9)[np.arange(len(queries)), rank]
+    counts = search.count_within(*asked, place(table[queries, edge]), 6, before=place(edge))
+    assert_array_equal(to_host(counts), np.minimum(rank, 6))
+
+
+@pytest.mark.parametrize("k", [33, 100, 299])
+def test_any_k(search_in, k):
+    X, rows = np.rint(3 * np.random.RandomState(k).randn(300, 4)), np.arange(300)
+    (search, place), table = search_in(X), squared_distances(X, X)
+    found = search.nearest(place(rows[:9]), place(rows), k)
+    assert_lists(found, table, rows[:9], ranked(table, rows[:9], rows, k))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "duplicates", "two modes"])
+def test_a_tiny_memory_budget_changes_nothing(search_in, kind):
+    X, queries, references, k = case(kind, np.float32)
+    with gpuimb.config_context(working_memory=0.01):
+        (search, place), table = search_in(X), squared_distances(X, X)
+    asked, expected = (place(queries), place(references)), ranked(table, queries, references, k)
+    assert_lists(search.nearest(*asked, k), table, queries, expected)
+    radius = table[queries, expected[:, -1]]
+    counts = search.count_within(*asked, place(radius), 20, before=place(expected[:, -1]))
+    assert_array_equal(to_host(counts), k - 1)
+
+
+def test_many_stages_and_blocks(search_in):
+    rng = np.random.RandomState(0)
+    X = rng.randn(9001, 20).astype(np.float32)
+    X[:, 0] += 3e4 * (np.arange(len(X)) % 2)  # cancellation, so that the direct filter takes over
+    (search, place), rows = search_in(X), np.arange(len(X))
+    table = squared_distances(X[:140], X)
+    found = search.nearest(place(rows[:140]), place(rows), 3)
+    assert_lists(found, table, rows[:140], ranked(table, rows[:140], rows, 3))
+
+
+def test_ties_beyond_any_candidate_list(search_in):
+    X, rows = np.eye(150, dtype=np.float32), np.arange(150)
+    (search, place), table = search_in(X), squared_distances(X, X)
+    assert_lists(search.nearest(place(rows), place(rows), 2), table, rows, neighbours(X, 2))
+
+
+def test_tied_nearest_lists_every_tie(search_in):
+    X, rows = np.random.RandomState(0).randint(2, size=(200, 3)).astype(float), np.arange(200)
+    X[:20] += 0.5
+    (search, place), table = search_in(X), squared_distances(X[:30], X[30:])
+    first, second, squared = map(to_host, search.tied_nearest(place(rows[:30]), place(rows[30:])))
+    expected = np.argwhere(table == table.min(axis=1, keepdims=True))
+    assert sorted(zip(first, second - 30, strict=True)) == list(map(tuple, expected))
+    assert_array_equal(squared, table[first, second - 30])
+
+
+def test_within_leaves_slots_empty(search_in):
+    search, place = search_in(np.array([[0.0], [1.0], [2.0], [9.0]]))
+    found = search.nearest(place([0, 3]), place([0, 1, 2, 3]), 3, within=place([4.0, 1.0]))
+    assert to_host(found.rows).tolist() == [[1, 2, NO_ROW], [NO_ROW] * 3]
+
+
+@pytest.mark.parametrize("n", [60, 400])
+def test_distance_sums_add_in_order(backend, n):
+    X, rows = np.random.RandomState(0).randn(n, 40).astype(np.float32), np.arange(n)
+    search = Search(backend_on(backend.device), Dense(backend(X)))
+    expected = np.cumsum(np.sqrt(squared_distances(X, X)), axis=1)[:, -1]
+    assert_array_equal(to_host(search.distance_sums(backend(rows), backend(rows))), expected)
+
+
+def test_mismatched_categories_add_a_penalty(search_in):
+    rng, rows = np.random.RandomState(0), np.arange(300)
+    X = np.c_[rng.randn(300, 2), rng.randint(5, size=(300, 3))]
+    table = squared_distances(X[:, :2], X[:, :2]) + 0.7 * (X[:, None, 2:] != X[:, 2:]).sum(axis=2)
+    search, place = search_in(X, Metric(n_codes=3, penalty=0.7))
+    asked = place(rows[:70]), place(rows)
+    assert_lists(search.nearest(*asked, 4), table, rows[:70], ranked(table, rows[:70], rows, 4))
+    farthest = ranked(table, rows[:70], rows, 4, keep_self=True, sign=-1)
+    assert_lists(search.farthest(*asked, 4), table, rows[:70], farthest)
+
+
+def test_grouped_columns_are_summed_before_squaring(search_in):
+    X, rows = np.random.RandomState(0).rand(300, 6), np.arange(300)
+    runs = np.abs(X[:, None] - X).reshape(300, 300, 2, 3).cumsum(axis=3)[..., -1]
+    table = runs[..., 0] ** 2 + runs[..., 1] ** 2
+    search, place = search_in(X, Metric(group=3))
+    found = search.nearest(place(rows[:70]), place(rows), 4)
+    assert_lists(found, table, rows[:70], ranked(table, rows[:70], rows, 4))
+
+
+def test_kneighbors_leaves_a_row_out_by_index(backend):
+    distances, indices = kneighbors(backend([[1.0], [1.0], [1.0], [4.0]]), 2)
+    assert to_host(indices).tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
+    assert to_host(distances).tolist() == [[0, 0], [0, 0], [0, 0], [3, 3]]
+
+
+def test_kneighbors_takes_queries_of_another_dtype(backend):
+    X, queries = np.float32([[0.0], [1.0]]), np.float64([[0.5 + 1e-12], [0.0]])
+    assert to_host(kneighbors(backend(X), 1, queries=backend(queries))[1]).tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"k": 3}, "only 2 neighbours"), ({"k": 0}, "at least 1"), ({"k": 1, "queries": [[1]]}, "columns")],
+)
+def test_kneighbors_refuses_bad_input(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        kneighbors(np.zeros((3, 2)), **arguments)
