@@ -16,8 +16,9 @@ class Labels(NamedTuple):
     classes: Array  # sorted, on the host; for one-hot labels, the column numbers
     is_one_hot: bool
 
-    def counts(self) -> Array:
-        return to_host(tally(self.codes, len(self.classes)))
+    def counts(self) -> list[int]:
+        with on_device(self.container.device):
+            return [int(size) for size in to_host(tally(self.codes, len(self.classes)))]
 
     def exemplars(self) -> Any:
         """One row of y for each class. Picking from these rebuilds y in any of its forms."""
@@ -63,9 +64,7 @@ def _check_classes(classes: Array) -> None:
 def read_labels(y: Any, n_rows: int | None = None) -> Labels:
     if y is None:
         raise ValueError("Resampling requires y to be passed, but the target y is None.")
-    container = open_container(y, "y")
-    if container.is_distributed:
-        container = open_container(y.compute(), "y")
+    container = open_container(y.compute() if hasattr(y, "__dask_graph__") else y, "y")
     if n_rows is not None and len(container) != n_rows:
         raise ValueError(
             f"X has {n_rows:,} rows but y has {len(container):,}. Give one label for each row."

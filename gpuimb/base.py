@@ -98,8 +98,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     def fit(self, X: Any, y: Any) -> Self:
         """Check the input and work out `sampling_strategy_`, without resampling."""
         container, labels = self._admit(X, y)
-        self._features_of(container)
-        self._set_targets(labels.classes, labels.counts().tolist(), labels.codes)
+        self._check(container, labels)
         return self
 
     def fit_resample(self, X: Any, y: Any, **params: Any) -> Any:
@@ -148,6 +147,10 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         record_columns(self, container)
         return container, labels
 
+    def _check(self, X: Container, y: Labels) -> None:
+        self._set_targets(y.classes, y.counts(), y.codes)
+        self._features_of(X)
+
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         self.sampling_strategy_ = resolve_strategy(
             self.sampling_strategy,
@@ -174,12 +177,12 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
             return plan.apply(container), plan.labels
 
     def _plan(self, X: Container, y: Labels, *, builds: bool) -> Plan:
-        with on_device(y.container.device):
-            sizes = y.counts().tolist()
+        sizes = y.counts()
         targets = self._set_targets(y.classes, sizes, y.codes)
         if builds and self._sampling_type == OVER:
             check_plan_fits(sum(targets.values()), X.device)
             check_output_fits(X, len(X) + sum(targets.values()))
+            X.check_seeds_fit(sum(sizes[code] for code, n in targets.items() if n))
         with on_device(X.device):
             features, layout = self._features_of(X)
         # Wide sparse rows cost the CPU their stored values, but a GPU every column.
@@ -191,7 +194,9 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
             running(name, X.device, work, distributed=X.is_distributed) as backend,
         ):
             recipe = self._run(Data(backend, y.codes, y.classes, features), targets)
-            return Plan(recipe, layout, X, y, keeps_index=self._keeps_index and recipe.only_takes)
+            selects = self._keeps_index and recipe.only_takes
+            keeps_index = selects and X.can_keep_labels(y.container.index)
+            return Plan(recipe, layout, X, y, keeps_index=keeps_index)
 
     def _run(self, data: Data, targets: dict[int, int]) -> Recipe:
         if self._sampling_type == OVER:
@@ -239,8 +244,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
                 f"{type(self).__name__} runs its own code on whole arrays, and X is a Dask "
                 "collection. Call X.compute() first."
             )
-        self._features_of(container)
-        self._set_targets(labels.classes, labels.counts().tolist(), labels.codes)
+        self._check(container, labels)
         with on_device(container.device):
             device = container.device if labels.classes.dtype.kind in "biuf" else None
             plain_y = move(labels.classes, device)[move(labels.codes, device)]

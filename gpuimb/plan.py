@@ -47,7 +47,7 @@ class Plan:
         # y's rows get X's labels where it has them, so that the two always line up.
         index = y.container.index if X.index is None else X.index
         self._index = index if keeps_index and y.container.index is not None else None
-        self._label_collection = X.label_builder(self._recipe, y)
+        self._spread = X.label_spreader(len(recipe), keeps_index)
 
     def __len__(self) -> int:
         return len(self._recipe)
@@ -87,9 +87,8 @@ class Plan:
     @property
     def labels(self) -> Any:
         """The output's labels, in the form in which y was given."""
-        if self._label_collection is not None:
-            return self._label_collection(self._input_codes, self._exemplars)
-        return self._labels_of(self._recipe, None)
+        labels = self._labels_of(self._recipe, None)
+        return labels if self._spread is None else self._spread(labels)
 
     def _row_labels(self, index: Any, recipe: Recipe, positions: Any) -> Any:
         if index is None or not self._keeps_index:
@@ -168,7 +167,7 @@ class Plan:
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and host arrays only, so that no internal class is part of the format."""
         recipe, names = self._recipe.on(None), {kind: name for name, kind in _BLOCKS.items()}
-        index = self._index.to_pandas() if hasattr(self._index, "to_pandas") else self._index
+        index = getattr(self._index, "to_pandas", lambda: self._index)()
         return {
             "format": _FORMAT,
             "blocks": [
@@ -195,4 +194,4 @@ class Plan:
         self._input_shape, self._names = state["input_shape"], state["names"]
         self._keeps_index, self._index = state["keeps_index"], state["index"]
         self._input_codes, self._exemplars = state["input_codes"], state["exemplars"]
-        self._label_collection = None
+        self._spread = None

@@ -124,6 +124,12 @@ class Container(ABC):
         """Something that this container built, in a form that unpickles with no GPU."""
         return built
 
-    def label_builder(self, recipe: Recipe, y: Any) -> Callable[[Array, Any], Any] | None:
-        """For a distributed container: what builds labels that are partitioned like its rows."""
+    def check_seeds_fit(self, n_rows: int) -> None:  # noqa: B027
+        """Refuse to make new rows from this many, where they would have to be sent elsewhere."""
+
+    def can_keep_labels(self, y_index: Any) -> bool:
+        return True
+
+    def label_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any] | None:
+        """For a distributed container: what cuts the output's labels as its rows are cut."""
         return None

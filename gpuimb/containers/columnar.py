@@ -88,7 +88,7 @@ class ColumnarContainer(Container):
         table = np.empty((len(self), self.n_columns), object)
         for column in range(self.n_columns):
             codes, values = self.levels(column)
-            table[:, column] = np.append(values.astype(object), None)[codes]
+            table[:, column] = np.append(values.astype(object), np.array([None]))[codes]
         return table
 
     def _from_plain(self, values: Any) -> Any:

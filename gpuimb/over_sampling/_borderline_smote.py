@@ -93,7 +93,7 @@ class BorderlineSMOTE(BaseSMOTE):
         seeds = deficit.rows[danger]
         if not len(seeds):
             raise NoSeedsError(
-                f"none of its {len(deficit.rows):,} rows is on a border, since {int(noise.sum()):,} "
+                f"none of its {len(deficit.rows):,} rows is on a border: {int(noise.sum()):,} "
                 "are surrounded by other classes and the rest are well separated from them",
                 None,
             )

@@ -24,11 +24,11 @@ class CategoricalSMOTE(SMOTE):
 
     def _remember(self, levels: list[Array]) -> None:
         self._levels = levels
-        vars(self).pop("_encoder", None)
+        self._encoder: Any = None
 
     @property
     def categorical_encoder_(self) -> Any:
-        if "_encoder" not in vars(self):
+        if self._encoder is None:
             height = max(map(len, self._levels))
             table = np.stack([np.resize(v.astype(object), height) for v in self._levels], axis=1)
             if all(values.dtype.kind in "biuf" for values in self._levels):

@@ -92,7 +92,7 @@ class RandomOverSampler(BaseOverSampler):
                 if not rules.number(0).accepts(self.shrinkage.get(label)):
                     raise ValueError(
                         f"shrinkage has {self.shrinkage.get(label)} for class "
-                        f"{plain_label(label)!r}. Give every class that grows a factor of 0 or more."
+                        f"{plain_label(label)!r}. Give each growing class a factor of 0 or more."
                     )
         return self.shrinkage
 
@@ -102,6 +102,11 @@ def _smoothed(
 ) -> Block:
     features, backend = data.features, data.backend
     width, stored = features.n_numeric, features.stored
+    if stored.is_distributed:
+        raise NotImplementedError(
+            "shrinkage draws every new value in one process, and X is a Dask collection. Use "
+            "SMOTE, drop shrinkage, or call X.compute() first."
+        )
     size = len(repeats) * width * stored.dtype.itemsize
     check_fits("Noise for every new row", size, backend.device, "Ask for fewer, or drop shrinkage")
     bandwidth = (4 / ((width + 2) * len(data))) ** (1 / (width + 4))

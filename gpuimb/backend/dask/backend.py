@@ -1,0 +1,142 @@
+"""Split each question among the workers, and merge their answers.
+
+The smaller side of a search is gathered, a bounded round at a time, and sent to every worker.
+The larger side is read a wave of partitions at a time and never moves.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from cpu_fallback.question import Found, Kind, Metric
+from gpuimb._memory import check_fits
+from gpuimb.backend.arrays import Array, spans, stable_argsort
+from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, STAGES, Backend, ClusterStep, Request
+from gpuimb.backend.cpu import CpuBackend
+from gpuimb.backend.dask import worker
+from gpuimb.backend.dask.matrix import MATRIX_TOOLS, partitions_of
+from gpuimb.backend.dask.scheduling import Task, compute, constant, persist, task, workers
+from gpuimb.backend.matrix import Matrix
+
+
+def _gathered(matrix: Matrix, ids: Array) -> Task:
+    return persist([task(worker.gathered, ids)(partitions_of(matrix).joined(ids, MATRIX_TOOLS))])[0]
+
+
+def _streamed(matrix: Matrix, ids: Array) -> list[tuple[Task, slice]]:
+    return [
+        (task(worker.in_partition, ids[span], start)(part), span)
+        for part, start, span in partitions_of(matrix).split(ids)
+    ]
+
+
+def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
+    if request.question.kind != Kind.COUNT:
+        return worker.Limits(request.own_ids[slots], found.keys[slots, -1], None, None)
+    return worker.Limits(
+        request.own_ids[slots], found.keys[slots, 0], found.ids[slots, 0], found.counts[slots]
+    )
+
+
+class DaskBackend(Backend):
+    name = "dask"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._client_side, self._workers = CpuBackend(), workers()
+        self._worker_config = {**self.config, "progress": False}
+        self._round_bytes = self._client_side.working_memory
+        share = self._workers.memory_per_thread / 8
+        if self.config["working_memory"] is None and share < HOST_WORKING_MEMORY:
+            self._round_bytes, self._worker_config["working_memory"] = int(share), share / MIB
+
+    def search(self, request: Request) -> Found:
+        question, queries, references = request[:3]
+        if not (queries.matrix.is_distributed or references.matrix.is_distributed):
+            return self._client_side.search(request)
+        answer_bytes = 16 * (1 if question.kind == Kind.COUNT else question.k) + 8
+        fix = "Run the client on a machine with more memory"
+        check_fits("The search's answer", len(queries.ids) * answer_bytes, None, fix)
+        found, slots, left = (
+            self.nothing_found(request),
+            stable_argsort(queries.ids),
+            references.ids,
+        )
+        row_bytes = references.matrix.shape[1] * references.matrix.dtype.itemsize + 16
+        self.progress.start(STAGES[question.kind])
+        while len(slots) and len(left):
+            share = len(left) / len(references.ids)
+            if len(slots) <= len(left):
+                most = max(1, self._round_bytes // (row_bytes + 2 * answer_bytes))
+                for span in spans(len(slots), most):
+                    part = share * (span.stop - span.start) / len(slots)
+                    self._hold_queries(request, found, slots[span], left, part)
+                break
+            most = max(1, self._round_bytes // row_bytes)
+            part = share * min(most / len(left), 1)
+            self._hold_references(request, found, slots, left[:most], part)
+            left = left[most:]
+            if question.kind == Kind.COUNT:
+                slots = slots[found.counts[slots] < question.k]
+        return found
+
+    def _hold_queries(
+        self, request: Request, found: Found, slots: Array, references: Array, share: float
+    ) -> None:
+        """Each wave starts from the lists so far, and so returns less than the one before."""
+        question = request.question
+        search, merge = (
+            task(worker.search, self._worker_config, question),
+            task(worker.merged, question),
+        )
+        queries = _gathered(request.queries.matrix, request.queries.ids[slots])
+        pieces = _streamed(request.references.matrix, references)
+        for wave in spans(len(pieces), self._workers.n_threads):
+            limits = constant(_limits(request, found, slots))
+            answers = [search(limits, queries, piece) for piece, _ in pieces[wave]]
+            while len(answers) > 1:
+                answers = [*answers[2:], merge(*answers[:2])]
+            found.put(slots, worker.merged(question, found.part(slots), *compute(answers)))
+            self.progress.advance(share * (wave.stop - wave.start) / len(pieces))
+            if question.kind == Kind.COUNT and found.counts[slots].min() == question.k:
+                return
+
+    def _hold_references(
+        self, request: Request, found: Found, slots: Array, references: Array, share: float
+    ) -> None:
+        question, held = request.question, _gathered(request.references.matrix, references)
+        pieces = _streamed(request.queries.matrix, request.queries.ids[slots])
+        for wave in spans(len(pieces), 4 * self._workers.n_threads):
+            asking = [slots[span] for _, span in pieces[wave]]
+            answers = compute(
+                task(worker.search, self._worker_config, question, _limits(request, found, own))(
+                    piece, held
+                )
+                for own, (piece, _) in zip(asking, pieces[wave], strict=True)
+            )
+            for own, answer in zip(asking, answers, strict=True):
+                found.put(own, worker.merged(question, found.part(own), answer))
+            self.progress.advance(share * len(asking) / len(pieces))
+
+    def cluster_step(
+        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array = None
+    ) -> ClusterStep:
+        parts = partitions_of(matrix)
+        given = (
+            [None] * len(parts.sizes) if labels is None else np.split(labels, parts.starts[1:-1])
+        )
+        steps = compute(
+            task(worker.cluster_step, self._worker_config, centres, weights, own)(part)
+            for own, part in zip(given, parts.tasks, strict=True)
+        )
+        assigned, *totals = zip(*steps, strict=True)
+        return ClusterStep(np.concatenate(assigned), *map(sum, totals))
+
+    def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
+        return self._client_side.squared_distances(first, second, metric)
+
+    def running_sum(self, values: Array, total: Array) -> Array:
+        return self._client_side.running_sum(values, total)
+
+    def model(self, job: str, **parameters: Any) -> Any:
+        return self._client_side.model(job, **parameters)

@@ -1,0 +1,85 @@
+"""A matrix whose rows are on the workers, each partition as an ordinary local matrix."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gpuimb._recipe import Layout, Recipe
+from gpuimb.backend.arrays import Array, as_indices, joined, move, on_device, to_host
+from gpuimb.backend.dask.partitions import Partitions, RowTools
+from gpuimb.backend.dask.scheduling import compute, constant, task
+from gpuimb.backend.matrix import Dense, Matrix
+
+
+def _pick(rows: Array | slice, matrix: Matrix) -> Matrix:
+    with on_device(matrix.device):
+        return Dense(matrix.gather(rows))
+
+
+def _join(*parts: Dense) -> Matrix:
+    return Dense(joined([move(part.array, parts[0].device) for part in parts]))
+
+
+MATRIX_TOOLS = RowTools(_pick, _join)
+
+
+def _call(method: str, arguments: tuple[Any, ...], matrix: Matrix) -> Any:
+    with on_device(matrix.device):
+        return getattr(matrix, method)(*arguments)
+
+
+def _resampled(layout: Layout, span: slice, recipe: Recipe, rows: Matrix) -> Matrix:
+    return _pick(slice(0, len(recipe)), rows.resampled(recipe, layout))
+
+
+def _host_values(matrix: Dense) -> Array:
+    return to_host(matrix.array)
+
+
+class Partitioned(Matrix):
+    is_distributed = True
+    device = None
+
+    def __init__(self, route: Callable[[], Partitions], shape: tuple[int, int], dtype: Any) -> None:
+        self._route, self.shape, self.dtype = route, shape, np.dtype(dtype)
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        """Routed on first use, since many views are never read."""
+        return self._route()
+
+    def _each(self, method: str, *arguments: Any) -> Partitions:
+        return self.partitions.mapped(partial(_call, method, arguments))
+
+    def _gather(self, rows: Array | slice) -> Array:
+        distinct, places = np.unique(as_indices(rows, np), return_inverse=True)
+        picks = self.partitions.picks(distinct, MATRIX_TOOLS)
+        parts = compute(task(_host_values)(pick) for pick in picks)
+        return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *parts])[places]
+
+    def largest(self) -> float:
+        return float(np.max(compute(self._each("largest").tasks)))
+
+    def column_totals(self, measure: Callable[[Array], Array]) -> Array:
+        return sum(compute(self._each("column_totals", measure).tasks))
+
+    def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> Matrix:
+        route = partial(self._each, "mapped", function, width, dtype)
+        return Partitioned(route, (len(self), width), dtype)
+
+    def resampled(self, recipe: Recipe, layout: Layout) -> Matrix:
+        def route() -> Partitions:
+            size = self.shape[1] * self.dtype.itemsize
+            return self.partitions.resampled(
+                recipe, MATRIX_TOOLS, partial(_resampled, layout), size
+            )
+
+        return Partitioned(route, (len(recipe), self.shape[1]), self.dtype)
+
+
+def partitions_of(matrix: Matrix) -> Partitions:
+    if isinstance(matrix, Partitioned):
+        return matrix.partitions
+    return Partitions([constant(matrix)], [len(matrix)])

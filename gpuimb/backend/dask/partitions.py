@@ -1,0 +1,153 @@
+"""Route row numbers to the partitions that hold them, and a recipe to output partitions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuimb._recipe import Block, Recipe, Take
+from gpuimb.backend.arrays import Array, as_indices, n_selected
+from gpuimb.backend.dask.scheduling import Task, constant, persist, task, workers
+
+BROADCAST_SHARE = 0.125  # of a worker's memory: it also holds a copy in transit, and partitions
+
+
+def check_broadcast(n_rows: int, bytes_per_row: float) -> None:
+    needed, allowed = n_rows * bytes_per_row, workers().memory * BROADCAST_SHARE
+    if needed > allowed:
+        raise MemoryError(
+            f"Every worker needs the {n_rows:,} rows that new rows are made from, "
+            f"{needed / 2**20:,.0f} MiB, and an eighth of a worker's memory is "
+            f"{allowed / 2**20:,.0f} MiB. Give the workers more memory, or under-sample instead."
+        )
+
+
+class RowTools(NamedTuple):
+    """How a worker handles one kind of partition."""
+
+    pick: Callable[[Array | slice, Any], Any]  # (positions, partition)
+    join: Callable[..., Any]  # (*picked)
+
+
+class Partitions:
+    """Tasks that each give a run of rows. None is empty."""
+
+    def __init__(self, tasks: Sequence[Task], sizes: Sequence[int]) -> None:
+        self.tasks = [part for part, size in zip(tasks, sizes, strict=True) if size]
+        self.sizes = [int(size) for size in sizes if size]
+        self.starts = np.cumsum([0, *self.sizes])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Partitions":
+        return Partitions([task(function)(part) for part in self.tasks], self.sizes)
+
+    def split(self, rows: Array) -> Iterator[tuple[Task, int, slice]]:
+        """For ascending rows: each partition that has some, its first row, and which they are."""
+        cuts = np.searchsorted(rows, self.starts).tolist()
+        for part, start, first, stop in zip(self.tasks, self.starts, cuts, cuts[1:], strict=False):
+            if first < stop:
+                yield part, int(start), slice(first, stop)
+
+    def picks(self, rows: Array, tools: RowTools) -> list[Task]:
+        """`rows` ascend."""
+        return [
+            task(tools.pick, _shortest(rows[span] - start))(part)
+            for part, start, span in self.split(rows)
+        ]
+
+    def joined(self, rows: Array, tools: RowTools) -> Task:
+        return task(tools.join)(*self.picks(rows, tools))
+
+    def output_spans(self, n_rows: int) -> list[slice]:
+        """The input's own cuts as far as they go, so that rows which stay put need not move."""
+        beyond = range(len(self), n_rows, max(self.sizes))
+        cuts = [*self.starts[self.starts < min(n_rows, len(self))].tolist(), *beyond, n_rows]
+        return [slice(start, stop) for start, stop in pairwise(cuts)]
+
+    def resampled(
+        self,
+        recipe: Recipe,
+        tools: RowTools,
+        build: Callable[[slice, Recipe, Any], Any],
+        bytes_per_row: float,
+    ) -> "Partitions":
+        """Each output partition is `build(span, its own recipe, the rows that this reads)`.
+
+        Rows that new ones are made from are gathered once and sent to every worker. The others
+        come straight from their partitions.
+        """
+        grows = len(recipe.blocks) > 1 and isinstance(recipe.blocks[0].source, slice)
+        pooled = _parents(recipe.blocks[1:] if grows else [], len(self))
+        check_broadcast(len(pooled), bytes_per_row)
+        pool = persist([self.joined(pooled, tools)]) if len(pooled) else []
+        spans, tasks = self.output_spans(len(recipe)), []
+        for span in spans:
+            own = _standing_alone(recipe.select(span))
+            is_direct = [not grows or not _within(block, pooled) for block in own.blocks]
+            direct = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if yes])
+            shared = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if not yes])
+            picks = self.picks(direct, tools)
+            if len(shared):
+                picks.append(task(tools.pick, _shortest(np.searchsorted(pooled, shared)))(pool[0]))
+            blocks = [
+                _renumbered(block, direct, 0) if yes else _renumbered(block, shared, len(direct))
+                for block, yes in zip(own.blocks, is_direct, strict=True)
+            ]
+            (local,) = persist([constant(Recipe(blocks, None, own.order))])
+            tasks.append(task(partial(_build_joined, build, tools.join), span)(local, *picks))
+        return Partitions(tasks, [n_selected(span) for span in spans])
+
+
+def _build_joined(
+    build: Callable[..., Any], join: Callable[..., Any], span: slice, recipe: Recipe, *picks: Any
+) -> Any:
+    return build(span, recipe, join(*picks))
+
+
+def _shortest(rows: Array) -> Array | slice:
+    """Positions, as few bytes as will hold them."""
+    first, stop = int(rows[0]), int(rows[0]) + len(rows)
+    if rows[-1] == stop - 1 and (np.diff(rows) == 1).all():
+        return slice(first, stop)
+    return rows.astype(np.int32) if rows.max() < 2**31 else rows
+
+
+def _read_by(block: Block) -> list[Array]:
+    if isinstance(block.source, slice):
+        return [as_indices(block.source, np)]
+    return [rows.ravel() for rows in block.parents().values()]
+
+
+def _parents(blocks: Sequence[Block], n_rows: int | None = None) -> Array:
+    read = [rows for block in blocks for rows in _read_by(block)]
+    if n_rows is None:
+        return np.unique(np.concatenate([np.empty(0, np.int64), *read]))
+    used = np.zeros(n_rows, bool)
+    for rows in read:
+        used[rows] = True
+    return np.flatnonzero(used)
+
+
+def _within(block: Block, pooled: Array) -> bool:
+    if not isinstance(block, Take):
+        return True
+    (rows,) = _read_by(block)
+    return bool((pooled[np.searchsorted(pooled[:-1], rows)] == rows).all())
+
+
+def _renumbered(block: Block, rows: Array, offset: int) -> Block:
+    if isinstance(block, Take):
+        return replace(block, source=_shortest(offset + np.searchsorted(rows, *_read_by(block))))
+    return block.renumbered(lambda parents: offset + np.searchsorted(rows, parents))
+
+
+def _standing_alone(recipe: Recipe) -> Recipe:
+    """Without the rows of its blocks that it does not select."""
+    blocks, places = zip(*recipe.pieces(), strict=True)
+    order = np.argsort(np.concatenate([as_indices(where, np) for where in places]), kind="stable")
+    return Recipe(blocks, None, None if (np.diff(order) > 0).all() else order)

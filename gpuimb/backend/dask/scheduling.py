@@ -1,0 +1,67 @@
+"""Run tasks on whatever scheduler the user has started, and learn its size."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import dask
+from distributed import default_client
+
+from cpu_fallback.threads import usable_cores
+
+Task: TypeAlias = Any  # a dask.delayed
+
+
+class Workers(NamedTuple):
+    n_threads: int  # over all of them
+    memory: float  # the smallest one's limit, in bytes
+    memory_per_thread: float
+
+
+def workers() -> Workers:
+    try:
+        known = default_client().scheduler_info(n_workers=-1)["workers"].values()
+    except ValueError:  # no Client, so Dask runs tasks in this process
+        known = []
+    limits = [(worker["memory_limit"] or math.inf, worker["nthreads"]) for worker in known]
+    limits = limits or [(math.inf, usable_cores())]
+    return Workers(
+        sum(n_threads for _, n_threads in limits),
+        min(memory for memory, _ in limits),
+        min(memory / n_threads for memory, n_threads in limits),
+    )
+
+
+def task(function: Callable[..., Any], *plain: Any) -> Callable[..., Task]:
+    """`task(f, a)(b)` will be `f(a, b)`. Dask looks for other tasks in `b`, but not in `a`."""
+    delayed: Callable[..., Task] = dask.delayed(partial(function, *plain), pure=False)
+    return delayed
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def constant(value: Any) -> Task:
+    """Part of the graph, unlike scattered data, so it outlives any worker."""
+    return task(_itself, value)()
+
+
+def _large_graphs() -> AbstractContextManager[Any]:
+    """Row numbers travel in the graph on purpose: see `constant`."""
+    context: AbstractContextManager[Any]
+    context = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"})
+    return context
+
+
+def compute(tasks: Iterable[Task]) -> list[Any]:
+    with _large_graphs():
+        return list(dask.compute(*tasks))
+
+
+def persist(tasks: Iterable[Task]) -> list[Task]:
+    """Keep results on the workers. The scheduler makes them again if one dies."""
+    with _large_graphs():
+        return list(dask.persist(*tasks))

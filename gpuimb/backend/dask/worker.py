@@ -1,0 +1,95 @@
+"""What a worker does with a partition, on its own CPU or GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpu_fallback.question import NO_ROW, Found, Kind, Question
+from gpuimb.backend.arrays import Array, Device, to_host
+from gpuimb.backend.base import Backend, ClusterStep, Request
+from gpuimb.backend.choice import running
+from gpuimb.backend.matrix import Matrix, Rows
+from gpuimb.config import config_context
+
+
+class Piece(NamedTuple):
+    """Rows of a local matrix, and their ascending numbers in the whole."""
+
+    matrix: Matrix
+    positions: Array
+    ids: Array
+
+
+def in_partition(ids: Array, start: int, matrix: Matrix) -> Piece:
+    return Piece(matrix, ids - start, ids)
+
+
+def gathered(ids: Array, matrix: Matrix) -> Piece:
+    return Piece(matrix, np.arange(len(ids)), ids)
+
+
+class Limits(NamedTuple):
+    """Per query: its own row, the (key, id) that a row must sort before, and its count so far."""
+
+    own_ids: Array
+    within: Array
+    before: Array
+    counts: Array
+
+
+@contextmanager
+def _local_backend(config: dict[str, Any], device: Device, work: float) -> Iterator[Backend]:
+    with config_context(**config), running("A partition", device, work) as backend:
+        yield backend
+
+
+def search(
+    config: dict[str, Any], question: Question, limits: Limits, queries: Piece, references: Piece
+) -> Found:
+    counting = question.kind == Kind.COUNT
+    asking: Any = np.flatnonzero(limits.counts < question.k) if counting else slice(None)
+    own_ids, ids = limits.own_ids[asking], np.append(references.ids, NO_ROW)
+    positions = np.append(references.positions, NO_ROW)
+    own = np.searchsorted(ids, own_ids)
+    arrays = [
+        queries.positions[asking],
+        references.positions,
+        np.where(ids[own] == own_ids, positions[own], -1),
+        limits.within[asking],
+        positions[np.searchsorted(ids, limits.before[asking])] if counting else None,
+    ]
+    work = float(len(own_ids)) * len(references.ids) * references.matrix.shape[1]
+    device = references.matrix.device if queries.matrix.device is None else queries.matrix.device
+    with _local_backend(config, device, work) as backend:
+        asked, among, *bounds = map(backend.asarray, arrays)
+        rows = Rows(queries.matrix, asked), Rows(references.matrix, among)
+        keys, found, counts = map(to_host, backend.search(Request(question, *rows, *bounds)))
+    if not counting:
+        return Found(keys, ids[np.searchsorted(positions, found)], counts)
+    n = len(limits.counts)
+    answer = Found(np.empty((n, 0)), np.empty((n, 0), np.int64), np.zeros(n, np.int64))
+    answer.counts[asking] = counts
+    return answer
+
+
+def merged(question: Question, first: Found, second: Found) -> Found:
+    """The answers over two sets of references that share no row."""
+    if question.kind == Kind.COUNT:
+        return first._replace(counts=np.minimum(first.counts + second.counts, question.k))
+    blank = first.ids[:, :1] == NO_ROW
+    keys, ids = np.where(blank, second.keys, first.keys), np.where(blank, second.ids, first.ids)
+    both = np.flatnonzero(~blank[:, 0] & (second.ids[:, 0] != NO_ROW))
+    all_keys, all_ids = (np.hstack([first[i][both], second[i][both]]) for i in (0, 1))
+    best = np.lexsort((all_ids, all_keys))[:, : question.k]
+    keys[both], ids[both] = (np.take_along_axis(a, best, axis=1) for a in (all_keys, all_ids))
+    return Found(keys, ids, first.counts)
+
+
+def cluster_step(
+    config: dict[str, Any], centres: Array, weights: Array, labels: Array, matrix: Matrix
+) -> ClusterStep:
+    with _local_backend(config, matrix.device, 0.0) as backend:
+        step = backend.cluster_step(matrix, *map(backend.asarray, (centres, weights, labels)))
+        return ClusterStep(*map(to_host, step))

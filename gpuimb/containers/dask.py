@@ -1,0 +1,150 @@
+"""Dask arrays, frames and series. Each partition is opened by its own container, on a worker."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gpuimb._memory import check_fits
+from gpuimb._recipe import Layout, Recipe
+from gpuimb.backend.arrays import Array, device_of, joined, move, on_device
+from gpuimb.backend.dask.matrix import Partitioned
+from gpuimb.backend.dask.partitions import Partitions, RowTools, check_broadcast
+from gpuimb.backend.dask.scheduling import compute, constant, persist, task
+from gpuimb.backend.matrix import Matrix, working_dtype
+from gpuimb.containers import open_container
+from gpuimb.containers.base import ColumnKind, Container, Levels
+
+CLIENT_BYTES_PER_ROW = 128
+_STAYS_DISTRIBUTED = "X is a Dask collection, which is never collected. Call X.compute() first."
+
+
+def _is_frame(data: Any) -> bool:
+    return hasattr(data, "iloc") or hasattr(data, "divisions")
+
+
+def _pick(rows: Array | slice, part: Any) -> Any:
+    return part.iloc[rows] if _is_frame(part) else part[move(rows, device_of(part))]
+
+
+def _join(*parts: Any) -> Any:
+    if _is_frame(parts[0]):
+        # Unlike the library's own, Dask's concat keeps categories that differ between partitions.
+        return import_module("dask.dataframe.dispatch").concat(list(parts))
+    return joined(parts)
+
+
+def _matrix_of(columns: Sequence[int] | None, part: Any) -> Matrix:
+    return open_container(part).matrix(columns)
+
+
+def _build(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, rows: Any) -> Any:
+    container = open_container(rows)
+    labelled = keeps_index and container.index is not None
+    with on_device(container.device):
+        return container.build(
+            recipe, layout, container.index.take(recipe.sources()) if labelled else span
+        )
+
+
+def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
+    """`numbered` says that the rows' labels count from zero."""
+    tasks = parts.tasks or [constant(empty)]
+    if _is_frame(empty):
+        return import_module("dask.dataframe").from_delayed(
+            tasks,
+            empty.reset_index(drop=True) if numbered else empty,
+            (*parts.starts[:-1].tolist(), len(parts) - 1) if numbered and len(parts) else None,
+            verify_meta=False,
+        )
+    arrays = import_module("dask.array")
+    return arrays.concatenate(
+        [
+            arrays.from_delayed(part, (size, *empty.shape[1:]), meta=empty)
+            for part, size in zip(tasks, parts.sizes or [0], strict=True)
+        ]
+    )
+
+
+def _spread_labels(spans: list[slice], numbered: bool, labels: Any) -> Any:
+    if not _is_frame(labels) and device_of(labels) is None:
+        labels = np.asarray(labels)
+    tasks = persist(constant(_pick(span, labels)) for span in spans)
+    parts = Partitions(tasks, [span.stop - span.start for span in spans])
+    return _collection(parts, _pick(slice(0, 0), labels), numbered=numbered)
+
+
+class DaskContainer(Container):
+    is_distributed = True
+
+    def __init__(self, data: Any) -> None:
+        if not hasattr(data, "_meta") or not data.ndim:
+            raise TypeError(f"Give a Dask array, frame or series, not a {type(data).__name__}.")
+        sizes: Any
+        if _is_frame(data):
+            tasks, sizes, self.empty = data.to_delayed(), [np.nan], data._meta
+            example = import_module("dask.dataframe.utils").meta_nonempty(self.empty)
+        elif open_container(data._meta).is_sparse:
+            raise TypeError("X's chunks are sparse. Make them dense, or call X.compute() first.")
+        else:
+            data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if data.ndim > 1 else data
+            tasks, sizes = data.to_delayed().ravel().tolist(), data.chunks[0]
+            example = self.empty = data._meta.reshape(0, *data.shape[1:])
+        if np.isnan(sizes).any():
+            sizes = compute(task(len)(part) for part in tasks)
+        self.parts, self.example = Partitions(tasks, sizes), open_container(example)
+        self.shape, self.names = (len(self.parts), *example.shape[1:]), self.example.names
+        check_fits(
+            f"Keeping track of {len(self):,} rows, at {CLIENT_BYTES_PER_ROW} bytes each,",
+            len(self) * CLIENT_BYTES_PER_ROW,
+            None,
+            "Run the client on a machine with more memory",
+        )
+
+    @property
+    def bytes_per_row(self) -> float:
+        if _is_frame(self.empty):
+            dtypes = self.empty.dtypes if self.empty.ndim == 2 else [self.empty.dtype]
+            return float(sum(getattr(dtype, "itemsize", 8) for dtype in dtypes))
+        return float(self.empty.dtype.itemsize * np.prod(self.shape[1:]))
+
+    def kinds(self) -> list[ColumnKind]:
+        return self.example.kinds()
+
+    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
+        return self.example.dtypes(columns)
+
+    def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
+        chosen = range(self.n_columns) if columns is None else columns
+        route = partial(self.parts.mapped, partial(_matrix_of, columns))
+        return Partitioned(route, (len(self), len(chosen)), working_dtype(*self.dtypes(chosen)))
+
+    def levels(self, column: int) -> Levels:
+        raise NotImplementedError(_STAYS_DISTRIBUTED)
+
+    def plain(self) -> Any:
+        raise NotImplementedError(_STAYS_DISTRIBUTED)
+
+    def _from_plain(self, values: Any) -> Any:
+        return values
+
+    def check_seeds_fit(self, n_rows: int) -> None:
+        check_broadcast(n_rows, self.bytes_per_row)
+
+    def _build(self, recipe: Recipe, layout: Layout) -> Any:
+        return self.build(recipe, layout)
+
+    def build(self, recipe: Recipe, layout: Layout, index: Any = None) -> Any:
+        """`index` only says whether rows keep their labels."""
+        build = partial(_build, layout, bool(index))
+        parts = self.parts.resampled(recipe, RowTools(_pick, _join), build, self.bytes_per_row)
+        return _collection(parts, self.empty, numbered=not index)
+
+    def can_keep_labels(self, y_index: Any) -> bool:
+        """Dask pairs X's rows with y's by label, and could mix up those that share one."""
+        return y_index is None or bool(y_index.is_unique)
+
+    def label_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any]:
+        return partial(_spread_labels, self.parts.output_spans(n_rows), not keeps_index)
