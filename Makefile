@@ -1,0 +1,42 @@
+# Each target installs what it needs into $(VENV). They need Python 3.11+, and `test` needs g++.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# The newest CUDA that the NVIDIA driver runs, or nothing where there is no driver.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
+GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+
+.PHONY: demo test lint peer-tests wheel-check api-docs
+
+demo: $(VENV)/.runtime
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+peer-tests: $(VENV)/.test
+	$(BIN)/python -m tests.peer
+
+wheel-check: $(VENV)/.test
+	bash .ci/check-wheel $(BIN)/python
+
+api-docs: $(VENV)/.test
+	$(BIN)/python docs/make_api.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml | $(BIN)/python
+	$(PIP) -e ".$(if $(GPU_EXTRA),[$(GPU_EXTRA)])"
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/python
+	$(PIP) -e ".[test,lint,$(or $(GPU_EXTRA),test-no-gpu)]"
+	touch $@
