@@ -4,7 +4,7 @@ A candidate is first only noted. Most are later ruled out by better ones, and on
 are left get their float64 distance, which costs a random read of the original row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,7 @@ def note(notes: Notes, lane: int, lower: float, position: int) -> bool:
 
 
 @inlined
-def settle(search: Search, query: int, notes: Notes, lane: int, limit: float, spare: int) -> None:
+def settle(search: Search, query: int, notes: Notes, lane: int, limit: float, spare: Any) -> None:
     """Forget the candidates over `limit`, then measure the rest if more than `spare` remain."""
     kept = 0
     for slot in range(notes.sizes[lane]):

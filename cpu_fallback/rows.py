@@ -42,7 +42,7 @@ def blend(
     from cpu_fallback.jit_rows import blend_columns, blend_rows
 
     def work(span: slice) -> None:
-        inputs = map(frozen, (values, source[span], partner[span], gap[span]))
+        inputs = frozen(values), frozen(source[span]), frozen(partner[span]), frozen(gap[span])
         if out.flags.c_contiguous:
             blend_rows(*inputs, out[span])
         else:

@@ -56,7 +56,9 @@ def write_numbers(
     """The numeric columns of a block of new rows, whose row numbers point into `pool`."""
     xp = backend.xp
     if isinstance(block, Values):
-        out[...] = rounded(block.values, out.dtype)
+        # An integer column's gaps are put back by its container.
+        values = block.values if out.dtype.kind == "f" else xp.nan_to_num(block.values)
+        out[...] = rounded(values, out.dtype)
         return
     assert isinstance(block, Blend)
     floats = xp.ascontiguousarray(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)

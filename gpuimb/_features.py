@@ -59,7 +59,7 @@ def _refuse_bad_values(
         if counts.any():
             places = [
                 f"{container.label_of(columns[slot])} ({int(counts[slot]):,})"
-                for slot in np.flatnonzero(counts)
+                for slot in np.flatnonzero(counts).tolist()
             ]
             raise ValueError(f"{name} has {what} in {listed(places)}. {fix}.")
 

@@ -42,7 +42,7 @@ class Neighbourhood:
         self.is_ours = is_plain_euclidean(self.estimator)
         if self.k < 1:
             raise ValueError(
-                f"{name}'s n_neighbors includes the row itself, which leaves no neighbour. Raise it."
+                f"{name}'s n_neighbors counts the row itself, which leaves no other. Raise it."
             )
 
     def require(self, available: int, what: str, k: int | None = None) -> None:

@@ -75,7 +75,7 @@ def table_features(
             column_codes = namespace(column_codes).where(
                 column_codes < 0, len(values), column_codes
             )
-            values = np.append(values, np.nan if values.dtype.kind == "f" else None)
+            values = np.append(values, np.array([np.nan if values.dtype.kind == "f" else None]))
         codes.append(column_codes)
         levels.append(values)
     most_levels = max(map(len, levels), default=0)

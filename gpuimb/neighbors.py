@@ -43,6 +43,6 @@ def kneighbors(X: Any, k: int, *, queries: Any = None) -> tuple[Any, Any]:
     work = 0.0 if matrix.is_sparse else float(len(asking)) * len(matrix) * matrix.shape[1]
     distributed = matrix.is_distributed or asking.is_distributed
     with running("kneighbors", device, work, distributed=distributed) as backend:
-        rows = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
-        squared, indices = Search(backend, matrix).nearest(*rows, k, source=source)  # type: ignore[call-arg]
+        asked, among = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
+        squared, indices = Search(backend, matrix).nearest(asked, among, k, source=source)
         return move(backend.xp.sqrt(squared), device), move(indices, device)

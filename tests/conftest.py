@@ -32,6 +32,8 @@ def running_on(name):
     if name == "cuda" and (obstacle := why_no_gpu()):
         pytest.skip(f"no GPU: {obstacle}")
     if name == "emulated":
+        if sys.platform != "linux":
+            pytest.skip("the emulation needs Linux")
         from tests.emulation import emulated_gpu
 
         equipment = emulated_gpu()

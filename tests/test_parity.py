@@ -69,7 +69,9 @@ def test_same_rows_through_the_compiled_paths(name):
 @pytest.mark.parametrize("name", [n for n in SHARED if hasattr(SAMPLERS[n], "random_state")])
 def test_one_stream_runs_on_with_a_random_state_object(name):
     sampler = sampler_named(name, np.random.RandomState(5))
-    assert_same_rows(sampler, *overlapping(240, (0.55, 0.15)), exactly=name not in LAST_BIT_MAY_DIFFER)
+    assert_same_rows(
+        sampler, *overlapping(240, (0.55, 0.15)), exactly=name not in LAST_BIT_MAY_DIFFER
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,9 @@ COMMON = ["all", "not minority", "not majority"]
     + [("OneSidedSelection", "all"), ("SMOTEENN", "minority")],
 )
 def test_every_strategy_form(name, strategy):
-    assert_same_rows(sampler_named(name, sampling_strategy=strategy), *overlapping(200, (0.55, 0.15)))
+    assert_same_rows(
+        sampler_named(name, sampling_strategy=strategy), *overlapping(200, (0.55, 0.15))
+    )
 
 
 @pytest.mark.parametrize("name", ["SMOTE", "RandomUnderSampler"])

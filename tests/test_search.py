@@ -183,7 +183,11 @@ def test_kneighbors_takes_queries_of_another_dtype(backend):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"k": 3}, "only 2 neighbours"), ({"k": 0}, "at least 1"), ({"k": 1, "queries": [[1]]}, "columns")],
+    [
+        ({"k": 3}, "only 2 neighbours"),
+        ({"k": 0}, "at least 1"),
+        ({"k": 1, "queries": [[1]]}, "columns"),
+    ],
 )
 def test_kneighbors_refuses_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):

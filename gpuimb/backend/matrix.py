@@ -131,7 +131,7 @@ class Columns(Matrix):
     def _gather(self, rows: Array | slice) -> Array:
         xp = namespace_on(self.device)
         out = xp.empty((n_selected(rows), len(self.columns)), self.dtype)
-        for span in row_spans(*out.shape, self.device):
+        for span in row_spans(len(out), out.shape[1], self.device):
             if isinstance(rows, slice):
                 part = slice(rows.start + span.start, rows.start + span.stop)
             else:

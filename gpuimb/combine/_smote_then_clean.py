@@ -41,9 +41,8 @@ class _SMOTEThenClean(BaseSampler):
         return self.smote_._set_targets(classes, sizes, codes)
 
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
-        if self.smote is not None and self.smote._reads_features:
-            features: tuple[Features | None, Layout] = clone(self.smote)._features_of(X)
-            return features
+        if self.smote_._reads_features:
+            return self.smote_._features_of(X)
         return super()._features_of(X)
 
     def _work(self, sizes: list[int], targets: dict[int, int]) -> float:

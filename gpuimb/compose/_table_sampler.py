@@ -99,7 +99,7 @@ class TableSampler(BaseSampler):
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         self.sampler_: BaseSampler = clone(self.sampler)
         rules.check_parameters(self.sampler_)
-        targets = self.sampler_._set_targets(classes, sizes, codes)
+        targets: dict[int, int] = self.sampler_._set_targets(classes, sizes, codes)
         self.sampling_strategy_ = self.sampler_.sampling_strategy_
         return targets
 

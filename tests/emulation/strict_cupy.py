@@ -160,11 +160,25 @@ def _operator(function, *, reflected=False):
     return method
 
 
-for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]:
     setattr(ndarray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
     setattr(ndarray, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
     setattr(ndarray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), reflected=True))
-for _name in "lt le gt ge eq ne neg invert abs".split():
+for _name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "abs"]:
     setattr(ndarray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
 
 
@@ -210,7 +224,9 @@ class Stream:
         pass
 
     def record(self):
-        return SimpleNamespace(stream=self, synchronize=lambda: record.events.append(("wait", self)))
+        return SimpleNamespace(
+            stream=self, synchronize=lambda: record.events.append(("wait", self))
+        )
 
     def wait_event(self, event):
         record.events.append(("follow", event.stream))
@@ -297,6 +313,8 @@ MODULES = {
         "cupyx.scipy.sparse",
         spmatrix=spmatrix,
         csr_matrix=spmatrix,
-        vstack=lambda parts, format: spmatrix(scipy.sparse.vstack([p._host for p in parts], format)),
+        vstack=lambda parts, format: spmatrix(
+            scipy.sparse.vstack([p._host for p in parts], format)
+        ),
     ),
 }

@@ -74,7 +74,7 @@ class CudaBackend(LocalBackend):
     def blend(self, values: Array, source: Array, partner: Array, gap: Array, out: Array) -> None:
         xp, width = self.xp, values.shape[1]
         if not out.flags.c_contiguous:
-            for span in row_spans(*out.shape, self.device):
+            for span in row_spans(len(out), width, self.device):
                 part = xp.empty(out[span].shape, out.dtype)
                 self.blend(values, source[span], partner[span], gap[span], part)
                 out[span] = part

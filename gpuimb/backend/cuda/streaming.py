@@ -25,7 +25,7 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
         for number, part in enumerate(parts):
             staged, resident = (buffer[: n_selected(part)] for buffer in buffers[number % 2])
             released[number % 2].synchronize()
-            for span in row_spans(*staged.shape, None):
+            for span in row_spans(len(staged), shape[1], None):
                 staged[span] = rows.matrix.gather(ids[part][span])
             resident.set(staged, stream=copy)
             compute.wait_event(copy.record())

@@ -1,0 +1,96 @@
+"""A target is met, or the user is told why not. With `ensure_counts` it is always met."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
+
+from gpuimb import over_sampling as over
+from gpuimb import under_sampling as under
+from gpuimb.exceptions import ResamplingWarning
+from tests.cases import counts_may_miss, overlapping, resample
+
+FAMILY = [
+    over.SMOTE(),
+    over.BorderlineSMOTE(),
+    over.BorderlineSMOTE(kind="borderline-2"),
+    over.ADASYN(),
+    over.SVMSMOTE(),
+    over.KMeansSMOTE(k_neighbors=5),
+    over.WKSMOTE(),
+    over.SMOTENC([0]),
+    over.SMOTEN(),
+]
+family = pytest.mark.parametrize("sampler", FAMILY, ids=repr)
+SEPARATED = make_blobs([300, 30], centers=[[0, 0], [50, 50]], random_state=0)
+
+
+def with_class_of(size):
+    X, y = overlapping(150)
+    y[np.flatnonzero(y == 0)[:size]] = 2
+    return X, y
+
+
+@counts_may_miss
+@family
+@pytest.mark.parametrize(
+    "data",
+    [SEPARATED, overlapping(), with_class_of(4), with_class_of(1), overlapping(9, (0.7,))],
+    ids=["separated", "overlapping", "tiny class", "one row", "nine rows"],
+)
+def test_ensure_counts_ends_exactly_on_target(backend, sampler, data):
+    sampler = clone(sampler).set_params(ensure_counts=True, random_state=0)
+    sizes = np.bincount(resample(sampler, *data, backend)[1])
+    assert (sizes == np.bincount(data[1]).max()).all()
+
+
+@family
+def test_a_tiny_class_is_named_with_both_ways_out(sampler):
+    with pytest.raises(ValueError, match=r"class 2 has 4 rows.*_neighbors=5.*3.*ensure_counts"):
+        clone(sampler).fit_resample(*with_class_of(4))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "data", "message"),
+    [
+        (over.SMOTE(), with_class_of(4), "uses 3 for it"),
+        (over.SMOTE(), with_class_of(1), "copies its one row"),
+        (over.SMOTE(sampling_strategy={0: 5, 1: 99}), overlapping(), "leaves it alone"),
+        (over.ADASYN(), SEPARATED, "plain SMOTE"),
+        (over.BorderlineSMOTE(), SEPARATED, "plain SMOTE"),
+    ],
+)
+def test_ensure_counts_says_what_it_did(sampler, data, message):
+    with pytest.warns(ResamplingWarning, match=message):
+        sampler.set_params(ensure_counts=True).fit_resample(*data)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "data", "message"),
+    [
+        (over.BorderlineSMOTE(), SEPARATED, "none of its 30 rows is on a border.*ensure_counts"),
+        (over.SVMSMOTE(random_state=0), SEPARATED, "not the 300 asked for.*ensure_counts"),
+        (under.NearMiss(version=3), SEPARATED, "raise n_neighbors_ver3"),
+        (
+            under.EditedNearestNeighbours(sampling_strategy="all"),
+            with_class_of(3),
+            "all 3 rows of class 2",
+        ),
+    ],
+)
+def test_a_missed_target_warns_once_at_the_callers_line(sampler, data, message):
+    with pytest.warns(ResamplingWarning, match=message) as caught:
+        sampler.fit_resample(*data)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_methods_with_no_seeds_raise_with_the_numbers_seen():
+    with pytest.raises(RuntimeError, match=r"none of its 30 rows.*Use SMOTE"):
+        over.ADASYN().fit_resample(*SEPARATED)
+    with pytest.raises(RuntimeError, match=r"best share among 8 clusters is 0\.\d+.*threshold"):
+        over.KMeansSMOTE(random_state=0).fit_resample(*overlapping(1000, (0.98,)))
+
+
+@pytest.mark.parametrize("ratio", [0.1, 0.101])
+def test_a_ratio_that_is_already_met_adds_nothing(ratio):
+    assert len(over.SMOTE(sampling_strategy=ratio).fit_resample(*SEPARATED)[0]) == 330
