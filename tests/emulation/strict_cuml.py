@@ -50,8 +50,9 @@ class KMeans(_Model):
 
 
 class _Classifier(ClassifierMixin, _Model):
-    def fit(self, X, y):
-        self._fitted = self.as_sklearn().fit(self._rows(X), y._host)
+    def fit(self, X, y, sample_weight=None):
+        weights = None if sample_weight is None else sample_weight._host
+        self._fitted = self.as_sklearn().fit(self._rows(X), y._host, sample_weight=weights)
         self.classes_ = ndarray(self._fitted.classes_)
         return self
 
@@ -74,8 +75,8 @@ class SVC(_Classifier):
 class RandomForestClassifier(_Classifier):
     twin = ensemble.RandomForestClassifier
 
-    def __init__(self, *, n_estimators=100, random_state=None, output_type=None):
-        self.n_estimators, self.random_state = n_estimators, random_state
+    def __init__(self, *, n_estimators=100, max_depth=None, random_state=None, output_type=None):
+        self.n_estimators, self.max_depth, self.random_state = n_estimators, max_depth, random_state
         self.output_type = output_type
 
     def predict_proba(self, X):

@@ -1,0 +1,57 @@
+"""Resample with any library's sampler, and bring per-row values along with their rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpuimb._learners import host_array, rows_of
+from gpuimb.base import BaseSampler
+
+
+def length_of(value: Any) -> int | None:
+    """The number of rows in anything that has rows."""
+    if isinstance(value, list | tuple):
+        return len(value)
+    shape = getattr(value, "shape", None)
+    return int(shape[0]) if shape and np.isfinite(shape[0]) else None
+
+
+def per_row_values(params: Mapping[str, Any], X: Any) -> dict[str, Any]:
+    """As in scikit-learn's cross-validation, a parameter as long as X is one value for each row.
+
+    A validation set (`X_val`, `y_val`) is not, even when it happens to be that long.
+    """
+    n_rows = length_of(X) if params else None
+    return {
+        name: value
+        for name, value in params.items()
+        if n_rows is not None and length_of(value) == n_rows and not name.endswith("_val")
+    }
+
+
+def _rows_kept(sampler: Any, y: Any, y_new: Any, names: list[str]) -> Any:
+    rows = getattr(sampler, "sample_indices_", None)
+    if rows is None or not np.array_equal(host_array(y)[rows], host_array(y_new)):
+        raise ValueError(
+            f"{type(sampler).__module__}.{type(sampler).__name__} does not say which input row "
+            f"each output row came from, so {names} cannot follow their rows. Use one of gpuimb's "
+            "samplers, or one that sets sample_indices_."
+        )
+    return np.asarray(rows)
+
+
+def resample(
+    sampler: Any, X: Any, y: Any, values: Mapping[str, Any], **params: Any
+) -> tuple[Any, Any, dict[str, Any]]:
+    """Fit the sampler, and return the new X, y and per-row `values`."""
+    follows_plan = type(sampler).fit_resample is BaseSampler.fit_resample and not params
+    if values and follows_plan and hasattr(sampler, "plan"):
+        plan = sampler.plan(X, y)
+        carried = {name: plan.carry(value) for name, value in values.items()}
+        return plan.apply(X), plan.labels, carried
+    X_new, y_new, *_ = sampler.fit_resample(X, y, **params)
+    if not values or X_new is X:
+        return X_new, y_new, dict(values)
+    rows = _rows_kept(sampler, y, y_new, sorted(values))
+    return X_new, y_new, {name: rows_of(value, rows) for name, value in values.items()}

@@ -1,0 +1,133 @@
+"""Fit and query any library's classifier, with the data in the place where it can read it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from gpuimb._models import as_array, takes_device_data
+from gpuimb.backend.arrays import Array, Device, move, on_device, to_host
+from gpuimb.containers import open_container
+
+
+def is_passthrough(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def reads_device(estimator: Any) -> bool:
+    """A pipeline does only if all its steps do, since nothing moves data between them."""
+    if hasattr(estimator, "steps"):
+        return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
+    return takes_device_data(estimator)
+
+
+def place_of(data: Any) -> Device:
+    if data is None or isinstance(data, list | tuple) or hasattr(data, "__dask_graph__"):
+        return None
+    return open_container(data).device
+
+
+def on_host(data: Any) -> Any:
+    """Any container as its host twin: pandas for cuDF, SciPy for CuPy's sparse, and so on."""
+    if place_of(data) is None:
+        return data
+    container = open_container(data)
+    twin = container.portable(data)
+    return twin if place_of(twin) is None else to_host(as_array(data))
+
+
+def rows_of(data: Any, rows: Array) -> Any:
+    """In the data's own type and place."""
+    container = open_container(data)
+    with on_device(container.device):
+        return container.take(rows)
+
+
+def placed_for(estimator: Any, data: Any) -> Any:
+    return data if reads_device(estimator) else on_host(data)
+
+
+def host_array(data: Any) -> Array:
+    return np.asarray(on_host(data))
+
+
+def labels_at(classes: Array, codes: Array, device: Device) -> Array:
+    """Text cannot live on a device, so such labels come back on the host."""
+    device = device if classes.dtype.kind in "biuf" else None
+    return move(classes, device)[move(codes, device)]
+
+
+def weight_keyword(learner: Any) -> str:
+    """The keyword by which `learner.fit` takes row weights."""
+    if hasattr(learner, "steps"):
+        name, last = learner.steps[-1]
+        inner = weight_keyword(last)
+        return inner if get_config()["enable_metadata_routing"] else f"{name}__{inner}"
+    if has_fit_parameter(learner, "sample_weight") or hasattr(learner, "param_grid"):
+        return "sample_weight"
+    raise ValueError(
+        f"{type(learner).__name__}.fit takes no sample_weight, and weights are needed here. "
+        "Choose an estimator that takes them."
+    )
+
+
+def fit_learner(learner: Any, X: Any, y: Array, weights: Array) -> Any:
+    """X leaves its device only if the learner needs that. Host labels and weights go to X."""
+    X = placed_for(learner, X)
+    device = place_of(X)
+    weighted = {} if weights is None else {weight_keyword(learner): move(weights, device)}
+    with on_device(device):
+        learner.fit(X, move(y, device) if y.dtype.kind in "biuf" else y, **weighted)
+    return learner
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    """As float64 on the host, or None."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = host_array(sample_weight).astype(np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows. Give one weight "
+            "for each row."
+        )
+    if not (np.isfinite(weights).all() and weights.min() >= 0):
+        raise ValueError("sample_weight has negative, missing or infinite values. Fix those rows.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give some row a weight above zero.")
+    return weights
+
+
+def _offered(name: str) -> Any:
+    return available_if(lambda self: hasattr(self.model, name))
+
+
+class HostAnswers(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A fitted classifier whose answers come to the host, where scikit-learn's scorers work."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @property
+    def classes_(self) -> Array:
+        return host_array(self.model.classes_)
+
+    def predict(self, X: Any) -> Array:
+        return host_array(self.model.predict(X))
+
+    @_offered("predict_proba")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        return host_array(self.model.predict_proba(X))
+
+    @_offered("decision_function")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        return host_array(self.model.decision_function(X))
+
+
+def for_scorers(model: Any, X: Any) -> Any:
+    return model if place_of(X) is None else HostAnswers(model)

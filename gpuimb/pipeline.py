@@ -1,0 +1,275 @@
+"""Pipelines that resample while they are fitted, and only then.
+
+scikit-learn's own Pipeline does the work. It fits one step at a time, with the samplers run in
+between, and it predicts through the same steps with each sampler standing as "passthrough".
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, ClassVar, Self
+
+from sklearn import get_config
+from sklearn import pipeline as plain
+from sklearn.base import clone
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_memory
+
+from gpuimb import _rules as rules
+from gpuimb._carry import per_row_values, resample
+from gpuimb._learners import is_passthrough
+
+__all__ = ["Pipeline", "make_pipeline"]
+
+
+def _resamples(step: Any) -> bool:
+    return hasattr(step, "fit_resample") and not hasattr(step, "steps")
+
+
+def _holds_sampler(step: Any) -> bool:
+    return any(
+        _resamples(inner) or _holds_sampler(inner) for _, inner in getattr(step, "steps", ())
+    )
+
+
+def _routing() -> bool:
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def _run_sampler(sampler: Any, X: Any, y: Any, values: Any, params: Any) -> tuple[Any, ...]:
+    """Returns the sampler too, so that a cached call gives it back fitted."""
+    return sampler, *resample(sampler, X, y, values, **params)
+
+
+def _skipping_samplers(name: str) -> Any:
+    @wraps(getattr(plain.Pipeline, name))
+    def method(self: "Pipeline", *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._without_samplers(), name)(*arguments, **keywords)
+
+    return available_if(lambda self: hasattr(self._without_samplers(), name))(method)
+
+
+def _last_step_has(*names: str) -> Any:
+    def check(self: "Pipeline") -> bool:
+        last = self.steps[-1][1]
+        return any(hasattr(last, name) for name in names) or is_passthrough(last)
+
+    return available_if(check)
+
+
+class Pipeline(plain.Pipeline):  # type: ignore[misc]
+    """scikit-learn's Pipeline, whose steps may also be samplers, gpuimb's or another library's.
+
+    Samplers run in `fit`, `fit_transform`, `fit_predict` and `fit_resample`. Every other method
+    skips them. A fit parameter with one value for each row, such as `sample_weight`, follows its
+    rows through every sampler that comes before the step that takes it.
+
+    Parameters
+    ----------
+    steps : list of (name, estimator)
+    transform_input, memory, verbose
+        As in scikit-learn. `memory` caches the samplers too.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from gpuimb.over_sampling import SMOTE
+    >>> X, y = [[0], [1], [2], [3], [8], [9]], [0, 0, 0, 0, 1, 1]
+    >>> model = Pipeline([("smote", SMOTE(k_neighbors=1)), ("model", LogisticRegression())])
+    >>> model.fit(X, y, model__sample_weight=[1, 1, 1, 1, 2, 2]).predict([[1], [8]])
+    array([0, 1])
+    """
+
+    _rules: ClassVar = {
+        "steps": rules.instance(list, tuple),
+        "transform_input": rules.instance(list) | rules.NONE,
+        "memory": rules.instance(str) | rules.having("cache") | rules.NONE,
+        "verbose": rules.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        steps: Any,
+        *,
+        transform_input: list[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+
+    predict = _skipping_samplers("predict")
+    predict_proba = _skipping_samplers("predict_proba")
+    predict_log_proba = _skipping_samplers("predict_log_proba")
+    decision_function = _skipping_samplers("decision_function")
+    score = _skipping_samplers("score")
+    score_samples = _skipping_samplers("score_samples")
+    transform = _skipping_samplers("transform")
+    inverse_transform = _skipping_samplers("inverse_transform")
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Transform and resample, step by step, and fit the last step on the result."""
+        self._fit_steps("fit", X, y, params)
+        return self
+
+    @_last_step_has("transform", "fit_transform")  # type: ignore[untyped-decorator]
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, and return the transformed rows. They are the resampled ones, not X's."""
+        return self._fit_steps("fit_transform", X, y, params)
+
+    @available_if(lambda self: hasattr(self.steps[-1][1], "fit_predict"))  # type: ignore[untyped-decorator]
+    def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, and return the last step's predictions for the resampled rows."""
+        return self._fit_steps("fit_predict", X, y, params)
+
+    @_last_step_has("fit_resample")  # type: ignore[untyped-decorator]
+    def fit_resample(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, and return the `(X, y)` that leave the last step."""
+        return self._fit_steps("fit_resample", X, y, params)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Set the transformers' output container. Samplers return what they are given."""
+        self._without_samplers().set_output(transform=transform)
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns that `transform` returns."""
+        return self._without_samplers().get_feature_names_out(input_features)
+
+    def get_metadata_routing(self) -> Any:
+        """How metadata reaches the steps. Samplers request none."""
+        return self._without_samplers().get_metadata_routing()
+
+    def _without_samplers(self) -> Any:
+        steps = [(name, "passthrough" if _resamples(step) else step) for name, step in self.steps]
+        return plain.Pipeline(steps, transform_input=self.transform_input)
+
+    def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        rules.check_parameters(self)
+        if method != "fit_resample" and not _holds_sampler(self):
+            return getattr(super(), method)(X, y, **params)
+        self._check_steps()
+        self._check_params("fit" if method == "fit_resample" else method, params)
+        self.steps: list[Any] = list(self.steps)
+        last = len(self.steps) - 1
+        for position, (name, step) in enumerate(self.steps):
+            with self._reporting(position):
+                if position == last and method != "fit_resample":
+                    final = plain.Pipeline([(name, step)])
+                    return getattr(final, method)(X, y, **self._share(final, method, params))
+                if _resamples(step):
+                    X, y, params = self._resample(position, X, y, params)
+                elif not is_passthrough(step):
+                    X, params = self._transform(position, X, y, params)
+        return X, y
+
+    def _check_steps(self) -> None:
+        names = [name for name, _ in self.steps]
+        reserved = self.get_params(deep=False)
+        if bad := [n for n in names if names.count(n) > 1 or "__" in n or n in reserved]:
+            raise ValueError(
+                f"The step name {bad[0]!r} is repeated, holds '__' or is one of Pipeline's own "
+                "parameters. Rename it."
+            )
+        for name, step in self.steps[:-1]:
+            if _holds_sampler(step):
+                raise TypeError(
+                    f"Step {name!r} is a pipeline that holds a sampler, so it cannot pass its "
+                    "labels on. List its steps in this pipeline instead."
+                )
+            transforms = hasattr(step, "transform")
+            if _resamples(step) == transforms and not is_passthrough(step):
+                raise TypeError(
+                    f"Step {name!r} must have either transform or fit_resample, and "
+                    f"{type(step).__name__} has {'both' if transforms else 'neither'}. Put a "
+                    "transformer, a sampler or 'passthrough' there."
+                )
+
+    def _check_params(self, method: str, params: dict[str, Any]) -> None:
+        if _routing():
+            process_routing(self._without_samplers(), method, **params)
+            return
+        if self.transform_input is not None:
+            raise ValueError(
+                "transform_input needs metadata routing. Call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        prefixes = tuple(f"{name}__" for name, _ in self.steps)
+        if stray := [key for key in params if not key.startswith(prefixes)]:
+            raise ValueError(
+                f"The fit parameter {stray[0]!r} names no step. Put the step's name first, as in "
+                f"{prefixes[-1]}{stray[0].rpartition('__')[2]}."
+            )
+
+    def _share(self, part: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        """The parameters that are meant for a plain pipeline of some of the steps."""
+        if _routing():
+            wanted = part.get_metadata_routing().consumes(method, params)
+        else:
+            wanted = [key for key in params if key.partition("__")[0] in part.named_steps]
+        return {key: params[key] for key in wanted}
+
+    def _transform(
+        self, position: int, X: Any, y: Any, params: dict[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        name, step = self.steps[position]
+        # A pipeline never caches its last step.
+        part = plain.Pipeline([(name, step), (f"{name}-end", "passthrough")], memory=self.memory)
+        X = part.fit_transform(X, y, **self._share(part, "fit_transform", params))
+        self.steps[position] = part.steps[0]
+
+        def transformed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(transformed, value))
+            return part.transform(value, **self._share(part, "transform", params))
+
+        inputs = [key for key in self.transform_input or () if key in params]
+        return X, params | {key: transformed(params[key]) for key in inputs}
+
+    def _resample(
+        self, position: int, X: Any, y: Any, params: dict[str, Any]
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        name, sampler = self.steps[position]
+        prefix, later = f"{name}__", self._without_samplers()[position:]
+        own = {key.removeprefix(prefix): v for key, v in params.items() if key.startswith(prefix)}
+        needed = self._share(later, "fit", params) | self._share(later, "fit_transform", params)
+        needed |= self._share(later, "fit_predict", params)
+        values = {
+            key: value
+            for key, value in per_row_values(needed, X).items()
+            if key not in (self.transform_input or ()) and not key.startswith(prefix)
+        }
+        memory = check_memory(self.memory)
+        if getattr(memory, "location", True) is not None:
+            sampler = clone(sampler)
+        sampler, X, y, values = memory.cache(_run_sampler)(sampler, X, y, values, own)
+        self.steps[position] = name, sampler
+        return X, y, params | values
+
+    @contextmanager
+    def _reporting(self, position: int) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        if self.verbose:
+            print(
+                f"[Pipeline] (step {position + 1} of {len(self.steps)}) Processing "
+                f"{self.steps[position][0]}, total={time.perf_counter() - start:6.1f}s"
+            )
+
+
+def make_pipeline(
+    *steps: Any,
+    memory: Any = None,
+    transform_input: list[str] | None = None,
+    verbose: bool = False,
+) -> Pipeline:
+    """A `Pipeline` whose steps are named after their classes.
+
+    >>> from sklearn.svm import SVC
+    >>> from gpuimb.over_sampling import SMOTE
+    >>> list(make_pipeline(SMOTE(), SVC()).named_steps)
+    ['smote', 'svc']
+    """
+    named = plain.make_pipeline(*steps).steps
+    pipeline = Pipeline(named, memory=memory, transform_input=transform_input, verbose=verbose)
+    rules.check_parameters(pipeline)
+    return pipeline
