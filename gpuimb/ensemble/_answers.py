@@ -1,0 +1,203 @@
+"""What a fitted member says about rows, as arrays in the rows' own place.
+
+scikit-learn's trees, alone or boosted, are walked on the device. Any other host learner gets
+device rows one block at a time.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
+from sklearn.utils import check_array
+
+from gpuimb._learners import host_array, on_host, reads_device
+from gpuimb._models import as_array
+from gpuimb.backend.arrays import (
+    Array,
+    Device,
+    device_of,
+    joined,
+    move,
+    namespace,
+    namespace_on,
+    spans,
+)
+
+_SMALLEST_PROBABILITY = 1e-15
+_BLOCK_CELLS = 2**23
+
+
+def blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Small beside X, but long enough to repay one call to each weak learner."""
+    return spans(n_rows, max(_BLOCK_CELLS // n_columns, 1024))
+
+
+def device_of_rows(X: Any) -> Device:
+    return device_of(X.data if hasattr(X, "indptr") else X)
+
+
+def is_tree(learner: Any) -> bool:
+    """Not a subclass, which may predict in its own way."""
+    return type(learner) in (DecisionTreeClassifier, ExtraTreeClassifier)
+
+
+def _is_boosted_trees(learner: Any) -> bool:
+    return type(learner) is AdaBoostClassifier and (
+        learner.estimator is None or is_tree(learner.estimator)
+    )
+
+
+def readable_by(learner: Any, X: Any) -> bool:
+    """Whether the learner can answer for these rows with no copy to the host."""
+    if device_of_rows(X) is None or reads_device(learner):
+        return True
+    return device_of(X) is not None and (is_tree(learner) or _is_boosted_trees(learner))
+
+
+def readable(learner: Any, X: Any) -> Any:
+    return X if readable_by(learner, X) else on_host(X)
+
+
+def where_readable(learner: Any, function: Callable[[Any], Array], X: Any) -> Array:
+    """Apply a function of rows that consults learners like this one."""
+    if readable_by(learner, X):
+        return function(X)
+    device = device_of_rows(X)
+    return joined([move(function(on_host(X[block])), device) for block in blocks(*X.shape)])
+
+
+def as_trees_read(X: Any) -> Any:
+    """Trees compare float32 values. One conversion here saves one for each tree."""
+    if X.dtype == np.float32:
+        return X
+    if device_of_rows(X) is not None:
+        return X.astype(np.float32)
+    return check_array(X, dtype=np.float32, accept_sparse="csr", ensure_all_finite="allow-nan")
+
+
+def _leaves(tree: Any, X: Any) -> Array:
+    X, device, nodes = as_trees_read(X), device_of(X), tree.tree_
+    if device is None:
+        return tree.apply(X, check_input=issparse(X))
+    xp, own = namespace(X), np.arange(nodes.node_count)
+    is_leaf = nodes.children_left < 0  # leaves lead to themselves, so every row can keep walking
+    left = move(np.where(is_leaf, own, nodes.children_left), device)
+    right = move(np.where(is_leaf, own, nodes.children_right), device)
+    feature = move(np.where(is_leaf, 0, nodes.feature), device)
+    threshold = move(np.ascontiguousarray(nodes.threshold), device)
+    gaps_go_left = move(nodes.missing_go_to_left.astype(bool), device)
+    rows, node = xp.arange(len(X)), xp.zeros(len(X), np.int64)
+    for _ in range(nodes.max_depth):
+        value = X[rows, feature[node]]
+        goes_left = xp.where(xp.isnan(value), gaps_go_left[node], value <= threshold[node])
+        node = xp.where(goes_left, left[node], right[node])
+    return node
+
+
+def _columns(learner: Any, labels: Array) -> Array:
+    """Where the learner's classes stand among `labels`: a member may have missed some."""
+    return np.searchsorted(labels, host_array(learner.classes_))
+
+
+def _spread(table: Array, columns: Array, n_classes: int) -> Array:
+    if len(columns) == n_classes:
+        return table.astype(np.float64, copy=False)
+    spread = namespace(table).zeros((len(table), n_classes))
+    spread[:, move(columns, device_of(table))] = table
+    return spread
+
+
+def predicted_codes(learner: Any, X: Any, labels: Array) -> Array:
+    """`labels` are the ones that the learner was taught, sorted."""
+    device = device_of_rows(X)
+    if is_tree(learner):
+        at_node = _columns(learner, labels)[learner.tree_.value[:, 0].argmax(axis=1)]
+        return move(at_node, device)[_leaves(learner, X)]
+    predicted = move(as_array(learner.predict(X)).ravel(), device)
+    return namespace_on(device).searchsorted(move(labels, device), predicted)
+
+
+def one_hot(codes: Array, n_classes: int) -> Array:
+    return codes[:, None] == namespace(codes).arange(n_classes)
+
+
+def add_votes(votes: Array, codes: Array, weight: float) -> None:
+    """`votes` has a row for each class."""
+    for code in range(len(votes)):
+        votes[code] += (codes == code) * weight
+
+
+def vote_logits(votes: Array, total_weight: float) -> Array:
+    """SAMME's probabilities are the softmax of these, given each class's weighted votes."""
+    n_classes = votes.shape[1]
+    return votes * (n_classes / (n_classes - 1) ** 2 / total_weight)
+
+
+def _boosted_logits(learner: Any, X: Any) -> Array:
+    X, labels = as_trees_read(X), learner.classes_
+    votes = namespace_on(device_of_rows(X)).zeros((len(labels), X.shape[0]))
+    for tree, weight in zip(learner.estimators_, learner.estimator_weights_, strict=False):
+        add_votes(votes, predicted_codes(tree, X, labels), float(weight))
+    return vote_logits(votes.T, float(learner.estimator_weights_.sum()))
+
+
+def softmax(logits: Array) -> Array:
+    odds = namespace(logits).exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def probabilities(learner: Any, X: Any, labels: Array) -> Array:
+    """One column for each label. A learner that has no probabilities casts a vote."""
+    device, n_classes = device_of_rows(X), len(labels)
+    if is_tree(learner):
+        at_node = _spread(learner.tree_.value[:, 0], _columns(learner, labels), n_classes)
+        return move(np.ascontiguousarray(at_node), device)[_leaves(learner, X)]
+    if _is_boosted_trees(learner) and len(learner.classes_) > 1:
+        table = softmax(_boosted_logits(learner, X))
+    elif hasattr(learner, "predict_proba"):
+        table = move(as_array(learner.predict_proba(X)), device)
+    else:
+        return one_hot(predicted_codes(learner, X, labels), n_classes).astype(np.float64)
+    return _spread(table, _columns(learner, labels), n_classes)
+
+
+def decisions(learner: Any, X: Any) -> Array:
+    """The learner's `decision_function`."""
+    if _is_boosted_trees(learner):
+        return as_decisions(_boosted_logits(learner, X), boosted=True)
+    return move(as_array(learner.decision_function(X)), device_of_rows(X))
+
+
+def logits(learner: Any, X: Any, labels: Array) -> Array:
+    """Scores whose softmax is the learner's probabilities: for a booster, its raw vote."""
+    xp, complete = namespace_on(device_of_rows(X)), len(learner.classes_) == len(labels)
+    if complete and _is_boosted_trees(learner):
+        return _boosted_logits(learner, X)
+    if complete and not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
+        scores = decisions(learner, X).astype(np.float64)
+        return scores if scores.ndim == 2 else xp.stack([xp.zeros_like(scores), scores], axis=1)
+    return xp.log(xp.maximum(probabilities(learner, X, labels), _SMALLEST_PROBABILITY))
+
+
+def as_decisions(logits: Array, *, boosted: bool = False) -> Array:
+    """In the shape of a `decision_function`, and if `boosted` on the scale of AdaBoost's."""
+    n_classes = logits.shape[1]
+    if n_classes == 2:
+        return logits[:, 1] - logits[:, 0]
+    centred = logits - logits.mean(axis=1, keepdims=True)
+    return centred * (n_classes - 1) if boosted else centred
+
+
+def vote_weight(learner: Any) -> float:
+    """AdaBoost divides its vote by this. Multiplying it back gives each weak learner its due."""
+    return float(np.sum(getattr(learner, "estimator_weights_", 1.0)))
+
+
+def total(parts: Iterable[Array]) -> Array:
+    result = None
+    for part in parts:
+        result = part if result is None else result + part
+    return result

@@ -1,0 +1,169 @@
+"""BalanceCascade."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.utils import check_random_state
+
+from gpuimb import _rules as rules
+from gpuimb._learners import fit_learner
+from gpuimb._models import seed_estimator
+from gpuimb.backend.arrays import Array, namespace, on_device, to_host
+from gpuimb.ensemble import _answers as answers
+from gpuimb.ensemble._base import LEARNER, BaseEnsemble, HasMembers, Training
+
+_CLEARANCE = 1e-9  # so that rounding cannot move a score across a threshold
+
+
+def _threshold(descending: Array, n_passing: int, of_minority: Array) -> float:
+    """What lets `n_passing` of the pool's scores through, as nearly as ties allow.
+
+    A tie that the cut falls inside passes whole if minority rows share it, since no later stage
+    can win them back. Otherwise it fails whole.
+    """
+    if n_passing >= len(descending):  # nothing is to be pruned: keep the learner's own boundary
+        return 0.0
+    cut = float(descending[n_passing])
+    tie_passes = descending[n_passing - 1] == cut and (of_minority == cut).any()
+    return cut - _CLEARANCE if tie_passes else cut + _CLEARANCE
+
+
+class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
+    """Boost on balanced subsets, dropping the majority rows already learnt (Liu et al., 2009).
+
+    Each stage fits on the minority and an equal draw from a pool of majority rows, then keeps the
+    share f of the pool that looks most like the minority. f is such that the last pool is the
+    minority's size. Where classes overlap the late pools are mostly noise, and EasyEnsemble can
+    do better. Two classes only: wrap it in scikit-learn's OneVsRestClassifier for more.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Stages, at least 2.
+    estimator : classifier or None
+        None is scikit-learn's AdaBoostClassifier.
+    aggregation : "pooled" or "cascade"
+        One weighted vote of every stage's weak learners. Or a row is minority only if it passes
+        every stage's threshold in turn, which suits only a rare minority.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    estimators_ : list
+        They predict places in `classes_`.
+    thresholds_ : ndarray
+        For each stage, the log-odds of the minority that the share f of its pool exceeds.
+    pool_sizes_ : ndarray
+        The pool that each stage drew from.
+    subsets_ : list of ndarray
+        The rows that each stage was fitted on.
+    classes_ : ndarray
+
+    >>> X, y = [[x] for x in [*range(16), 30, 31, 32, 33]], [0] * 16 + [1] * 4
+    >>> model = BalanceCascadeClassifier(3, random_state=0).fit(X, y)
+    >>> model.pool_sizes_, model.predict([[2], [31]])
+    (array([16,  8,  4]), array([0, 1]))
+    """
+
+    _rules: ClassVar = {
+        "n_estimators": rules.integer(2),
+        "estimator": LEARNER,
+        "aggregation": rules.one_of("pooled", "cascade"),
+    }
+
+    def __init__(
+        self,
+        n_estimators: int = 10,
+        estimator: Any = None,
+        *,
+        aggregation: str = "pooled",
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.estimator = estimator
+        self.aggregation = aggregation
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the stages in turn. Weights go to the learners, and do not affect the pruning."""
+        data = self._read_training(X, y, sample_weight)
+        if self.n_classes_ > 2:
+            # scikit-learn's estimator checks look for the first sentence.
+            raise ValueError(
+                f"Only binary classification is supported. y has {self.n_classes_} classes: wrap "
+                "BalanceCascadeClassifier in OneVsRestClassifier, or use EasyEnsembleClassifier."
+            )
+        rng = check_random_state(self.random_state)
+        self._minority = int(2 * data.codes.sum() <= len(data.codes))
+        minority = np.flatnonzero(data.codes == self._minority)
+        pool = np.flatnonzero(data.codes != self._minority)
+        rate = (len(minority) / len(pool)) ** (1 / (self.n_estimators - 1))
+        stages = []
+        for _ in range(self.n_estimators):
+            rows = np.concatenate([rng.permutation(pool)[: len(minority)], minority])
+            learner = seed_estimator(clone(self._learner()), rng)
+            with on_device(answers.device_of_rows(data.X)):
+                fit_learner(learner, data.rows_of_X(rows), data.codes[rows], data.weights_of(rows))
+                margins = self._margins_of_rows(learner, data, pool)
+                of_minority = self._margins_of_rows(learner, data, minority)
+            # Boosted scores tie heavily, so rows go by rank. Ties fall at random, not by row order.
+            shuffled = rng.permutation(len(pool))
+            ranked = shuffled[np.argsort(-margins[shuffled], kind="stable")]
+            n_passing = round(rate * len(pool))
+            threshold = _threshold(margins[ranked], n_passing, of_minority)
+            stages.append((learner, rows, threshold, len(pool)))
+            pool = np.sort(pool[ranked[: max(n_passing, len(minority))]])
+        learners, subsets, thresholds, pool_sizes = zip(*stages, strict=True)
+        self.estimators_, self.subsets_ = list(learners), list(subsets)
+        self.thresholds_, self.pool_sizes_ = np.array(thresholds), np.array(pool_sizes)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Positive for `classes_[1]`. With "cascade", its size says how early a row fell out."""
+        return self._answer(self._decisions, X)
+
+    def _learner(self) -> Any:
+        return AdaBoostClassifier() if self.estimator is None else self.estimator
+
+    def _margins(self, learner: Any, X: Any) -> Array:
+        """The log-odds of the minority."""
+        logits = answers.logits(learner, X, np.arange(2))
+        return logits[:, self._minority] - logits[:, 1 - self._minority]
+
+    def _margins_of_rows(self, learner: Any, data: Training, rows: Array) -> Array:
+        parts = []
+        for block in answers.blocks(len(rows), self.n_features_in_):
+            X = answers.readable(learner, data.rows_of_X(rows[block]))
+            parts.append(to_host(self._margins(learner, X)))
+        return np.concatenate(parts)
+
+    def _pooled(self, X: Any) -> Array:
+        """Without the thresholds: each passes most of its pool, so their sum passes nearly all."""
+        votes = (answers.vote_weight(learner) * self._margins(learner, X) for learner in self)
+        return answers.total(votes) / sum(map(answers.vote_weight, self))
+
+    def _cascaded(self, X: Any) -> Array:
+        """Less 1 for each stage not reached, plus the last excess squeezed into (-1, 1)."""
+        score = passing = None
+        for stage, threshold in enumerate(self.thresholds_.tolist()):
+            excess = self._margins(self[stage], X) - threshold
+            here = excess / (1 + abs(excess)) - (len(self) - 1 - stage)
+            score = here if score is None else namespace(here).where(passing, here, score)
+            passing = excess > 0 if passing is None else passing & (excess > 0)
+        return score
+
+    def _decisions(self, X: Any) -> Array:
+        vote = self._pooled if self.aggregation == "pooled" else self._cascaded
+        scores = answers.where_readable(self.estimators_[0], vote, X)
+        return scores if self._minority == 1 else -scores
+
+    def _probabilities(self, X: Any) -> Array:
+        scores = self._decisions(X)
+        return answers.softmax(namespace(scores).stack([-scores, scores], axis=1) / 2)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

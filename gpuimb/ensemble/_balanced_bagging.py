@@ -1,0 +1,242 @@
+"""Bagging, with each bag resampled."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.random import sample_without_replacement
+
+from gpuimb import _rules as rules
+from gpuimb._carry import resample
+from gpuimb._learners import fit_learner, host_array, placed_for
+from gpuimb._strategy import UNTARGETED
+from gpuimb._warn import warn
+from gpuimb.backend.arrays import Array, on_device, to_host
+from gpuimb.ensemble._answers import blocks, device_of_rows, probabilities, readable
+from gpuimb.ensemble._base import (
+    COUNT_OR_SHARE,
+    LEARNER,
+    Training,
+    draw,
+    share_of,
+    strategy_in_codes,
+    warn_of_unscored,
+)
+from gpuimb.ensemble._independent import IndependentMembers, seeded_member, with_columns
+from gpuimb.under_sampling import RandomUnderSampler
+
+_MOST_ATTEMPTS = 100
+
+
+class _Draw(NamedTuple):
+    n_from: int
+    n: int
+    replace: bool
+
+    def made_by(self, rng: np.random.RandomState) -> Array:
+        if self.replace:
+            return rng.randint(0, self.n_from, self.n)
+        return sample_without_replacement(self.n_from, self.n, random_state=rng)
+
+
+class _Bag(NamedTuple):
+    """Enough to draw a member's columns and rows again, which spares keeping the rows."""
+
+    seed: int
+    columns: _Draw
+    rows: _Draw
+    attempt: int = 0
+
+    def drawn(self) -> tuple[Array, Array]:
+        rng = np.random.RandomState([self.seed, self.attempt] if self.attempt else self.seed)
+        return self.columns.made_by(rng), self.rows.made_by(rng)
+
+
+class BalancedBaggingClassifier(IndependentMembers):
+    """Bagging in which each bag is resampled before its member is fitted.
+
+    A bag that holds only one class is drawn again.
+
+    Parameters
+    ----------
+    estimator : classifier or None
+        None is a decision tree.
+    n_estimators, max_samples, max_features, bootstrap, bootstrap_features, oob_score, warm_start
+        As in scikit-learn's BaggingClassifier.
+    sampling_strategy : str, float, dict or callable
+        It replaces the sampler's own.
+    replacement : bool
+        For the default sampler.
+    n_jobs : int or None
+        Threads, for the members.
+    random_state : int, RandomState or None
+    verbose : int
+    sampler : sampler or None
+        None is a RandomUnderSampler. Any other kind needs a copy of each bag while it runs.
+
+    Attributes
+    ----------
+    estimators_ : list of Pipeline
+        Each has the steps "sampler" and "classifier", and predicts places in `classes_`.
+    estimators_samples_, estimators_features_ : list of ndarray
+        Each member's bag, before resampling, and its columns.
+    estimator_ : Pipeline
+        The unfitted member.
+    sampler_ : sampler
+    oob_score_, oob_decision_function_
+        With `oob_score=True`.
+    classes_ : ndarray
+
+    >>> X, y = [[0], [1], [2], [3], [4], [8], [9]], [0, 0, 0, 0, 0, 1, 1]
+    >>> BalancedBaggingClassifier(random_state=0).fit(X, y).predict([[1], [9]])
+    array([0, 1])
+    """
+
+    _rules: ClassVar = {
+        "estimator": LEARNER,
+        "max_samples": COUNT_OR_SHARE | rules.NONE,
+        "max_features": COUNT_OR_SHARE,
+        "bootstrap": rules.BOOLEAN,
+        "bootstrap_features": rules.BOOLEAN,
+        "oob_score": rules.BOOLEAN,
+        "sampler": rules.having("fit_resample") | rules.NONE,
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = 1.0,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        warm_start: bool = False,
+        sampling_strategy: Any = "auto",
+        replacement: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        sampler: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.sampling_strategy = sampling_strategy
+        self.replacement = replacement
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.sampler = sampler
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a member on each resampled bag, with the weights of its rows."""
+        data = self._read_training(X, y, sample_weight)
+        columns, rows = self._draws(len(data.codes))
+        n_kept = self._n_members_kept()
+        self.sampler_ = self._sampler(data.codes)
+        self.estimator_ = self._template(self.sampler_)
+        bags = [_Bag(seed, columns, rows) for seed in self._seeds()[n_kept:]]
+        new = list(self._in_parallel(lambda bag: self._fitted(data, bag), bags, data.X))
+        if not n_kept:
+            self.estimators_, self.estimators_features_ = [], []
+            self._bags: list[_Bag] = []
+        for member, features, bag in new:
+            self.estimators_.append(member)
+            self.estimators_features_.append(features)
+            self._bags.append(bag)
+        for stale in ("oob_score_", "oob_decision_function_"):
+            self.__dict__.pop(stale, None)
+        if self.oob_score:
+            self._score_out_of_bag(data)
+        return self
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        return [bag.drawn()[1] for bag in self._bags]
+
+    @available_if(lambda self: hasattr(self._learner(), "decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """The members' mean decision function."""
+        return self._answer(self._mean_decision, X)
+
+    def _learner(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    def _draws(self, n_rows: int) -> tuple[_Draw, _Draw]:
+        width = self.n_features_in_
+        columns = _Draw(width, share_of(self.max_features, width), self.bootstrap_features)
+        rows = _Draw(n_rows, share_of(self.max_samples, n_rows), self.bootstrap)
+        if columns.n > width:
+            raise ValueError(f"max_features={columns.n}, but X has {width} columns. Lower it.")
+        if rows.n > n_rows and not self.bootstrap:
+            raise ValueError(
+                f"max_samples={rows.n:,}, but X has {n_rows:,} rows. Lower it, or bootstrap."
+            )
+        if self.oob_score and (self.warm_start or not self.bootstrap):
+            raise ValueError("oob_score=True needs bootstrap=True and warm_start=False. Set them.")
+        return columns, rows
+
+    def _sampler(self, codes: Array) -> Any:
+        default = RandomUnderSampler(replacement=self.replacement)
+        sampler = clone(default if self.sampler is None else self.sampler)
+        kind = getattr(sampler, "_sampling_type", "bypass")
+        names = [name for name in sampler.get_params() if name.endswith("sampling_strategy")]
+        if kind in UNTARGETED or not names:
+            return sampler
+        name = min(names, key=len)  # a TableSampler's is that of the sampler inside it
+        if (own := sampler.get_params()[name]) not in ("auto", self.sampling_strategy):
+            warn(
+                f"The classifier's sampling_strategy={self.sampling_strategy!r} replaces "
+                f"its sampler's {own!r}. Set the one you want on the classifier."
+            )
+        strategy = strategy_in_codes(self.sampling_strategy, self.classes_, codes, kind)
+        return sampler.set_params(**{name: strategy})
+
+    def _fitted(self, data: Training, bag: _Bag) -> tuple[Any, Array, _Bag]:
+        for attempt in range(_MOST_ATTEMPTS):
+            bag = bag._replace(attempt=attempt)
+            features, rows = bag.drawn()
+            codes = data.codes[rows]
+            if codes.min() < codes.max():
+                break
+        else:
+            raise ValueError(
+                f"{_MOST_ATTEMPTS} bags of {len(rows):,} rows each held only one class. Raise "
+                "max_samples."
+            )
+        member = seeded_member(self.estimator_, bag.seed)
+        sampler, learner = member
+        needs_no_rows = type(sampler) is RandomUnderSampler
+        if needs_no_rows:
+            rows = rows[draw(sampler, codes, len(features))]
+        X, y = with_columns(data.rows_of_X(rows), features), data.codes[rows]
+        values = {} if data.weights is None else {"sample_weight": data.weights[rows]}
+        if not needs_no_rows:
+            X, y, values = resample(sampler, placed_for(sampler, X), y, values)
+        fit_learner(learner, X, host_array(y), values.get("sample_weight"))
+        return member, features, bag
+
+    def _score_out_of_bag(self, data: Training) -> None:
+        codes, votes = np.arange(self.n_classes_), np.zeros((len(data.codes), self.n_classes_))
+        for member, bag in zip(self, self._bags, strict=True):
+            features, rows = bag.drawn()
+            left_out = np.flatnonzero(np.bincount(rows, minlength=len(votes)) == 0)
+            for block in blocks(len(left_out), self.n_features_in_):
+                with on_device(device_of_rows(data.X)):
+                    X = readable(
+                        member[-1], with_columns(data.rows_of_X(left_out[block]), features)
+                    )
+                    votes[left_out[block]] += to_host(probabilities(member[-1], X, codes))
+        totals = votes.sum(axis=1, keepdims=True)
+        warn_of_unscored(int((totals == 0).sum()))
+        self.oob_decision_function_ = votes / np.where(totals == 0, np.nan, totals)
+        self.oob_score_ = float((votes.argmax(axis=1) == data.codes).mean())

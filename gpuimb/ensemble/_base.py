@@ -1,0 +1,276 @@
+"""What the ensembles share: checked input, balanced draws, and answers in the input's place."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
+from sklearn.utils import get_tags
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuimb import _rules as rules
+from gpuimb._features import check_table, numeric_matrix
+from gpuimb._labels import plain_label, read_labels
+from gpuimb._learners import (
+    checked_weights,
+    host_array,
+    labels_at,
+    rows_of,
+    weight_keyword,
+)
+from gpuimb._strategy import resolve_strategy
+from gpuimb.backend.arrays import Array, Device, namespace, namespace_on, on_device, to_host
+from gpuimb.base import record_columns
+from gpuimb.config import config_context, get_config
+from gpuimb.containers import open_container
+from gpuimb.ensemble._answers import device_of_rows, is_tree
+from gpuimb.pipeline import make_pipeline
+from gpuimb.under_sampling.base import BaseUnderSampler
+
+LEARNER = rules.having("fit", "predict") | rules.NONE
+COUNT_OR_SHARE = rules.integer() | rules.number(0, 1, above=True)
+LARGEST_SEED = 2**31 - 1
+
+
+class Training(NamedTuple):
+    X: Any  # an array or a CSR matrix, wherever the input was
+    codes: Array  # on the host, as are the weights and every row index
+    weights: Array  # or None
+
+    def rows_of_X(self, rows: Array) -> Any:
+        return rows_of(self.X, rows)
+
+    def weights_of(self, rows: Array) -> Array:
+        return None if self.weights is None else self.weights[rows]
+
+
+def draw(sampler: Any, codes: Array, n_features: int) -> Array:
+    """The rows that a RandomUnderSampler keeps. It never reads X, so it gets only X's shape."""
+    with config_context(backend="cpu"):
+        sampler.plan(np.broadcast_to(np.float32(0), (len(codes), n_features)), codes)
+    return sampler.sample_indices_
+
+
+def read_classes(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
+    """The sorted labels, and each row's place among them, on the host."""
+    labels = read_labels(y, n_rows)
+    if labels.is_one_hot:
+        raise ValueError("y is one-hot, and an ensemble takes one label a row. Use y.argmax(1).")
+    if len(labels.classes) < 2:
+        raise ValueError(
+            f"y has only one class, {plain_label(labels.classes[0])!r}, so there is nothing to "
+            "balance. Give rows of at least two classes."
+        )
+    if len(labels.container.shape) == 2:
+        # scikit-learn's estimator checks look for these first words.
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return labels.classes, to_host(labels.codes)
+
+
+def strategy_in_codes(strategy: Any, classes: Array, codes: Array, kind: str) -> Any:
+    """Members see class codes, but a dict or a function speaks of the labels themselves."""
+    if callable(strategy):
+        return _ByLabel(strategy, classes)
+    if not isinstance(strategy, Mapping):
+        return strategy
+    sizes = dict(zip(classes, np.bincount(codes).tolist(), strict=True))
+    resolve_strategy(strategy, sizes, kind, lambda function: function)  # errors name the labels
+    return _keyed_by_code(strategy, classes)
+
+
+def _keyed_by_code(sizes: Mapping[Any, int], classes: Array) -> dict[Any, int]:
+    code_of = {label: code for code, label in enumerate(classes)}
+    if absent := [plain_label(label) for label in sizes if label not in code_of]:
+        raise ValueError(f"sampling_strategy names {absent}, which y does not hold. Drop them.")
+    return {code_of[label]: size for label, size in sizes.items()}
+
+
+class _ByLabel:
+    def __init__(self, function: Callable[[Array], Mapping[Any, int]], classes: Array) -> None:
+        self.function, self.classes = function, classes
+
+    def __call__(self, codes: Array) -> dict[Any, int]:
+        return _keyed_by_code(self.function(self.classes[codes]), self.classes)
+
+
+def as_pipelines(samplers: list[Any], learners: list[Any]) -> list[Any]:
+    """Of shallow copies, so that refitting a pipeline leaves the ensemble as it is."""
+    return [make_pipeline(*map(copy, pair)) for pair in zip(samplers, learners, strict=True)]
+
+
+def share_of(value: Any, whole: int) -> int:
+    """An int is a count, a float a share of the whole, and None all of it."""
+    if value is None:
+        return whole
+    return int(value) if isinstance(value, Integral) else max(int(value * whole), 1)
+
+
+def warn_of_unscored(n_unscored: int) -> None:
+    if n_unscored:
+        warnings.warn(
+            f"{n_unscored:,} rows got no out-of-bag vote and count as the first class, so "
+            "oob_score_ is unreliable. Raise n_estimators, or cross-validate instead.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "n_estimators": rules.integer(),
+        "sampling_strategy": BaseUnderSampler._rules["sampling_strategy"],
+        "replacement": rules.BOOLEAN,
+        "warm_start": rules.BOOLEAN,
+        "n_jobs": rules.N_JOBS,
+        "random_state": rules.RANDOM_STATE,
+        "verbose": rules.integer(0) | rules.BOOLEAN,
+    }
+
+    def _learner(self) -> Any:
+        """The unfitted model that each member clones."""
+        raise NotImplementedError
+
+    def _probabilities(self, X: Any) -> Array:
+        """For checked rows, in their own place."""
+        raise NotImplementedError
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, in the order of `classes_`, on X's device."""
+        return self._answer(self._probabilities, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        table = self.predict_proba(X)
+        with np.errstate(divide="ignore"), on_device(device_of_rows(table)):
+            return namespace(table).log(table)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row, on X's device unless the labels are text."""
+        return self._answer(lambda rows: self._labels(self._probabilities(rows)), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
+        weights = None if sample_weight is None else host_array(sample_weight)
+        predicted = to_host(self.predict(X))
+        return float(accuracy_score(host_array(y), predicted, sample_weight=weights))
+
+    def _labels(self, scores: Array) -> Array:
+        return labels_at(self.classes_, scores.argmax(axis=1), device_of_rows(scores))
+
+    def _answer(self, function: Callable[[Any], Array], X: Any) -> Array:
+        check_is_fitted(self)
+        rows = self._read_rows(X, fitting=False)
+        with on_device(device_of_rows(rows)):
+            return function(rows)
+
+    def _finiteness(self) -> bool | str:
+        """A member sees only some rows, so X is checked here, for what the learner refuses."""
+        learner = self._learner()
+        if hasattr(learner, "steps") or not hasattr(learner, "__sklearn_tags__"):
+            return False
+        if not get_tags(learner).input_tags.allow_nan:
+            return True
+        return "allow-nan" if is_tree(learner) else False
+
+    def _read_rows(self, X: Any, *, fitting: bool) -> Any:
+        container, finite = open_container(X), self._finiteness()
+        if container.is_distributed:
+            raise NotImplementedError(
+                f"{type(self).__name__} needs its rows in one process, and X is a Dask collection. "
+                "Call X.compute(), or use ResampledClassifier with a Dask estimator."
+            )
+        if container.device is None:
+            return validate_data(
+                self, X, reset=fitting, accept_sparse="csr", dtype=None, ensure_all_finite=finite
+            )
+        check_table(container)
+        if finite:
+            numeric_matrix(container, gaps=finite == "allow-nan")
+        if fitting:
+            record_columns(self, container)
+        known = getattr(self, "feature_names_in_", None)
+        if container.n_columns != self.n_features_in_ or (
+            known is not None and container.names not in (None, known.tolist())
+        ):
+            raise ValueError(
+                f"X has {container.n_columns} columns, and they are not the {self.n_features_in_} "
+                f"that {type(self).__name__} was fitted on. Give the same ones, in the same order."
+            )
+        with on_device(container.device):
+            return container.csr if hasattr(container, "csr") else container.plain()
+
+    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        rules.check_parameters(self)
+        rows = self._read_rows(X, fitting=True)
+        classes, codes = read_classes(y, rows.shape[0])
+        if self._is_growing() and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                "y has other classes than the members so far were fitted on. Set warm_start=False."
+            )
+        weights = checked_weights(sample_weight, len(codes))
+        if weights is not None:
+            weight_keyword(self._learner())
+        self.classes_: Array = classes
+        self.n_classes_ = len(classes)
+        return Training(rows, codes, weights)
+
+    def _is_growing(self) -> bool:
+        return bool(getattr(self, "warm_start", False)) and hasattr(self, "estimators_")
+
+    def _n_members_kept(self) -> int:
+        n_kept = len(self.estimators_) if self._is_growing() else 0
+        if n_kept > self.n_estimators:
+            raise ValueError(
+                f"n_estimators={self.n_estimators}, but warm_start keeps the {n_kept} members "
+                "already fitted. Raise n_estimators, or set warm_start=False."
+            )
+        if n_kept == self.n_estimators:
+            message = "warm_start is set and n_estimators has not grown, so nothing was fitted."
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return n_kept
+
+    def _in_parallel(self, function: Callable[[Any], Any], items: Any, X: Any) -> Iterator[Any]:
+        """In order, and by threads, which share X where processes would each need a copy."""
+        config, device = get_config(), device_of_rows(X)
+        if device is not None and self.n_jobs not in (None, 1):
+            with on_device(device):  # other threads are not on the stream that made X
+                namespace_on(device).cuda.get_current_stream().synchronize()
+        verbose = int(getattr(self, "verbose", 0))
+        run = Parallel(self.n_jobs, prefer="threads", verbose=verbose, return_as="generator")
+        results: Iterator[Any] = run(delayed(_call)(function, i, config, device) for i in items)
+        return results
+
+    def __sklearn_tags__(self) -> Any:
+        tags, learner = super().__sklearn_tags__(), self._learner()
+        if hasattr(learner, "__sklearn_tags__"):
+            takes = get_tags(learner).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = takes.sparse, takes.allow_nan
+        return tags
+
+
+def _call(function: Callable[[Any], Any], item: Any, config: dict[str, Any], device: Device) -> Any:
+    """Neither a `config_context` nor the current device reaches another thread by itself."""
+    with config_context(**config), on_device(device):
+        return function(item)
+
+
+class HasMembers:
+    """Index and iterate over `estimators_`, as with scikit-learn's ensembles."""
+
+    estimators_: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, position: int) -> Any:
+        return self.estimators_[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)

@@ -1,0 +1,63 @@
+"""Members that are fitted independently, each a pipeline of a sampler and a classifier."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from gpuimb._models import seed_estimator
+from gpuimb.backend.arrays import Array, move
+from gpuimb.ensemble._answers import decisions, device_of_rows, probabilities, total, where_readable
+from gpuimb.ensemble._base import LARGEST_SEED, BaseEnsemble, HasMembers
+from gpuimb.pipeline import Pipeline
+
+
+def with_columns(X: Any, features: Array) -> Any:
+    if np.array_equal(features, np.arange(X.shape[1])):
+        return X
+    return X[:, move(features, device_of_rows(X))]
+
+
+def seeded_member(template: Pipeline, seed: int) -> Any:
+    return seed_estimator(clone(template), np.random.RandomState(seed))
+
+
+class IndependentMembers(HasMembers, BaseEnsemble):
+    estimators_features_: list[Array]
+
+    def _template(self, sampler: Any) -> Pipeline:
+        return Pipeline([("sampler", sampler), ("classifier", clone(self._learner()))])
+
+    def _seeds(self) -> list[int]:
+        """One for each member, so that a warm start gives the members of a single fit."""
+        rng = check_random_state(self.random_state)
+        seeds: list[int] = rng.randint(LARGEST_SEED, size=self.n_estimators).tolist()
+        return seeds
+
+    def _summed(self, answer: Callable[[Any, Any], Array], X: Any) -> Array:
+        """The sum over the members of `answer(classifier, X's columns for it)`."""
+
+        def of_member(rows: Any, position: int) -> Array:
+            columns = with_columns(rows, self.estimators_features_[position])
+            return answer(self.estimators_[position][-1], columns)
+
+        def of_all(rows: Any) -> Array:
+            return total(self._in_parallel(partial(of_member, rows), range(len(self)), rows))
+
+        return where_readable(self.estimators_[0][-1], of_all, X)
+
+    def _probabilities(self, X: Any) -> Array:
+        return self._summed(partial(probabilities, labels=np.arange(self.n_classes_)), X) / len(
+            self
+        )
+
+    def _mean_decision(self, X: Any) -> Array:
+        if any(len(member[-1].classes_) < self.n_classes_ for member in self):
+            raise ValueError(
+                "Some members saw too few classes for their decision functions to be averaged. "
+                "Use predict_proba."
+            )
+        return self._summed(decisions, X) / len(self)

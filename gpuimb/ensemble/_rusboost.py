@@ -1,0 +1,234 @@
+"""RUSBoost."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gpuimb import _rules as rules
+from gpuimb._learners import fit_learner, host_array, on_host, reads_device, weight_keyword
+from gpuimb._models import seed_estimator
+from gpuimb._strategy import UNDER
+from gpuimb._warn import warn
+from gpuimb.backend.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb.ensemble import _answers as answers
+from gpuimb.ensemble._base import (
+    LEARNER,
+    BaseEnsemble,
+    HasMembers,
+    Training,
+    as_pipelines,
+    draw,
+    strategy_in_codes,
+)
+from gpuimb.under_sampling import RandomUnderSampler
+
+_EPSILON = np.finfo(np.float64).eps
+
+
+class RUSBoostClassifier(HasMembers, BaseEnsemble):
+    """AdaBoost in which each weak learner sees a fresh balanced draw (Seiffert et al., 2010).
+
+    Each round scores every row. With device input that happens on the device for scikit-learn's
+    trees and for learners that read it. Any other learner needs one copy of X on the host.
+
+    Parameters
+    ----------
+    estimator : classifier that takes `sample_weight`, or None
+        None is a decision stump.
+    n_estimators : int
+        The most rounds. Boosting stops at a learner that is perfect, or no better than chance.
+    learning_rate : float
+    algorithm : "deprecated", "SAMME" or "SAMME.R"
+        Kept for imbalanced-learn's callers. Setting it warns. The default is SAMME.
+    sampling_strategy, replacement
+        As in `RandomUnderSampler`.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    estimators_, samplers_, pipelines_ : list
+        The weak learners, their samplers, and each pair as a pipeline.
+    estimator_weights_, estimator_errors_ : ndarray
+        For each of the `n_estimators` rounds: 0 and 1 for those that never ran.
+    feature_importances_, classes_ : ndarray
+
+    >>> X, y = [[0], [1], [2], [3], [8], [9]], [0, 0, 0, 0, 1, 1]
+    >>> RUSBoostClassifier(random_state=0).fit(X, y).predict([[1], [8]])
+    array([0, 1])
+    """
+
+    _rules: ClassVar = {
+        "estimator": LEARNER,
+        "learning_rate": rules.number(0, above=True),
+        "algorithm": rules.one_of("deprecated", "SAMME", "SAMME.R"),
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        algorithm: str = "deprecated",
+        sampling_strategy: Any = "auto",
+        replacement: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.algorithm = algorithm
+        self.sampling_strategy = sampling_strategy
+        self.replacement = replacement
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Boost, starting from `sample_weight`."""
+        data = self._read_training(X, y, sample_weight)
+        self.estimator_ = self._checked_learner()
+        strategy = strategy_in_codes(self.sampling_strategy, self.classes_, data.codes, UNDER)
+        self.base_sampler_ = RandomUnderSampler(
+            sampling_strategy=strategy, replacement=self.replacement
+        )
+        self.estimators_ = []
+        self.samplers_: list[Any] = []
+        self.estimator_weights_ = np.zeros(self.n_estimators)
+        self.estimator_errors_ = np.ones(self.n_estimators)
+        with on_device(answers.device_of_rows(data.X)):
+            self._boost(data._replace(X=self._for_learners(data.X)))
+        if not self.estimators_:
+            raise ValueError(
+                "The first weak learner is no better than chance, so there is nothing to boost. "
+                "Use a stronger estimator, such as a deeper tree."
+            )
+        self.pipelines_ = as_pipelines(self.samplers_, self.estimators_)
+        return self
+
+    @property
+    def feature_importances_(self) -> Array:
+        check_is_fitted(self)
+        pairs = zip(self.estimators_, self.estimator_weights_, strict=False)
+        weighted = sum(weight * host_array(model.feature_importances_) for model, weight in pairs)
+        return weighted / self.estimator_weights_.sum()
+
+    def decision_function(self, X: Any) -> Array:
+        """The weighted vote, as in scikit-learn's AdaBoostClassifier."""
+        return self._answer(lambda rows: answers.as_decisions(self._logits(rows), boosted=True), X)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        return self._stages(lambda logits: answers.as_decisions(logits, boosted=True), X)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        return self._stages(self._labels, X)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        return self._stages(answers.softmax, X)
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """`score` after each round."""
+        for predicted in self.staged_predict(X):
+            yield accuracy_score(
+                on_host(y), to_host(predicted), sample_weight=on_host(sample_weight)
+            )
+
+    def _learner(self) -> Any:
+        return DecisionTreeClassifier(max_depth=1) if self.estimator is None else self.estimator
+
+    def _checked_learner(self) -> Any:
+        learner = clone(self._learner())
+        weight_keyword(learner)
+        if self.algorithm != "deprecated":
+            message = "RUSBoostClassifier's algorithm is deprecated. Leave it out, to get SAMME."
+            warnings.warn(message, FutureWarning, stacklevel=3)
+        if self.algorithm == "SAMME.R" and not hasattr(learner, "predict_proba"):
+            raise TypeError("algorithm='SAMME.R' needs predict_proba. Leave algorithm out.")
+        return learner
+
+    def _taught(self) -> Array:
+        """The labels themselves, which a `class_weight` may name, unless they must be codes."""
+        return np.arange(self.n_classes_) if reads_device(self.estimator_) else self.classes_
+
+    def _for_learners(self, X: Any) -> Any:
+        X = answers.readable(self.estimator_, X)
+        return answers.as_trees_read(X) if answers.is_tree(self.estimator_) else X
+
+    def _boost(self, data: Training) -> None:
+        rng, taught = check_random_state(self.random_state), self._taught()
+        weights = np.ones(len(data.codes)) if data.weights is None else data.weights
+        weights, ignored = weights / weights.sum(), weights == 0
+        true_codes = move(data.codes, answers.device_of_rows(data.X))
+        for stage in range(self.n_estimators):
+            weights = np.maximum(weights, _EPSILON)
+            weights[ignored] = 0.0
+            learner = seed_estimator(clone(self.estimator_), rng)
+            sampler = seed_estimator(clone(self.base_sampler_), rng)
+            rows = draw(sampler, data.codes, self.n_features_in_)
+            # XGBoost and cuML weigh their penalties against the weights, so those must average 1.
+            scale = 1 / weights[rows].mean() if reads_device(learner) else 1.0
+            fit_learner(
+                learner, data.rows_of_X(rows), taught[data.codes[rows]], weights[rows] * scale
+            )
+            wrong = to_host(answers.predicted_codes(learner, data.X, taught) != true_codes)
+            error = float(np.average(wrong, weights=weights))
+            if error >= 1 - 1 / self.n_classes_ and self.algorithm != "SAMME.R":
+                return
+            self.estimators_.append(learner)
+            self.samplers_.append(sampler)
+            self.estimator_errors_[stage], self.estimator_weights_[stage] = error, 1.0
+            if error == 0:
+                return
+            with np.errstate(over="ignore", invalid="ignore"):
+                if self.algorithm == "SAMME.R":
+                    weights *= np.exp(self._real_exponents(learner, data))
+                else:
+                    odds = np.log((1 - error) / error) + np.log(self.n_classes_ - 1.0)
+                    self.estimator_weights_[stage] = self.learning_rate * odds
+                    weights *= np.where(wrong, np.exp(self.learning_rate * odds), 1.0)
+            if not 0 < weights.sum() < np.inf:
+                warn(f"RUSBoost's weights overflowed in round {stage + 1}. Lower learning_rate.")
+                return
+            weights /= weights.sum()
+
+    def _real_exponents(self, learner: Any, data: Training) -> Array:
+        table, k = to_host(answers.probabilities(learner, data.X, self._taught())), self.n_classes_
+        signs = np.where(answers.one_hot(data.codes, k), 1.0, -1 / (k - 1))
+        fit = (signs * np.log(np.maximum(table, _EPSILON))).sum(axis=1)
+        return -self.learning_rate * (k - 1) / k * fit
+
+    def _running_votes(self, X: Any) -> Iterator[tuple[Array, float]]:
+        """The same array each time: each class's votes so far. And their total weight."""
+        X, taught, so_far = self._for_learners(X), self._taught(), 0.0
+        votes = namespace_on(answers.device_of_rows(X)).zeros((self.n_classes_, X.shape[0]))
+        for learner, weight in zip(self, self.estimator_weights_.tolist(), strict=False):
+            answers.add_votes(votes, answers.predicted_codes(learner, X, taught), weight)
+            so_far += weight
+            yield votes.T, so_far
+
+    def _logits(self, X: Any) -> Array:
+        def of_rows(rows: Any) -> Array:
+            return answers.vote_logits(*deque(self._running_votes(rows), maxlen=1)[0])
+
+        return answers.where_readable(self.estimator_, of_rows, X)
+
+    def _probabilities(self, X: Any) -> Array:
+        return answers.softmax(self._logits(X))
+
+    def _stages(self, finish: Any, X: Any) -> Iterator[Array]:
+        check_is_fitted(self)
+        rows = self._read_rows(X, fitting=False)
+        device, stages = answers.device_of_rows(rows), self._running_votes(rows)
+        for _ in self:
+            with on_device(device):
+                answer = finish(move(answers.vote_logits(*next(stages)), device))
+            yield answer

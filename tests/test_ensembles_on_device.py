@@ -1,0 +1,93 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
+
+from gpuimb.backend.arrays import device_of, to_host
+from gpuimb.over_sampling import SMOTE
+from tests.cases import overlapping
+from tests.model_cases import WITH_A_LEARNER, ensemble_named, every_ensemble
+
+X, y = overlapping(400, (0.9,), dtype=np.float32, width=6)
+
+
+def rows_downloaded(record):
+    return [shape[0] for shape, _ in record.downloads if shape[1:] == X.shape[1:]]
+
+
+@every_ensemble
+def test_the_device_gives_the_hosts_answers_on_the_device(gpu, name):
+    weights = np.linspace(1, 2, len(y))
+    # WKMeans may round differently on another back end.
+    parameters = {"sampler": SMOTE()} if name == "wksmote" else {}
+    expected = ensemble_named(name, **parameters).fit(X, y + 3, weights)
+    model = ensemble_named(name, **parameters).fit(gpu(X), gpu(y + 3), gpu(weights))
+    table, labels = model.predict_proba(gpu(X)), model.predict(gpu(X))
+    assert device_of(table) == device_of(labels) == gpu.device
+    assert_allclose(to_host(table), expected.predict_proba(X), atol=1e-12)
+    assert model.score(gpu(X), gpu(y + 3)) == expected.score(X, y + 3)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), to_host(labels))
+
+
+@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "forest", "rusboost"])
+def test_only_drawn_rows_go_to_the_host(emulated, name):
+    model = ensemble_named(name).fit(emulated(X), emulated(y))
+    sizes = rows_downloaded(emulated.record)
+    assert len(model.estimators_) <= len(sizes) <= model.n_estimators
+    assert max(sizes) < 3 * y.sum()
+    model.predict(emulated(X))
+    assert rows_downloaded(emulated.record) == sizes
+
+
+@pytest.mark.parametrize("name", WITH_A_LEARNER)
+def test_other_host_learners_work_on_device_rows(gpu, name):
+    on_host, on_gpu = (
+        ensemble_named(name, estimator=LogisticRegression()).fit(rows, y).predict_proba(rows)
+        for rows in (X, gpu(X))
+    )
+    assert device_of(on_gpu) == gpu.device
+    assert_allclose(to_host(on_gpu), on_host, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [*WITH_A_LEARNER, "wksmote"])
+def test_rows_stay_on_the_device_for_cuml(gpu, cuml, name):
+    forest = cuml.RandomForestClassifier(n_estimators=3, max_depth=4)
+    parameters = {"sampler": SMOTE()} if name == "wksmote" else {"estimator": forest}
+    words = np.array(["no", "yes"])[y]
+    model = ensemble_named(name, **parameters).fit(gpu(X), words)
+    assert (model.predict(gpu(X)) == words).mean() > 0.6
+    assert gpu.record is None or not rows_downloaded(gpu.record)
+
+
+def test_a_grid_that_cuml_lacks_goes_to_scikit_learn(gpu, cuml):
+    grid = {"n_estimators": [2], "ccp_alpha": [0.01]}
+    model = ensemble_named("wksmote", sampler=SMOTE(), param_grid=grid).fit(gpu(X), gpu(y))
+    assert type(model.best_estimator_).__module__.startswith("sklearn")
+
+
+def test_trees_send_gaps_the_same_way_on_the_device(gpu):
+    gappy = np.where(np.random.RandomState(0).rand(*X.shape) < 0.2, np.nan, X.astype(float))
+    model = ensemble_named("forest").fit(gpu(gappy), y)
+    assert_allclose(to_host(model.predict_proba(gpu(gappy))), model.predict_proba(gappy))
+    with pytest.raises(ValueError, match="missing values"):
+        ensemble_named("easy").fit(gpu(gappy), y)
+
+
+@pytest.mark.filterwarnings("ignore:.*out-of-bag")
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("bagging", {"max_features": 4, "sampler": SMOTE(), "n_jobs": 2}), ("forest", {})],
+)
+def test_out_of_bag_scores_on_the_device(gpu, name, parameters):
+    on_host, on_gpu = (
+        ensemble_named(name, oob_score=True, bootstrap=True, **parameters).fit(rows, y)
+        for rows in (X, gpu(X))
+    )
+    assert_allclose(on_gpu.oob_decision_function_, on_host.oob_decision_function_)
+
+
+def test_other_columns_are_refused(gpu):
+    with pytest.raises(ValueError, match="has 2 columns"):
+        ensemble_named("forest").fit(gpu(X), y).predict(gpu(X[:, :2]))
