@@ -1,0 +1,89 @@
+"""A table of scores for each class."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import precision_recall_fscore_support
+from sklearn.utils.multiclass import unique_labels
+
+from gpuimb import _rules as rules
+from gpuimb._learners import host_array
+from gpuimb._text import aligned
+from gpuimb.metrics._inputs import read_predictions
+from gpuimb.metrics._rates import specificity_score
+
+_RULES = {
+    "labels": rules.SEQUENCE | rules.NONE,
+    "target_names": rules.SEQUENCE | rules.NONE,
+    "digits": rules.integer(0),
+    "alpha": rules.number(),
+    "output_dict": rules.BOOLEAN,
+}
+
+
+def classification_report_imbalanced(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    target_names: Any = None,
+    sample_weight: Any = None,
+    digits: int = 2,
+    alpha: float = 0.1,
+    output_dict: bool = False,
+    zero_division: Any = "warn",
+) -> Any:
+    """Precision, recall, specificity, F1, G-mean, index of balanced accuracy and size, by class.
+
+    The last line averages over the classes, weighted by their sizes. `alpha` is that of
+    `make_index_balanced_accuracy`, and the other parameters are as in scikit-learn's
+    `classification_report`.
+
+    >>> print(classification_report_imbalanced([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0]))
+                  pre   rec   spe    f1   geo   iba  sup
+    <BLANKLINE>
+    0            0.75  0.75  0.50  0.75  0.61  0.38    4
+    1            0.50  0.50  0.75  0.50  0.61  0.37    2
+    <BLANKLINE>
+    avg / total  0.67  0.67  0.58  0.67  0.61  0.38    6
+    """
+    rules.check_values("classification_report_imbalanced", _RULES, locals())
+    y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
+    labels = unique_labels(y_true, y_pred) if labels is None else host_array(labels)
+    names = [str(label) for label in labels] if target_names is None else list(target_names)
+    if len(names) != len(labels):
+        raise ValueError(
+            f"There are {len(labels)} labels but {len(names)} target_names. Give one for each."
+        )
+    shared = {"labels": labels, "average": None, "sample_weight": weights}
+    precision, recall, f1, support = precision_recall_fscore_support(
+        y_true, y_pred, zero_division=zero_division, **shared
+    )
+    specificity = specificity_score(y_true, y_pred, **shared)
+    sensitivity = np.where(support == 0, 0.0, recall)  # whatever zero_division is
+    g_mean = np.sqrt(sensitivity * specificity)
+    balanced = (1 + alpha * (sensitivity - specificity)) * g_mean**2
+    scores = {
+        "pre": precision,
+        "rec": recall,
+        "spe": specificity,
+        "f1": f1,
+        "geo": g_mean,
+        "iba": balanced,
+    }
+    means = {key: float(np.average(values, weights=support)) for key, values in scores.items()}
+    by_class = [
+        {key: values[row].item() for key, values in (scores | {"sup": support}).items()}
+        for row in range(len(names))
+    ]
+    if output_dict:
+        overall = {f"avg_{key}": mean for key, mean in means.items()}
+        overall["total_support"] = support.sum().item()
+        return dict(zip(names, by_class, strict=True)) | overall
+
+    def line(name: Any, values: dict[str, Any], size: Any) -> list[str]:
+        return [str(name), *(f"{values[key]:.{digits}f}" for key in scores), str(size)]
+
+    body = [line(name, row, row["sup"]) for name, row in zip(names, by_class, strict=True)]
+    last = line("avg / total", means, support.sum().item())
+    return aligned([["", *scores, "sup"], [], *body, [], last]) + "\n"

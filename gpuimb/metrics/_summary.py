@@ -1,0 +1,144 @@
+"""The usual scores of an imbalanced classifier, all at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.utils.multiclass import unique_labels
+
+from gpuimb._learners import host_array
+from gpuimb._text import aligned
+from gpuimb.backend.arrays import Array
+from gpuimb.metrics._inputs import read_predictions
+
+OF_LABELS = "accuracy", "precision", "recall", "f_measure", "g_mean", "mcc"
+OF_SCORES = "roc_auc", "average_precision"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClassificationSummary:
+    """What `classification_summary` returns. Print it for a table.
+
+    `confusion_matrix` has a row for each true label and a column for each predicted one, in the
+    order of `labels`. `pos_label` is None for more than two classes. `roc_auc` and
+    `average_precision` are NaN without scores, or when y_true has only one class.
+    """
+
+    labels: Array
+    pos_label: Any
+    confusion_matrix: Array
+    accuracy: float
+    precision: float
+    recall: float
+    f_measure: float
+    g_mean: float
+    mcc: float
+    roc_auc: float
+    average_precision: float
+
+    def __repr__(self) -> str:
+        names = [str(label) for label in self.labels]
+        counts = [
+            [name, *(f"{count:.10g}" for count in row)]
+            for name, row in zip(names, self.confusion_matrix, strict=True)
+        ]
+        scores = [(name, getattr(self, name)) for name in OF_LABELS + OF_SCORES]
+        lines = [[name, f"{value:.4f}"] for name, value in scores if not np.isnan(value)]
+        scope = "mean over classes" if self.pos_label is None else f"positive: {self.pos_label}"
+        matrix = aligned([["true \\ predicted", *names], *counts])
+        return f"{matrix}\n\n{aligned(lines)}\n({scope})"
+
+
+def _positive(labels: list[Any], pos_label: Any) -> Any:
+    if len(labels) > 2:
+        if pos_label is not None:
+            raise ValueError(
+                f"pos_label needs two classes, and there are {len(labels)}. Leave it out, or "
+                "compare y_true and y_pred with that label first."
+            )
+        return None
+    if pos_label is not None and pos_label not in labels:
+        raise ValueError(f"pos_label={pos_label!r} is not a label. Use one of {labels}.")
+    return labels[-1] if pos_label is None else pos_label
+
+
+def _ranking_scores(
+    y_true: Array, y_score: Any, labels: list[Any], scored: list[Any], weights: Array
+) -> list[float]:
+    if y_score is None:
+        return [np.nan, np.nan]
+    table = host_array(y_score)
+    is_column = table.shape == (len(y_true),) and len(labels) <= 2
+    if len(np.unique(y_true)) < 2:
+        return [np.nan, np.nan]
+    if not is_column and table.shape != (len(y_true), len(labels)):
+        raise ValueError(
+            f"y_score has shape {table.shape}, for {len(y_true):,} rows and the labels {labels}. "
+            "Give a column for each label or, with two classes, the positive class's alone."
+        )
+    pairs = [
+        (y_true == label, table if is_column else table[:, labels.index(label)]) for label in scored
+    ]
+    return [
+        float(np.mean([score(*pair, sample_weight=weights) for pair in pairs if pair[0].any()]))
+        for score in (metrics.roc_auc_score, metrics.average_precision_score)
+    ]
+
+
+def classification_summary(
+    y_true: Any,
+    y_pred: Any,
+    y_score: Any = None,
+    *,
+    labels: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> ClassificationSummary:
+    """The confusion matrix and eight scores, from accuracy to average precision.
+
+    With two classes, precision, recall, F-measure and the ranking scores are the positive
+    class's. With more, each class is scored against the rest and the scores are averaged. A
+    precision or recall with nothing to divide by is 0.
+
+    Parameters
+    ----------
+    y_score : array or None
+        From `predict_proba` or `decision_function`: a column for each label, in sorted order, or
+        one value a row for the positive class.
+    labels : list or None
+        Every class, such as a model's `classes_`, in case y_true and y_pred lack one.
+    pos_label : label or None
+        None is the greater of two labels.
+    sample_weight : array or None
+
+    >>> summary = classification_summary([0, 0, 0, 1], [0, 0, 1, 1], [0.1, 0.2, 0.6, 0.9])
+    >>> summary.confusion_matrix.tolist(), summary.precision, summary.roc_auc
+    ([[2, 1], [0, 1]], 0.5, 1.0)
+    """
+    y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
+    classes = unique_labels(y_true, y_pred, *([] if labels is None else [host_array(labels)]))
+    positive = _positive(classes.tolist(), pos_label)
+    scored = classes.tolist() if positive is None else [positive]
+    # Counted here, because scikit-learn's confusion_matrix warns when there is a single class.
+    true, predicted = np.searchsorted(classes, y_true), np.searchsorted(classes, y_pred)
+    n = len(classes)
+    matrix = np.bincount(true * n + predicted, weights, n * n).reshape(n, n)
+    precision, recall, f_measure, _ = metrics.precision_recall_fscore_support(
+        y_true, y_pred, labels=scored, average="macro", sample_weight=weights, zero_division=0
+    )
+    sizes = matrix.sum(axis=1)
+    recalls = matrix.diagonal()[sizes > 0] / sizes[sizes > 0]
+    varied = len(np.union1d(true, predicted)) > 1
+    return ClassificationSummary(
+        classes,
+        positive,
+        matrix,
+        float(matrix.trace() / matrix.sum()),
+        float(precision),
+        float(recall),
+        float(f_measure),
+        float(np.prod(recalls ** (1 / len(recalls)))),
+        float(metrics.matthews_corrcoef(true, predicted, sample_weight=weights)) if varied else 0.0,
+        *_ranking_scores(y_true, y_score, classes.tolist(), scored, weights),
+    )

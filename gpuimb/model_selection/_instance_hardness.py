@@ -1,0 +1,80 @@
+"""Folds that share out the hard rows evenly."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
+
+from gpuimb import _rules as rules
+from gpuimb._labels import read_labels
+from gpuimb._learners import host_array, placed_for, reads_device, rows_of
+from gpuimb.backend.arrays import Array, move, to_host
+from gpuimb.containers import open_container
+
+
+class InstanceHardnessCV(BaseCrossValidator):  # type: ignore[misc]
+    """Deal each class's rows into folds in order of hardness, so that scores vary less.
+
+    A row's hardness is its cross-validated probability. Two classes only. The small spread suits
+    choosing between models, but it understates how much a score varies on new data.
+
+    Parameters
+    ----------
+    estimator : classifier with `predict_proba`
+    n_splits : int
+    pos_label : label or None
+        The class whose probability orders the rows. None is the greater label.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = [[0], [1], [2], [3], [4], [5], [6], [7]], [0, 0, 0, 0, 1, 1, 1, 1]
+    >>> [len(test) for _, test in InstanceHardnessCV(LogisticRegression(), n_splits=2).split(X, y)]
+    [4, 4]
+    """
+
+    _rules: ClassVar = {
+        "estimator": rules.having("fit", "predict_proba"),
+        "n_splits": rules.integer(2),
+    }
+
+    def __init__(self, estimator: Any, *, n_splits: int = 5, pos_label: Any = None) -> None:
+        self.estimator = estimator
+        self.n_splits = n_splits
+        self.pos_label = pos_label
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        """Yield each fold's training and test rows, as host arrays."""
+        rules.check_parameters(self)
+        if groups is not None:
+            message = "InstanceHardnessCV ignores groups. Use StratifiedGroupKFold to respect them."
+            warnings.warn(message, UserWarning, stacklevel=2)
+        container = open_container(X)
+        labels = read_labels(y, len(container))
+        classes, codes = labels.classes.tolist(), to_host(labels.codes)
+        if len(classes) != 2:
+            raise ValueError(
+                f"InstanceHardnessCV needs two classes, not {len(classes)}. Use StratifiedKFold."
+            )
+        if self.pos_label is not None and self.pos_label not in classes:
+            raise ValueError(f"pos_label={self.pos_label!r} is not a label. Use one of {classes}.")
+        if min(labels.counts()) < 2:
+            raise ValueError("A class has one row, whose hardness cannot be measured. Add rows.")
+        positive = 1 if self.pos_label is None else classes.index(self.pos_label)
+        on_device = reads_device(self.estimator)
+        taught = codes if on_device else np.asarray(classes)[codes]
+        probability = np.empty(len(codes))
+        for train, test in StratifiedKFold(self.n_splits).split(codes, codes):
+            model = clone(self.estimator)
+            y_train = move(taught[train], container.device if on_device else None)
+            model.fit(placed_for(model, rows_of(X, train)), y_train)
+            table = model.predict_proba(placed_for(model, rows_of(X, test)))
+            probability[test] = host_array(table)[:, positive]
+        folds = np.empty(len(codes), np.int64)
+        folds[np.lexsort((probability, codes))] = np.arange(len(codes)) % self.n_splits
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
