@@ -1,0 +1,1 @@
+"""The WKSMOTE paper's study, run again. See docs/wksmote.md."""
