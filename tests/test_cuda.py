@@ -16,7 +16,7 @@ from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex
 from gpuimb.exceptions import BackendError
 from gpuimb.neighbors import kneighbors
-from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
+from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named, tied
 from tests.definitions import neighbours
 from tests.test_search import DATA
 
@@ -100,6 +100,15 @@ def test_the_filter_leaves_few_pairs_for_float64(gpu, kind, monkeypatch):
     X = X[np.abs(X).max(axis=1).argsort()] if kind == "outliers" else X
     kneighbors(gpu(X[:7780]), 5, queries=gpu(X[:7000:50]))
     assert 0 < sum(listed) < 120
+
+
+@pytest.mark.parametrize("data", [tied(300), overlapping(300)], ids=["tied", "tie-free"])
+@pytest.mark.parametrize("name", ["AllKNN", "TomekLinks"])
+def test_counting_in_cells_first_changes_nothing(gpu, name, data, monkeypatch):
+    monkeypatch.setattr("gpuimb.backend.cuda.cells.WORTHWHILE_PAIRS", 1)
+    monkeypatch.setattr("gpuimb.backend.cuda.cells.N_CELLS", 5)
+    sampler = sampler_named(name)
+    assert_array_equal(resample(sampler, *data, gpu)[0], on_cpu(sampler, *data))
 
 
 def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, caplog):

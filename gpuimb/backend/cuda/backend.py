@@ -1,6 +1,7 @@
 """The CUDA back end."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpuimb.backend.arrays import Array
 from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request, logger
 from gpuimb.backend.cpu import scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
+from gpuimb.backend.cuda.cells import search_by_cells
 from gpuimb.backend.cuda.index import CudaIndex, capacity_for
 from gpuimb.backend.cuda.launch import THREADS, Kernel, Tuning
 from gpuimb.backend.cuda.streaming import stream_tiles
@@ -52,7 +54,7 @@ class CudaBackend(LocalBackend):
             budget = min(budget, 8 * HOST_WORKING_MEMORY)  # tiles pass through pinned host memory
         while budget >= _SMALLEST_BUDGET or budget == self.working_memory:
             try:
-                return self._search_within(request, budget)
+                return search_by_cells(request, partial(self._search_within, budget=budget))
             except MemoryError:
                 budget //= 4
             self.xp.get_default_memory_pool().free_all_blocks()

@@ -6,6 +6,7 @@
 #define Q_LOADS (DEPTH * TILE_Q / 4 / THREADS)
 #define R_LOADS (DEPTH * TILE_R / 4 / THREADS)
 static_assert(Q_LOADS >= 1 && R_LOADS >= 1, "DEPTH is too small for this tile");
+static_assert(THREADS >= TILE_R, "each term needs a thread to load it");
 
 // One step's columns. There are two, so that the next can be stored while this one is read.
 struct Stage {
@@ -17,7 +18,7 @@ struct Stage {
 struct Job {
     const float4* queries;     // this block's tile
     const float4* references;  // its first reference tile
-    const float4* terms;       // what that tile's sums start from, in the expanded form
+    const float* terms;        // what that tile's sums start from, in the expanded form
     int n_tiles;
     int n_steps;  // a tile
     int first_position;
@@ -71,12 +72,12 @@ __device__ __forceinline__ void sweep(const Job& job, Stage* stages, const float
 #pragma unroll
         for (int i = 0; i < R_LOADS; ++i) stage.references[i * THREADS + thread] = next_references[i];
     };
-    const bool loads_terms = !DIRECT && thread < TILE_R / 4;
+    const bool loads_terms = !DIRECT && thread < TILE_R;
 
     int current = 0;
     fetch(0);
     store(stages[0]);
-    if (loads_terms) stages[0].terms[thread] = __ldg(job.terms + thread);
+    if (loads_terms) ((float*)stages[0].terms)[thread] = __ldg(job.terms + thread);
     __syncthreads();
 
     for (int tile = 0; tile < job.n_tiles; ++tile) {
@@ -85,14 +86,14 @@ __device__ __forceinline__ void sweep(const Job& job, Stage* stages, const float
 #pragma unroll
         for (int i = 0; i < 64; ++i) sums[i / 8][i % 8] = DIRECT ? 0.0f : r[i % 8];
 
+        int step = 0;
 #pragma unroll 1
-        for (int step = 0; step < job.n_steps; ++step) {
+        do {
             const bool last_step = step + 1 == job.n_steps;
             const bool more = !last_step || tile + 1 < job.n_tiles;
             if (more) fetch(last_step ? 0 : step + 1);
-            if (more && last_step && loads_terms) {
-                stages[current ^ 1].terms[thread] = __ldg(job.terms + (tile + 1) * (TILE_R / 4) + thread);
-            }
+            const bool next_term_due = more && last_step && loads_terms;
+            const float next_term = next_term_due ? __ldg(job.terms + (tile + 1) * TILE_R + thread) : 0.0f;
 #pragma unroll
             for (int column = 0; column < DEPTH; ++column) {
                 read_eight(stages[current].queries + column * (TILE_Q / 4), ty, TILE_Q, q);
@@ -106,8 +107,9 @@ __device__ __forceinline__ void sweep(const Job& job, Stage* stages, const float
             }
             current ^= 1;
             if (more) store(stages[current]);
+            if (next_term_due) ((float*)stages[current].terms)[thread] = next_term;
             __syncthreads();
-        }
+        } while (++step < job.n_steps);
 
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
@@ -174,7 +176,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 512 / THREADS) filter_pair
     Job job;
     job.queries = (const float4*)(queries + first_query * depth);
     job.references = (const float4*)(references + (int64)first_tile * TILE_R * depth);
-    job.terms = (const float4*)(terms + (int64)first_tile * TILE_R);
+    job.terms = terms + (int64)first_tile * TILE_R;
     job.n_tiles = min(span, (stop + TILE_R - 1) / TILE_R - first_tile);
     job.n_steps = depth / DEPTH;
     job.first_position = first_tile * TILE_R;
