@@ -1,0 +1,160 @@
+"""Data larger than memory: a memory-mapped file, and Dask on a local cluster. Linux only."""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+from distributed import Client, LocalCluster
+
+import gpuimb
+from benchmarks.measuring import MIB, hardware, peak_allocated, print_header, print_row, timed
+from benchmarks.workloads import standard
+from gpuimb.over_sampling import SMOTE, BorderlineSMOTE
+from gpuimb.under_sampling import TomekLinks
+
+
+def jittered(n_parts, rows, width, minority):
+    """Noisy copies of one standard sample, since the whole would not fit in memory."""
+    X, y = standard(rows, width, minority)
+    for seed in range(n_parts):
+        yield X + np.random.default_rng(seed).standard_normal(X.shape, np.float32), y
+
+
+def local_client(memory_limit):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": memory_limit}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    return cluster, Client(cluster)
+
+
+def _stream_under_a_cap(folder):
+    X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
+    # RLIMIT_DATA counts private memory, touched or not, and leaves out a read-only file map.
+    resource.setrlimit(resource.RLIMIT_DATA, (X.nbytes // 4,) * 2)
+    started, plan = time.perf_counter(), SMOTE(random_state=0).plan(X, y)
+    with (folder / "balanced.bin").open("wb") as out:
+        for rows, _ in plan.batches(X, 50_000):
+            rows.tofile(out)
+    sizes = X.nbytes, X.nbytes / 4, (folder / "balanced.bin").stat().st_size
+    cells = (f"{size / MIB:,.0f}" for size in sizes)
+    print_row(f"{len(X):,} x {X.shape[1]}", *cells, f"{time.perf_counter() - started:.0f}")
+
+
+def memory_mapped(folder):
+    print_header(
+        "SMOTE to batches", "Input, MiB", "Private memory cap, MiB", "Output, MiB", "Time, s"
+    )
+    X, labels = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (8 * 10**6, 128)), []
+    for part, (rows, y) in enumerate(jittered(40, 200_000, 128, 0.005)):
+        X[part * len(rows) : (part + 1) * len(rows)] = rows
+        labels.append(y.astype(np.int8))
+    X.flush()
+    np.save(folder / "y.npy", np.concatenate(labels))
+    child = multiprocessing.get_context("spawn").Process(target=_stream_under_a_cap, args=[folder])
+    child.start()
+    child.join()
+    if child.exitcode:
+        raise SystemExit("SMOTE did not fit under the cap.")
+
+
+def parquet(folder):
+    limit, n_parts, rows, width = 900 * MIB, 150, 100_000, 32
+    names = [f"x{j}" for j in range(width)]
+    (folder / "in").mkdir()
+    for part, (X, y) in enumerate(jittered(n_parts, rows, width, 0.001)):
+        frame = pd.DataFrame(X.astype(np.float64), columns=names).assign(label=y.astype(np.int8))
+        frame.to_parquet(folder / "in" / f"{part:03}.parquet", use_dictionary=False)
+    print_header(
+        "Parquet to Parquet",
+        "Rows in",
+        "Input, MiB",
+        "Both workers' limit, MiB",
+        "Rows out",
+        "Time, s",
+        "Workers lost",
+    )
+    cluster, client = local_client(limit)
+    with cluster, client:
+        for sampler in SMOTE(random_state=0), TomekLinks():
+            workers, started = set(client.nthreads()), time.perf_counter()
+            table = dd.read_parquet(folder / "in")
+            X, y = sampler.fit_resample(table[names], table.label)
+            X.assign(label=y).to_parquet(folder / "out", overwrite=True, use_dictionary=False)
+            seconds, written = time.perf_counter() - started, len(dd.read_parquet(folder / "out"))
+            sizes = n_parts * rows, n_parts * rows * width * 8 // MIB, 2 * limit // MIB, written
+            lost = len(workers - set(client.nthreads()))
+            print_row(type(sampler).__name__, *(f"{n:,}" for n in sizes), f"{seconds:.0f}", lost)
+
+
+def _loopback_bytes():
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def beside_memory(folder):
+    """BorderlineSMOTE with X already on the workers, and its output built and left there."""
+    sampler = BorderlineSMOTE(random_state=0)
+    print_header(
+        "Rows",
+        "Partitions",
+        "Pairs",
+        "In memory, s",
+        "Dask, s",
+        "Ratio",
+        "Moved, MiB",
+        "Client peak, MiB",
+    )
+    cluster, client = local_client("6GiB")
+    with (
+        cluster,
+        client,
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
+    ):
+        for n, n_parts in (100_000, 2), (1_000_000, 2), (1_000_000, 8):
+            X, y = standard(n)
+            np.save(folder / "X.npy", X)
+            load = dask.delayed(lambda a, b: np.load(folder / "X.npy", mmap_mode="r")[a:b].copy())
+            step = n // n_parts
+            parts = [
+                da.from_delayed(load(a, a + step), (step, 32), X.dtype) for a in range(0, n, step)
+            ]
+            on_workers = da.concatenate(parts).persist()
+
+            def job(on_workers=on_workers, y=y):
+                return sampler.fit_resample(on_workers, y)[0].sum().compute()
+
+            job()
+            local = partial(sampler.fit_resample, X, y)
+            in_memory, on_dask = np.min(
+                [[timed(j, 1)[0] for j in (local, job)] for _ in range(3)], axis=0
+            )
+            before = _loopback_bytes()
+            peak = peak_allocated(job)
+            moved = _loopback_bytes() - before
+            times = f"{in_memory:.2f}", f"{on_dask:.2f}", f"{on_dask / in_memory:.2f}"
+            print_row(
+                f"{n:,}",
+                n_parts,
+                f"{y.sum() * n:.1e}",
+                *times,
+                f"{moved / MIB:.1f}",
+                f"{peak / MIB:.0f}",
+            )
+
+
+if __name__ == "__main__":
+    parts = {"memory-mapped": memory_mapped, "parquet": parquet, "beside-memory": beside_memory}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts, help="the first two need 13 GB of temporary disk")
+    gpuimb.set_config(backend="cpu")
+    print(hardware())
+    with tempfile.TemporaryDirectory() as name:
+        parts[parser.parse_args().part](Path(name))

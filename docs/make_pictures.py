@@ -1,0 +1,83 @@
+"""Draw the pictures in docs/images: `python docs/make_pictures.py`."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from matplotlib import pyplot as plt
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
+
+from gpuimb import combine
+from gpuimb import over_sampling as over
+from gpuimb import under_sampling as under
+from gpuimb.model_selection import compare_samplers
+from gpuimb.plot import plot_comparison, plot_resampling
+
+IMAGES = Path(__file__).with_name("images")
+GALLERIES = {
+    "over_sampling": {
+        "RandomOverSampler": over.RandomOverSampler(),
+        "RandomOverSampler(shrinkage=1)": over.RandomOverSampler(shrinkage=1),
+        "SMOTE": over.SMOTE(),
+        "BorderlineSMOTE": over.BorderlineSMOTE(),
+        "BorderlineSMOTE, kind 2": over.BorderlineSMOTE(kind="borderline-2"),
+        "ADASYN": over.ADASYN(),
+        "SVMSMOTE": over.SVMSMOTE(),
+        "KMeansSMOTE": over.KMeansSMOTE(kmeans_estimator=12),
+        "WKSMOTE": over.WKSMOTE(),
+        "SMOTENC, with bands as categories": over.SMOTENC([1]),
+        "SMOTEN, with both as categories": over.SMOTEN(),
+        "SMOTETomek": combine.SMOTETomek(),
+        "SMOTEENN": combine.SMOTEENN(),
+    },
+    "under_sampling": {
+        "RandomUnderSampler": under.RandomUnderSampler(),
+        **{f"NearMiss(version={v})": under.NearMiss(version=v) for v in (1, 2, 3)},
+        "ClusterCentroids": under.ClusterCentroids(),
+        "InstanceHardnessThreshold": under.InstanceHardnessThreshold(),
+        "TomekLinks": under.TomekLinks(),
+        "EditedNearestNeighbours": under.EditedNearestNeighbours(),
+        "RepeatedEditedNearestNeighbours": under.RepeatedEditedNearestNeighbours(),
+        "AllKNN": under.AllKNN(),
+        "NeighbourhoodCleaningRule": under.NeighbourhoodCleaningRule(),
+        "CondensedNearestNeighbour": under.CondensedNearestNeighbour(),
+        "OneSidedSelection": under.OneSidedSelection(),
+    },
+}
+
+
+def two_classes():
+    rng = np.random.RandomState(3)
+    groups = [((0, 0), 1.0, 260), ((2.3, 0.6), 0.55, 26), ((-1.2, -2.3), 0.4, 12), ((0, 0), 0.8, 3)]
+    X = np.concatenate([rng.normal(centre, spread, (n, 2)) for centre, spread, n in groups])
+    return X, np.where(np.arange(len(X)) < 260, "common", "rare")
+
+
+def gallery(samplers):
+    figure, panels = plt.subplots(4, 4, figsize=(14, 13), layout="constrained")
+    for panel, (name, sampler) in zip(panels.flat[1:], samplers.items(), strict=False):
+        X, y = two_classes()
+        first = {over.SMOTENC: 1, over.SMOTEN: 0}.get(type(sampler), 2)
+        X[:, first:] = np.rint(2 * X[:, first:]) / 2
+        if hasattr(sampler, "random_state"):
+            sampler.set_params(random_state=0)
+        plot_resampling(
+            sampler, X, y, axes=[panel] if panel is not panels.flat[1] else panels.flat[:2]
+        )
+        panel.set_title(name)
+    for number, panel in enumerate(panels.flat):
+        panel.set(xlabel="", ylabel="", xticks=[], yticks=[], xlim=(-3.2, 4.2), ylim=(-3.5, 4.3))
+        panel.set_visible(number <= len(samplers))
+    return figure
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name, samplers in GALLERIES.items():
+        gallery(samplers).savefig(IMAGES / f"{name}.png", dpi=70)
+    X, y = make_classification(4000, weights=[0.95], n_informative=6, random_state=0)
+    samplers = [over.SMOTE(random_state=0), over.WKSMOTE(random_state=0), under.NearMiss()]
+    result = compare_samplers([*samplers, under.TomekLinks()], LogisticRegression(), X, y)
+    chart = plot_comparison(result, ["g_mean", "f_measure", "average_precision"])
+    chart.savefig(IMAGES / "comparison.png", dpi=90)

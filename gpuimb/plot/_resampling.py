@@ -1,0 +1,154 @@
+"""Before and after, in two dimensions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.colors import to_rgb
+from sklearn.base import clone
+
+from gpuimb._features import check_table
+from gpuimb._labels import plain_label, read_labels
+from gpuimb._rules import check_values, integer
+from gpuimb._tables import columns_named
+from gpuimb.backend.arrays import Array, move, on_device, to_host
+from gpuimb.containers import Container, open_container
+from gpuimb.plan import Plan
+
+_FEWEST_DRAWN = 200  # of a group, so that a rare one does not vanish from a sample
+_STYLES: dict[str, dict[str, Any]] = {
+    "input": {"marker": "o", "linewidths": 0, "alpha": 0.7},
+    "kept": {"marker": "o", "linewidths": 0, "alpha": 0.9},
+    "removed": {"marker": "x", "linewidths": 0.7},
+    "new": {"marker": "+", "linewidths": 0.7},
+    "repeated": {"marker": "o", "linewidths": 0.7, "facecolors": "none"},
+}
+
+
+class _Group(NamedTuple):
+    fate: str
+    code: int
+    rows: Array  # of the output for new rows, and else of the input
+
+
+def _groups(plan: Plan, codes: Array, n_classes: int) -> list[_Group]:
+    source, is_new = to_host(plan.source), to_host(plan.is_synthetic)
+    uses = np.bincount(source[~is_new], minlength=len(codes))
+    new_codes = plan._recipe.on(None).lookup(codes)
+    fates = {"input": uses >= 0, "kept": uses > 0, "removed": uses == 0, "repeated": uses > 1}
+    groups = [
+        _Group(fate, code, np.flatnonzero(mask & (codes == code)))
+        for fate, mask in fates.items()
+        for code in range(n_classes)
+    ]
+    groups += [
+        _Group("new", c, np.flatnonzero(is_new & (new_codes == c))) for c in range(n_classes)
+    ]
+    return [group for group in groups if len(group.rows)]
+
+
+def _numeric_columns(X: Container, columns: Any) -> list[int]:
+    check_table(X)
+    numeric = [j for j, kind in enumerate(X.kinds()) if kind in ("number", "boolean")]
+    chosen = numeric if columns is None else columns_named(X, columns, "columns")
+    if len(chosen) < 2 or not set(chosen) <= set(numeric):
+        raise ValueError("A picture needs two or more numeric columns. Name them in columns.")
+    return chosen
+
+
+def _projection(sample: Array) -> Callable[[Array], Array]:
+    """Onto the first two principal components of the standardised columns."""
+    if sample.shape[1] == 2:
+        return lambda values: values
+    known = np.ma.masked_invalid(sample)
+    mean, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+
+    def standardised(values: Array) -> Array:
+        return np.nan_to_num((values - mean) / np.where(spread > 0, spread, 1), posinf=0, neginf=0)
+
+    axes = np.linalg.svd(standardised(sample[:: -(-len(sample) // 2000)]), full_matrices=False)[2]
+    return lambda values: standardised(values) @ axes[:2].T
+
+
+def plot_resampling(
+    sampler: Any,
+    X: Any,
+    y: Any,
+    *,
+    columns: Any = None,
+    max_points: int = 10_000,
+    axes: Sequence[Any] | None = None,
+) -> Any:
+    """Draw the rows before and after resampling, and return the figure.
+
+    Colour is the class. Kept rows are dots, removed rows pale crosses, new rows dark plus signs,
+    and repeated rows have a ring. The legend has the true counts.
+
+    Parameters
+    ----------
+    sampler : one of gpuimb's samplers, or a Plan for X and y
+    columns : column names or positions, or None for every numeric column
+        Two are drawn as they are. More are standardised, and projected on two principal components.
+    max_points : int
+        Larger data is sampled, and only the sampled rows are built. A small group is drawn more
+        densely than a large one, so that it shows.
+    axes : one or two matplotlib Axes, or None
+        With one, only the result is drawn.
+
+    >>> from sklearn.datasets import make_blobs
+    >>> from gpuimb.over_sampling import SMOTE
+    >>> figure = plot_resampling(SMOTE(), *make_blobs([200, 20], random_state=0))
+    >>> [panel.get_title() for panel in figure.axes]
+    ['Before: 220 rows', 'After: 400 rows']
+    """
+    check_values("plot_resampling", {"max_points": integer()}, {"max_points": max_points})
+    if not isinstance(sampler, Plan) and not hasattr(sampler, "plan"):
+        raise TypeError(f"{type(sampler).__name__} makes no Plan. Give one of gpuimb's samplers.")
+    container = open_container(X)
+    chosen, labels = _numeric_columns(container, columns), read_labels(y, len(container))
+    plan = sampler if isinstance(sampler, Plan) else clone(sampler).plan(X, y)
+    plan._open(container)
+    groups = _groups(plan, to_host(labels.codes), len(labels.classes))
+    share = max_points / max(len(container), len(plan))
+
+    def values_of(group: _Group) -> Array:
+        size = min(len(group.rows), max(round(share * len(group.rows)), _FEWEST_DRAWN))
+        rows, table = np.sort(np.random.default_rng(0).choice(group.rows, size, False)), container
+        with on_device(container.device):
+            if group.fate == "new":
+                recipe = plan._recipe.select(move(rows, plan._recipe.device))
+                table, rows = (
+                    open_container(plan._rows_of(container, recipe, None)),
+                    np.arange(size),
+                )
+            return to_host(table.matrix(chosen).gather(rows)).astype(np.float64)
+
+    drawn = [(group, values_of(group)) for group in groups]
+    project = _projection(np.concatenate([values for g, values in drawn if g.fate == "input"]))
+    if axes is None:
+        options: dict[str, Any] = {"sharex": True, "sharey": True, "layout": "constrained"}
+        axes = plt.subplots(1, 2, figsize=(10, 4.6), **options)[1]
+    *before, after = np.ravel(np.asarray(axes, object))
+    area = float(np.clip(15_000 / min(max_points, len(container)), 5, 18))
+    for group, values in sorted(drawn, key=lambda item: -len(item[0].rows)):
+        label = plain_label(labels.classes[group.code])
+        for panel in before if group.fate == "input" else [after]:
+            panel.scatter(
+                *project(values).T,
+                s=area * {"repeated": 3, "new": 1.4}.get(group.fate, 1),
+                color=_colour(group),
+                label=f"{label}, {group.fate}: {len(group.rows):,}",
+                **_STYLES[group.fate],
+            )
+    names = [container.label_of(j) for j in chosen] if len(chosen) == 2 else ["PC 1", "PC 2"]
+    for panel in *before, after:
+        title, n = ("After", len(plan)) if panel is after else ("Before", len(container))
+        panel.set(title=f"{title}: {n:,} rows", xlabel=names[0], ylabel=names[1])
+        panel.legend(loc="upper right", fontsize="small")
+    return after.figure
+
+
+def _colour(group: _Group) -> Any:
+    own = np.array(to_rgb(f"C{group.code}"))
+    return {"removed": 0.25 * own + 0.5, "new": 0.55 * own}.get(group.fate, own)

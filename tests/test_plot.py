@@ -1,0 +1,71 @@
+"""The pictures show the right rows."""
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier
+
+from gpuimb import FunctionSampler
+from gpuimb import over_sampling as over
+from gpuimb.compose import TableSampler
+from gpuimb.model_selection import compare_samplers
+from tests.cases import counts_may_miss, overlapping, resample, sampler_named
+from tests.test_table_sampler import table
+
+plot = pytest.importorskip("gpuimb.plot", exc_type=ImportError)
+pytestmark = counts_may_miss
+
+
+@pytest.fixture(autouse=True)
+def closed_afterwards():
+    yield
+    __import__("matplotlib.pyplot").pyplot.close("all")
+
+
+def points(panel, *fates):
+    shown = [c for c in panel.collections if any(fate in c.get_label() for fate in fates)]
+    return {tuple(point) for collection in shown for point in collection.get_offsets().tolist()}
+
+
+@pytest.mark.parametrize("name", ["SMOTEENN", "ClusterCentroids", "RandomOverSampler"])
+def test_kept_removed_and_new_rows_are_told_apart(backend, name):
+    X, y = overlapping()
+    sampler = sampler_named(name, sampling_strategy={0: 5} if "Centroids" in name else "auto")
+    _, after = plot.plot_resampling(sampler, backend(X), y, columns=[1, 3]).axes
+    given, output = (
+        set(map(tuple, rows[:, [1, 3]].tolist())) for rows in (X, resample(sampler, X, y)[0])
+    )
+    assert points(after, "kept") == given & output
+    assert points(after, "new") == output - given
+    assert points(after, "removed") == given - output
+    assert bool(points(after, "repeated")) == (name == "RandomOverSampler")
+
+
+def test_large_data_is_sampled_but_counted_whole():
+    X, y = np.random.default_rng(0).normal(size=(200_000, 5)), np.arange(200_000) < 300
+    before, after = plot.plot_resampling(over.SMOTE().plan(X, y), X, y, max_points=2000).axes
+    assert len(points(after, "kept", "new")) < 2400
+    assert len(points(before, "True")) == 200
+    assert "True, new: 199,400" in after.get_legend_handles_labels()[1]
+
+
+def test_a_mixed_table_is_drawn_by_its_numbers():
+    sampler = TableSampler(over.SMOTE(), passthrough=["id"], missing="ignore")
+    after = plot.plot_resampling(sampler, *table(gaps=True)).axes[1]
+    assert np.isfinite(list(points(after, "new"))).all()
+    with pytest.raises(ValueError, match="numeric columns"):
+        plot.plot_resampling(sampler, *table(), columns=["amount", "shop"])
+    with pytest.raises(TypeError, match="no Plan"):
+        plot.plot_resampling(FunctionSampler(), *table())
+
+
+def test_the_comparison_chart_shows_gains_and_failures():
+    samplers = {"over": over.SMOTE(), "broken": over.SMOTE(k_neighbors=999)}
+    result = compare_samplers(
+        samplers, DummyClassifier(strategy="stratified", random_state=0), *overlapping()
+    )
+    (panel,) = plot.plot_comparison(result, "g_mean").axes
+    assert [tick.get_text() for tick in panel.get_yticklabels()] == [
+        "over",
+        "broken\n(5 folds failed)",
+    ]
+    assert panel.containers[0].lines[0].get_xdata()[0] == result.difference("g_mean")[1]
