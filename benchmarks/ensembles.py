@@ -36,7 +36,7 @@ def measure(library, name, n_jobs, train, test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--n-jobs", type=int, default=1)
+    parser.add_argument("--n-jobs", type=int, help="by default, each library's own choice")
     parser.add_argument("--repeats", type=int, default=1, help="the fastest is reported")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     options = parser.parse_args()

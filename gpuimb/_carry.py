@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._learners import host_array, rows_of
+from gpuimb._learners import host_array, is_passthrough, rows_of
 from gpuimb.base import BaseSampler
 
 
@@ -41,10 +41,25 @@ def _rows_kept(sampler: Any, y: Any, y_new: Any, names: list[str]) -> Any:
     return np.asarray(rows)
 
 
+def chained_samplers(pipeline: Any) -> list[Any]:
+    """A pipeline can stand as one sampler, if it changes only which rows there are."""
+    for name, step in pipeline.steps:
+        if not (is_passthrough(step) or hasattr(step, "fit_resample")):
+            raise TypeError(
+                f"The sampler is a pipeline whose step {name!r} is no sampler, and new rows would "
+                "not go through it at prediction. Put that step in the estimator, or before both."
+            )
+    return [step for _, step in pipeline.steps if not is_passthrough(step)]
+
+
 def resample(
     sampler: Any, X: Any, y: Any, values: Mapping[str, Any], **params: Any
 ) -> tuple[Any, Any, dict[str, Any]]:
     """Fit the sampler, and return the new X, y and per-row `values`."""
+    if hasattr(sampler, "steps"):
+        for step in chained_samplers(sampler):
+            X, y, values = resample(step, X, y, values)
+        return X, y, dict(values)
     follows_plan = type(sampler).fit_resample is BaseSampler.fit_resample and not params
     if values and follows_plan and hasattr(sampler, "plan"):
         plan = sampler.plan(X, y)

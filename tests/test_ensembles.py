@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from gpuimb import FunctionSampler, ensemble
+from gpuimb import FunctionSampler, config_context, ensemble
+from gpuimb.ensemble import _base
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.over_sampling import SMOTE, WKSMOTE
 from gpuimb.pipeline import make_pipeline
@@ -140,6 +142,20 @@ def test_text_labels_frames_and_sparse_rows_change_nothing(name):
 def test_threads_change_nothing(name):
     one, two = (ensemble_named(name, n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 2))
     assert_allclose(one, two, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "learner", "n_jobs", "expected"),
+    [(2**16, None, None, 3), (2**16, None, 2, 2), (99, None, None, 1), (2**16, SVC(), None, 1)],
+)
+def test_trees_on_large_data_get_the_configured_threads(n_rows, learner, n_jobs, expected):
+    model = ensemble_named("bagging", estimator=learner, n_jobs=n_jobs)
+    with (
+        config_context(n_threads=3),
+        mock.patch.object(_base, "Parallel", wraps=_base.Parallel) as run,
+    ):
+        model.fit(np.ones((n_rows, 16), np.float32), np.arange(n_rows) < 5)
+    assert run.call_args.args == (expected,)
 
 
 @pytest.mark.parametrize("name", ["easy", "bagging", "forest"])

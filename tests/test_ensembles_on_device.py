@@ -1,8 +1,10 @@
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from gpuimb.backend.arrays import device_of, to_host
@@ -86,6 +88,15 @@ def test_out_of_bag_scores_on_the_device(gpu, name, parameters):
         for rows in (X, gpu(X))
     )
     assert_allclose(on_gpu.oob_decision_function_, on_host.oob_decision_function_)
+
+
+@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "forest", "rusboost"])
+def test_sparse_device_rows(gpu, name):
+    host = sparse.csr_matrix(X)
+    rows = import_module("cupyx.scipy.sparse").csr_matrix(host)
+    table = ensemble_named(name).fit(rows, y).predict_proba(rows)
+    assert device_of(table) == gpu.device
+    assert_allclose(to_host(table), ensemble_named(name).fit(host, y).predict_proba(host))
 
 
 def test_other_columns_are_refused(gpu):

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from gpuimb import pipeline
 from gpuimb.backend.arrays import device_of, to_host
 from gpuimb.compose import ResampledClassifier
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
@@ -68,6 +69,15 @@ def test_calibration_restores_a_forests_rate():
     inner = ResampledClassifier(SMOTE(random_state=0), RandomForestClassifier(10, random_state=0))
     model = CalibratedClassifierCV(inner, cv=2).fit(X[:600], y[:600])
     assert model.predict_proba(X[600:])[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+
+
+def test_a_pipeline_of_samplers_is_a_sampler_but_one_that_transforms_is_not():
+    chain = pipeline.make_pipeline(RandomOverSampler(sampling_strategy=0.5), RandomUnderSampler())
+    model = ResampledClassifier(chain, Recorder()).fit(numbered(X), y, np.arange(len(y)))
+    assert np.bincount(model.estimator_.y_).tolist() == [(y == 0).sum() // 2] * 2
+    assert_array_equal(model.estimator_.weights_, model.estimator_.rows_)
+    with pytest.raises(TypeError, match="'standardscaler' is no sampler"):
+        model.set_params(sampler=pipeline.make_pipeline(StandardScaler(), SMOTE())).fit(X, y)
 
 
 def test_a_correction_needs_probabilities():

@@ -44,7 +44,7 @@ def is_tree(learner: Any) -> bool:
     return type(learner) in (DecisionTreeClassifier, ExtraTreeClassifier)
 
 
-def _is_boosted_trees(learner: Any) -> bool:
+def is_boosted_trees(learner: Any) -> bool:
     return type(learner) is AdaBoostClassifier and (
         learner.estimator is None or is_tree(learner.estimator)
     )
@@ -54,7 +54,7 @@ def readable_by(learner: Any, X: Any) -> bool:
     """Whether the learner can answer for these rows with no copy to the host."""
     if device_of_rows(X) is None or reads_device(learner):
         return True
-    return device_of(X) is not None and (is_tree(learner) or _is_boosted_trees(learner))
+    return device_of(X) is not None and (is_tree(learner) or is_boosted_trees(learner))
 
 
 def readable(learner: Any, X: Any) -> Any:
@@ -155,7 +155,7 @@ def probabilities(learner: Any, X: Any, labels: Array) -> Array:
     if is_tree(learner):
         at_node = _spread(learner.tree_.value[:, 0], _columns(learner, labels), n_classes)
         return move(np.ascontiguousarray(at_node), device)[_leaves(learner, X)]
-    if _is_boosted_trees(learner) and len(learner.classes_) > 1:
+    if is_boosted_trees(learner) and len(learner.classes_) > 1:
         table = softmax(_boosted_logits(learner, X))
     elif hasattr(learner, "predict_proba"):
         table = move(as_array(learner.predict_proba(X)), device)
@@ -166,7 +166,7 @@ def probabilities(learner: Any, X: Any, labels: Array) -> Array:
 
 def decisions(learner: Any, X: Any) -> Array:
     """The learner's `decision_function`."""
-    if _is_boosted_trees(learner):
+    if is_boosted_trees(learner):
         return as_decisions(_boosted_logits(learner, X), boosted=True)
     return move(as_array(learner.decision_function(X)), device_of_rows(X))
 
@@ -174,7 +174,7 @@ def decisions(learner: Any, X: Any) -> Array:
 def logits(learner: Any, X: Any, labels: Array) -> Array:
     """Scores whose softmax is the learner's probabilities: for a booster, its raw vote."""
     xp, complete = namespace_on(device_of_rows(X)), len(learner.classes_) == len(labels)
-    if complete and _is_boosted_trees(learner):
+    if complete and is_boosted_trees(learner):
         return _boosted_logits(learner, X)
     if complete and not hasattr(learner, "predict_proba") and hasattr(learner, "decision_function"):
         scores = decisions(learner, X).astype(np.float64)

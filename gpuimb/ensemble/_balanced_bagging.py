@@ -70,7 +70,7 @@ class BalancedBaggingClassifier(IndependentMembers):
     replacement : bool
         For the default sampler.
     n_jobs : int or None
-        Threads, for the members.
+        Threads, for the members. None follows the config for trees on large data, else is 1.
     random_state : int, RandomState or None
     verbose : int
     sampler : sampler or None

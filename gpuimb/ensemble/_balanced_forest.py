@@ -62,6 +62,8 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
     oob_score : bool or callable
         A tree scores only those of its balanced rows that the bootstrap left out, so most rows of
         a large class get few votes or none.
+    n_jobs : int or None
+        Threads, for the trees. None follows the config on large data.
     others
         As in scikit-learn's RandomForestClassifier.
 

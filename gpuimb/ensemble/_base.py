@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
@@ -26,16 +27,18 @@ from gpuimb._learners import (
 )
 from gpuimb._strategy import resolve_strategy
 from gpuimb.backend.arrays import Array, Device, namespace, namespace_on, on_device, to_host
+from gpuimb.backend.cpu import CpuBackend
 from gpuimb.base import record_columns
 from gpuimb.config import config_context, get_config
 from gpuimb.containers import open_container
-from gpuimb.ensemble._answers import device_of_rows, is_tree
+from gpuimb.ensemble._answers import device_of_rows, is_boosted_trees, is_tree
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 LEARNER = rules.having("fit", "predict") | rules.NONE
 COUNT_OR_SHARE = rules.integer() | rules.number(0, 1, above=True)
 LARGEST_SEED = 2**31 - 1
+_THREADED_CELLS = 2**20  # below this, members mostly wait for the interpreter lock
 
 
 class Training(NamedTuple):
@@ -236,14 +239,25 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(message, UserWarning, stacklevel=3)
         return n_kept
 
+    def _n_jobs_for(self, X: Any) -> int:
+        """Unasked, threads go only to trees: other learners may have threads of their own."""
+        n_jobs: int = effective_n_jobs(self.n_jobs)
+        worthwhile = X.shape[0] * X.shape[1] >= _THREADED_CELLS and self._is_single_threaded()
+        if self.n_jobs is None and n_jobs == 1 and worthwhile:
+            return CpuBackend().n_threads
+        return n_jobs
+
+    def _is_single_threaded(self) -> bool:
+        return is_tree(self._learner()) or is_boosted_trees(self._learner())
+
     def _in_parallel(self, function: Callable[[Any], Any], items: Any, X: Any) -> Iterator[Any]:
         """In order, and by threads, which share X where processes would each need a copy."""
-        config, device = get_config(), device_of_rows(X)
-        if device is not None and self.n_jobs not in (None, 1):
+        config, device, n_jobs = get_config(), device_of_rows(X), self._n_jobs_for(X)
+        if device is not None and n_jobs > 1:
             with on_device(device):  # other threads are not on the stream that made X
                 namespace_on(device).cuda.get_current_stream().synchronize()
         verbose = int(getattr(self, "verbose", 0))
-        run = Parallel(self.n_jobs, prefer="threads", verbose=verbose, return_as="generator")
+        run = Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator")
         results: Iterator[Any] = run(delayed(_call)(function, i, config, device) for i in items)
         return results
 

@@ -34,7 +34,7 @@ class EasyEnsembleClassifier(IndependentMembers):
     sampling_strategy, replacement
         As in `RandomUnderSampler`.
     n_jobs : int or None
-        Threads, for the members.
+        Threads, for the members. None follows the config for trees on large data, else is 1.
     random_state : int, RandomState or None
     verbose : int
 

@@ -40,7 +40,8 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         None is "balanced_accuracy". Held-out rows are scored without weights.
     cv : int or a splitter
     n_jobs : int or None
-        Threads, for the candidates and then for the final forest's trees.
+        Threads, for the candidates and then for the final forest's trees. None follows the config
+        on large data.
     random_state : int, RandomState or None
 
     Attributes
@@ -112,7 +113,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         }
         self.best_params_, self.best_score_ = candidates[best], float(means[best])
         if not reads_device(forest):
-            forest.set_params(n_jobs=self.n_jobs)
+            forest.set_params(n_jobs=self._n_jobs_for(data.X))
         self.sampler_ = sampler
         resampled = self._resampled(sampler, forest, data.X, labels, data.weights)
         self.best_estimator_ = fit_learner(forest.set_params(**self.best_params_), *resampled)
@@ -120,6 +121,9 @@ class WKSMOTEForestClassifier(BaseEnsemble):
 
     def _learner(self) -> Any:
         return RandomForestClassifier()
+
+    def _is_single_threaded(self) -> bool:
+        return True
 
     def _finiteness(self) -> bool | str:
         return True if self.sampler is None else "allow-nan"
@@ -176,6 +180,8 @@ class WKSMOTEForestClassifier(BaseEnsemble):
             trial.best_estimator_ = fit_learner(clone(forest).set_params(**candidate), *resampled)
             return float(scorer(for_scorers(trial, X_test), X_test, y_test))
 
+        if reads_device(forest):  # one forest fills the device
+            return list(map(score, candidates))
         return list(self._in_parallel(score, candidates, resampled[0]))
 
     def _probabilities(self, X: Any) -> Array:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 
 from gpuimb import _rules as rules
-from gpuimb._carry import resample
+from gpuimb._carry import chained_samplers, resample
 from gpuimb._labels import read_labels
 from gpuimb._learners import (
     checked_weights,
@@ -60,6 +60,8 @@ def _named(samplers: Any) -> dict[str, Any]:
                 f"samplers has {name!r}: {sampler!r}. Give only objects with fit_resample. The "
                 f"baseline, {_BASELINE!r}, is always included."
             )
+        if hasattr(sampler, "steps"):
+            chained_samplers(sampler)
     return {_BASELINE: None} | named
 
 
@@ -115,6 +117,7 @@ def compare_samplers(
     Parameters
     ----------
     samplers : list of samplers, or dict from a name to a sampler
+        A pipeline of samplers counts as one.
     estimator : classifier
         Give it a seed, or its own randomness adds to the differences.
     cv : int, splitter or list of (train, test) rows
