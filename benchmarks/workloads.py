@@ -60,3 +60,10 @@ def from_csv(path):
     """A numeric file with a header, whose last column is the label."""
     table = np.loadtxt(path, delimiter=",", skiprows=1, dtype=np.float32)
     return np.ascontiguousarray(table[:, :-1]), table[:, -1].astype(np.int64)
+
+
+def jittered(n_parts, rows, width, minority):
+    """Noisy copies of one standard sample, since the whole would not fit in memory."""
+    X, y = standard(rows, width, minority)
+    for seed in range(n_parts):
+        yield X + np.random.default_rng(seed).standard_normal(X.shape, np.float32), y

@@ -12,8 +12,9 @@ _PROBE_ROWS = 4096
 @inlined
 def place(values: Array, row: int, space: Space, out: Array) -> None:
     n_numeric = values.shape[1] - space.n_codes
+    scale = space.scale * space.stretch
     for column in range(n_numeric):
-        value = (np.float64(values[row, column]) - space.centre[column]) * space.scale
+        value = (np.float64(values[row, column]) - space.centre[column]) * scale
         out[column] = min(max(value, -CLAMP), CLAMP)
     for column in range(n_numeric, values.shape[1]):
         out[column] = (np.int64(values[row, column]) & 1) * space.code_step

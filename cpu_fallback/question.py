@@ -18,7 +18,8 @@ class Metric(NamedTuple):
     """Squared Euclidean distance, and the two variations that categorical data needs.
 
     The last `n_codes` columns are category codes, and each mismatch adds `penalty`. The others
-    go in runs of `group` columns, whose absolute differences are summed before squaring.
+    go in runs of `group` columns, whose absolute differences are summed before squaring. A run
+    longer than one column must hold shares that sum to 1.
     """
 
     n_codes: int = 0

@@ -19,6 +19,7 @@ SAMPLE_ROWS = 1024
 class Space(NamedTuple):
     centre: Array
     scale: float
+    stretch: float  # a further factor on coordinates, for metrics that exceed the Euclidean one
     n_codes: int
     code_step: float
     floor: float  # an absolute allowance, as a distance, for underflow in float32 and float64
@@ -41,13 +42,16 @@ def fit_space(sample: Array, metric: Metric, xp: Any = np) -> Space:
         if len(spread):
             typical = max(float(spread[len(spread) // 2]), 1e-150)
     scale = 2.0 ** -int(np.frexp(typical)[1])
+    # Differences of shares sum to zero, so their absolute sum is at least √2 times their length.
+    shares = metric.group > 1
     return Space(
         centre,
         scale,
+        1.414 if shares else 1.0,
         metric.n_codes,
         min(float(np.sqrt(metric.penalty)) * scale, CLAMP),
-        1e-16 + 1e-158 * scale,
-        (width + 16) * 2.0**-23,
+        1e-16 + (1e-15 * width if shares else 1e-158) * scale,
+        (width + metric.n_codes + 16) * 2.0**-23,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuimb.backend.arrays import Array, joined, move, namespace, on_device, tally, to_host
 from gpuimb.backend.matrix import row_spans
-from gpuimb.containers import Container, open_container
+from gpuimb.containers import Container, collected, open_container
 from gpuimb.containers.base import Levels, levels_of_numbers
 
 
@@ -64,7 +64,7 @@ def _check_classes(classes: Array) -> None:
 def read_labels(y: Any, n_rows: int | None = None) -> Labels:
     if y is None:
         raise ValueError("Resampling requires y to be passed, but the target y is None.")
-    container = open_container(y.compute() if hasattr(y, "__dask_graph__") else y, "y")
+    container = open_container(collected(y), "y")
     if n_rows is not None and len(container) != n_rows:
         raise ValueError(
             f"X has {n_rows:,} rows but y has {len(container):,}. Give one label for each row."

@@ -9,8 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._models import as_array, takes_device_data
-from gpuimb.backend.arrays import Array, Device, move, on_device, to_host
-from gpuimb.containers import open_container
+from gpuimb.backend.arrays import Array, Device, move, on_device, to_host, wait_for
+from gpuimb.containers import is_dask, is_proxy, open_container
 
 
 def is_passthrough(step: Any) -> bool:
@@ -25,13 +25,15 @@ def reads_device(estimator: Any) -> bool:
 
 
 def place_of(data: Any) -> Device:
-    if data is None or isinstance(data, list | tuple) or hasattr(data, "__dask_graph__"):
+    if data is None or isinstance(data, list | tuple) or is_dask(data):
         return None
     return open_container(data).device
 
 
 def on_host(data: Any) -> Any:
     """Any container as its host twin: pandas for cuDF, SciPy for CuPy's sparse, and so on."""
+    if is_proxy(data):
+        return data.as_cpu_object()
     if place_of(data) is None:
         return data
     container = open_container(data)
@@ -47,7 +49,10 @@ def rows_of(data: Any, rows: Array) -> Any:
 
 
 def placed_for(estimator: Any, data: Any) -> Any:
-    return data if reads_device(estimator) else on_host(data)
+    if not reads_device(estimator):
+        return on_host(data)
+    wait_for(place_of(data))
+    return data
 
 
 def host_array(data: Any) -> Array:

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from gpuimb._data import Data
 from gpuimb._features import Features
-from gpuimb.backend.arrays import Array, move, namespace, to_host
+from gpuimb.backend.arrays import Array, move, namespace, to_host, wait_for
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers import open_container
 
@@ -27,8 +27,8 @@ def takes_device_data(estimator: Any) -> bool:
 def as_array(result: Any) -> Array:
     """Whatever an estimator returned, as a NumPy or CuPy array of the same shape."""
     container = open_container(result)
-    values = container.plain()
-    return values.reshape(container.shape)
+    wait_for(container.device)
+    return container.plain().reshape(container.shape)
 
 
 def seed_estimator(estimator: Any, rng: np.random.RandomState) -> Any:
@@ -67,7 +67,9 @@ def model_rows(data: Data, matrix: Matrix, estimator: Any, rows: Array | None = 
             f"{type(estimator).__name__} would need all of the sparse X as a dense array. Set "
             "engine='cupy' or backend='cpu', or pass a scikit-learn estimator."
         )
-    return move(matrix.gather(selected), device)
+    values = move(matrix.gather(selected), device)
+    wait_for(device)
+    return values
 
 
 def model_labels(data: Data, estimator: Any) -> Array:

@@ -149,7 +149,8 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
 
     def _check(self, X: Container, y: Labels) -> None:
         self._set_targets(y.classes, y.counts(), y.codes)
-        self._features_of(X)
+        with on_device(X.device):
+            self._features_of(X)
 
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         self.sampling_strategy_ = resolve_strategy(

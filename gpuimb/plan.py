@@ -132,7 +132,7 @@ class Plan:
                 f"The plan's input has {self._input_shape[0]:,} rows, but there are "
                 f"{len(container):,} values. Give one for each input row."
             )
-        if len(self) and int(self.source.min()) < 0:
+        if any(isinstance(b, Values) and not b.has_source for b in self._recipe.blocks):
             raise ValueError(
                 "Centroids have no source row to carry a value from. Use "
                 "ClusterCentroids(voting='hard'), which keeps real rows."

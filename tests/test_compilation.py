@@ -59,7 +59,9 @@ def test_every_shape_that_is_swept_builds(tuning):
 def test_exact_arithmetic_is_neither_fused_nor_flushed(file):
     ptx, _ = build(file, np.float32, 90)
     assert "mul.rn.f64" in ptx
-    assert not re.findall(r"fma\.\S*|\S*\.ftz\.f64\S*|cvt\S*\.ftz\S*|sub\S*\.ftz\S*", ptx)
+    assert not re.findall(
+        r"fma\.\S*|\S*\.ftz\.f64\S*|cvt\S*\.ftz\S*|(?:sub|add|neg)\S*\.ftz\S*", ptx
+    )
 
 
 def test_the_filter_loads_wide_and_leaves_room_for_two_blocks():

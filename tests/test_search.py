@@ -152,7 +152,7 @@ def test_distance_sums_add_in_order(backend, n):
 
 def test_mismatched_categories_add_a_penalty(search_in):
     rng, rows = np.random.RandomState(0), np.arange(300)
-    X = np.c_[rng.randn(300, 2), rng.randint(5, size=(300, 3))]
+    X = np.c_[rng.randn(300, 2), rng.randint([2, 5, 20], size=(300, 3))]
     table = squared_distances(X[:, :2], X[:, :2]) + 0.7 * (X[:, None, 2:] != X[:, 2:]).sum(axis=2)
     search, place = search_in(X, Metric(n_codes=3, penalty=0.7))
     asked = place(rows[:70]), place(rows)
@@ -161,11 +161,12 @@ def test_mismatched_categories_add_a_penalty(search_in):
     assert_lists(search.farthest(*asked, 4), table, rows[:70], farthest)
 
 
-def test_grouped_columns_are_summed_before_squaring(search_in):
-    X, rows = np.random.RandomState(0).rand(300, 6), np.arange(300)
-    runs = np.abs(X[:, None] - X).reshape(300, 300, 2, 3).cumsum(axis=3)[..., -1]
+@pytest.mark.parametrize("group", [2, 3])
+def test_grouped_columns_are_summed_before_squaring(search_in, group):
+    shares, rows = np.random.RandomState(0).dirichlet(np.ones(group), (300, 2)), np.arange(300)
+    X, runs = shares.reshape(300, -1), np.abs(shares[:, None] - shares).cumsum(axis=3)[..., -1]
     table = runs[..., 0] ** 2 + runs[..., 1] ** 2
-    search, place = search_in(X, Metric(group=3))
+    search, place = search_in(X, Metric(group=group))
     found = search.nearest(place(rows[:70]), place(rows), 4)
     assert_lists(found, table, rows[:70], ranked(table, rows[:70], rows, 4))
 

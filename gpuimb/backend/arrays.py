@@ -53,6 +53,12 @@ def move(array: Array, device: Device) -> Array:
         return namespace_on(device).asarray(array)
 
 
+def wait_for(device: Device) -> None:
+    """Before data goes to or comes from cuML, which works on a stream of its own."""
+    if device is not None:
+        namespace_on(device).cuda.Device(device).synchronize()
+
+
 def to_host(array: Array) -> Array:
     return move(array, None)
 

@@ -8,16 +8,31 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from gpuimb.backend.arrays import is_loaded_instance
+from gpuimb.backend.arrays import device_of, is_loaded_instance, on_device
 from gpuimb.containers.arrays import ArrayContainer
 from gpuimb.containers.base import Container
 from gpuimb.containers.objects import ObjectContainer
 from gpuimb.containers.pandas_like import open_pandas_like
 from gpuimb.containers.sparse import SparseContainer
 
-__all__ = ["Container", "open_container"]
+__all__ = ["Container", "collected", "is_dask", "is_proxy", "open_container"]
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
+
+
+def is_proxy(data: Any) -> bool:
+    proxies = sys.modules.get("cudf.pandas")
+    return proxies is not None and bool(proxies.is_proxy_object(data))
+
+
+def is_dask(data: Any) -> bool:
+    # Asked of the type, since a cudf.pandas proxy would copy itself to the host to look.
+    return hasattr(type(data), "__dask_graph__")
+
+
+def collected(data: Any) -> Any:
+    """Per-row values, such as labels, in this process."""
+    return import_module("gpuimb.containers.dask").collect(data) if is_dask(data) else data
 
 
 def open_container(data: Any, name: str = "X") -> Container:
@@ -25,16 +40,17 @@ def open_container(data: Any, name: str = "X") -> Container:
     if type(data) is np.ndarray:
         return _open_array(data, name)
     # A cudf.pandas proxy passes for both a host and a device object, so it comes first.
-    proxies = sys.modules.get("cudf.pandas")
-    if proxies is not None and proxies.is_proxy_object(data):
-        return open_container(data.as_gpu_object(), name).restored_by(proxies.as_proxy_object)
+    if is_proxy(data):
+        return _open_proxy(data, name)
     for library in ("pandas", "cudf"):
         if is_loaded_instance(data, library, "DataFrame", "Series"):
             return open_pandas_like(data, sys.modules[library])
     if is_loaded_instance(data, "cupy", "ndarray"):
         return _open_array(data, name)
-    if issparse(data) or is_loaded_instance(data, "cupyx.scipy.sparse", "spmatrix"):
-        return SparseContainer(data)
+    cupy_sparse = sys.modules.get("cupyx.scipy.sparse")
+    if issparse(data) or (cupy_sparse is not None and cupy_sparse.issparse(data)):
+        with on_device(device_of(getattr(data, "data", None))):
+            return SparseContainer(data)
     if isinstance(data, list | tuple):
         return _open_array(_from_lists(data, name), name).restored_by(np.ndarray.tolist)
     if is_loaded_instance(data, "polars", "LazyFrame"):
@@ -45,7 +61,7 @@ def open_container(data: Any, name: str = "X") -> Container:
         from gpuimb.containers.frames import open_frame
 
         return open_frame(data)
-    if hasattr(data, "__dask_graph__"):
+    if is_dask(data):
         from gpuimb.containers.dask import DaskContainer
 
         return DaskContainer(data)
@@ -61,6 +77,14 @@ def open_container(data: Any, name: str = "X") -> Container:
     if hasattr(data, "__cuda_array_interface__"):
         return _open_array(import_module("cupy").asarray(data), name)
     return _open_array(np.asarray(data), name)
+
+
+def _open_proxy(proxy: Any, name: str) -> Container:
+    try:
+        inner = proxy.as_gpu_object()
+    except (NotImplementedError, TypeError, ValueError):  # a dtype that only pandas has
+        inner = proxy.as_cpu_object()
+    return open_container(inner, name).restored_by(sys.modules["cudf.pandas"].as_proxy_object)
 
 
 def _open_array(array: Any, name: str) -> Container:

@@ -11,7 +11,7 @@ import numpy as np
 from cpu_fallback.threads import run
 from gpuimb._build import Stored, for_columns, write_rows
 from gpuimb._recipe import Blend, Block, Layout, Recipe, Take
-from gpuimb.backend.arrays import Array, namespace_on
+from gpuimb.backend.arrays import Array, namespace_on, to_host
 from gpuimb.backend.base import LocalBackend
 from gpuimb.backend.choice import backend_on
 from gpuimb.backend.matrix import Columns, Matrix, working_dtype
@@ -88,7 +88,7 @@ class ColumnarContainer(Container):
         table = np.empty((len(self), self.n_columns), object)
         for column in range(self.n_columns):
             codes, values = self.levels(column)
-            table[:, column] = np.append(values.astype(object), np.array([None]))[codes]
+            table[:, column] = np.append(values.astype(object), np.array([None]))[to_host(codes)]
         return table
 
     def _from_plain(self, values: Any) -> Any:

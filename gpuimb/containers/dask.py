@@ -36,6 +36,11 @@ def _join(*parts: Any) -> Any:
     return joined(parts)
 
 
+def collect(data: Any) -> Any:
+    """Joined here, because `compute` would first join a frame's partitions on one worker."""
+    return _join(*compute(data.to_delayed())) if _is_frame(data) else data.compute()
+
+
 def _matrix_of(columns: Sequence[int] | None, part: Any) -> Matrix:
     return open_container(part).matrix(columns)
 

@@ -40,8 +40,9 @@ class PandasLike(ColumnarContainer):
         else:
             self.columns, self.names = [column for _, column in data.items()], list(data.columns)
 
-    def _array(self, series: Any, dtype: Any = None) -> Array:
-        return series.to_cupy(dtype=dtype) if self.on_gpu else series.to_numpy(dtype=dtype)
+    def _array(self, series: Any, dtype: Any) -> Array:
+        # cuDF's to_cupy cannot itself cast from a nullable or an Arrow dtype.
+        return series.astype(dtype).to_cupy() if self.on_gpu else series.to_numpy(dtype=dtype)
 
     def _holds_objects(self, column: int) -> bool:
         return not self.on_gpu and self.columns[column].dtype == object
@@ -132,7 +133,7 @@ class PandasLike(ColumnarContainer):
         return built
 
     def portable(self, built: Any) -> Any:
-        return built.to_pandas() if hasattr(built, "to_pandas") else built
+        return built.to_pandas() if self.on_gpu else built
 
 
 class _SparseFrame(PandasLike):

@@ -64,10 +64,9 @@ class SparseContainer(Container):
         step = (end - start).astype(np.float64)
         step.data *= block.gap[owners(self.xp.diff(step.indptr))]
         new = start.astype(np.float64) + step
-        parts = rounded(new.data, self.csr.dtype), new.indices, new.indptr
-        new = type(self.csr)(parts, shape=new.shape)
-        new.eliminate_zeros()
-        return new
+        new.data = rounded(new.data, self.csr.dtype).astype(np.float64, copy=False)
+        new.eliminate_zeros()  # which CuPy does for floats only
+        return new.astype(self.csr.dtype)
 
     def _by_dense_tiles(self, block: Block, layout: Layout) -> Any:
         """For layouts with categories or gaps, which no sparse arithmetic expresses."""

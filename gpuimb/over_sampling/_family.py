@@ -126,7 +126,8 @@ class BaseSMOTE(BaseOverSampler):
         neighbours = deficit.neighbours(seeds, among)
         # A device is still searching while these are drawn. An int seed starts afresh each time.
         rng = check_random_state(self.random_state)
-        pairs, gap = rng.randint(0, neighbours.size, n), rng.uniform(size=n)
+        narrowest = np.int32 if neighbours.size < 2**31 else np.int64  # the draws are the same
+        pairs, gap = rng.randint(0, neighbours.size, n, narrowest), rng.random_sample(n)
         return self._blend(deficit, seeds, neighbours, pairs, gap if reach == 1 else reach * gap)
 
     def _spread_counts(
@@ -135,7 +136,7 @@ class BaseSMOTE(BaseOverSampler):
         """`counts[i]` rows from the class's row i, each toward a random one of its neighbours."""
         pairs = np.repeat(np.arange(len(counts)) * deficit.k, counts)
         pairs += rng.randint(0, deficit.k, len(pairs))
-        return self._blend(deficit, deficit.rows, neighbours, pairs, rng.uniform(size=len(pairs)))
+        return self._blend(deficit, deficit.rows, neighbours, pairs, rng.random_sample(len(pairs)))
 
     def _blend(
         self, deficit: Deficit, seeds: Array, neighbours: Array, pairs: Array, gap: Array

@@ -96,7 +96,9 @@ class NearestNeighbors(_Model):
     def kneighbors(self, X, n_neighbors=None):
         queries, points, k = self._rows(X).astype(np.float32), self._points, self.n_neighbors
         assert (n_neighbors or k) <= len(points)
-        squared = (queries**2).sum(axis=1)[:, None] - 2 * queries @ points.T + (points**2).sum(axis=1)
+        squared = (
+            (queries**2).sum(axis=1)[:, None] - 2 * queries @ points.T + (points**2).sum(axis=1)
+        )
         order = np.argsort(squared, axis=1, kind="stable")[:, : n_neighbors or k]
         distances = np.sqrt(np.take_along_axis(squared, order, axis=1).clip(0))
         return ndarray(distances), ndarray(len(points) - 1 - order)

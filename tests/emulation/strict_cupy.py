@@ -313,6 +313,7 @@ MODULES = {
         "cupyx.scipy.sparse",
         spmatrix=spmatrix,
         csr_matrix=spmatrix,
+        issparse=lambda value: isinstance(value, spmatrix),
         vstack=lambda parts, format: spmatrix(
             scipy.sparse.vstack([p._host for p in parts], format)
         ),

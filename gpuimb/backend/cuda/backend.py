@@ -12,7 +12,7 @@ from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request,
 from gpuimb.backend.cpu import scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
 from gpuimb.backend.cuda.cells import search_by_cells
-from gpuimb.backend.cuda.index import CudaIndex, capacity_for
+from gpuimb.backend.cuda.index import CudaIndex, capacity_for, packed_width
 from gpuimb.backend.cuda.launch import THREADS, Kernel, Tuning
 from gpuimb.backend.cuda.streaming import stream_tiles
 from gpuimb.backend.matrix import Dense, Matrix, Rows, row_spans
@@ -93,7 +93,7 @@ class CudaBackend(LocalBackend):
         out = self.xp.empty((len(first), len(second)), np.float64)
         Kernel("rows", "distance_table", first.dtype).over(
             out.size,
-            *(first, len(first), second, len(second), first.shape[1]),
+            *(first, len(first), self.xp.ascontiguousarray(second.T), len(second), first.shape[1]),
             *(metric.n_codes, metric.group, metric.penalty, out),
         )
         return out
@@ -123,6 +123,10 @@ class CudaBackend(LocalBackend):
 
     def _scratch_per_query(self, question: Question) -> int:
         return 4 * capacity_for(question, self.tuning) + 64
+
+    def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
+        indicators = packed_width(0, request.question)
+        return super()._bytes_per_row(matrix, request, dtype) + 4 * indicators
 
     def _tiles(
         self, rows: Rows, parts: list[slice], request: Request, dtype: Any

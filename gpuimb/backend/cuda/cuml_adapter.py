@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from cpu_fallback.question import Advance, Found, Tile
 from cpu_fallback.space import UNCLAMPED
-from gpuimb.backend.arrays import Array
+from gpuimb.backend.arrays import Array, device_of, wait_for
 from gpuimb.backend.base import logger
 from gpuimb.backend.cuda.index import Candidates, CudaIndex
 from gpuimb.exceptions import BackendError
@@ -67,6 +67,7 @@ class CumlIndex:
     def _points(self, tile: Tile) -> tuple[Array, Array]:
         """Centred and scaled: packing in tiles of one row gives an ordinary C-ordered array."""
         packed, norms = self.own.pack(tile, 1.0, 1)
+        wait_for(device_of(packed))
         return packed.reshape(len(packed), -1), norms
 
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
@@ -75,9 +76,8 @@ class CumlIndex:
             own.scan(queries, found, advance)
             return
         points, norms = self._points(queries)
-        # cuML is not known to order its work with the caller's stream.
-        xp.cuda.get_current_stream().synchronize()
         distances, positions = self.model.kneighbors(points)
+        wait_for(device_of(points))
         candidates = Candidates(
             xp.ascontiguousarray(positions, np.int32),
             xp.full(n, self.n_candidates, np.int32),

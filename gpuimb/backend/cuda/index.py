@@ -19,6 +19,8 @@ from gpuimb.backend.cuda.launch import Kernel, Tuning
 # In pairs x columns: a few tenths of a second. No launch is longer, and the host waits after this
 # much, so that Ctrl-C and the progress bar keep up with the device.
 CELLS_BETWEEN_WAITS = 2**42
+# Indicators for a category. The CPU's single parity bit would let through too many candidates here.
+CODE_BUCKETS = 8
 
 
 class Candidates(NamedTuple):
@@ -30,6 +32,10 @@ class Candidates(NamedTuple):
 def capacity_for(question: Question, tuning: Tuning) -> int:
     """Several times a stage's expected candidates: overflow is then a one-in-millions event."""
     return tuning.growth * (12 + 4 * question.k)
+
+
+def packed_width(width: int, question: Question) -> int:
+    return width + (CODE_BUCKETS - 1) * question.metric.n_codes
 
 
 def _scrambled(xp: Any, n: int) -> Array:
@@ -45,7 +51,7 @@ class CudaIndex:
         self.question, self.tuning, self.n_sms = question, tuning, n_sms
         self.xp = xp = namespace(references.values)
         self.width, self.dtype = references.values.shape[1], references.values.dtype
-        self.depth = -(-self.width // tuning.depth) * tuning.depth
+        self.depth = -(-packed_width(self.width, question) // tuning.depth) * tuning.depth
         self.sign = -1.0 if question.kind == Kind.FARTHEST else 1.0
         self.references = references = self._thinned_and_scrambled(references)
         sample = references.values[references.rows[:128]].astype(np.float64)
@@ -85,8 +91,9 @@ class CudaIndex:
         norms = self.xp.empty(n_padded, np.float64)
         Kernel("prepare", "pack_rows", self.dtype).over(
             n_padded,
-            *(tile.values, tile.rows, n, n_padded, self.width, space.n_codes),
-            *(space.centre, space.scale, space.code_step, CLAMP, UNCLAMPED),
+            *(tile.values, tile.rows, n, n_padded, self.width, space.n_codes, CODE_BUCKETS),
+            *(space.centre, space.scale * space.stretch, space.code_step * 0.5**0.5),
+            *(CLAMP, UNCLAMPED),
             *(sign, self.depth, tile_rows, packed, norms),
         )
         return packed, norms

@@ -18,13 +18,14 @@ extern "C" __global__ void blend_rows(
     }
 }
 
+// `second` is stored by column, so that a warp reads it in one piece.
 extern "C" __global__ void distance_table(
     const real* first, int64 n_first, const real* second, int64 n_second, int width, int n_codes,
     int group, double penalty, double* out) {
     const int64 cell = thread_number();
     if (cell >= n_first * n_second) return;
     const Metric metric = {width, n_codes, group, penalty};
-    out[cell] = exact_distance(first + cell / n_second * width, second + cell % n_second * width, metric);
+    out[cell] = exact_distance(first + cell / n_second * width, second + cell % n_second, metric, n_second);
 }
 
 // One thread a column, strictly in row order.
@@ -34,6 +35,6 @@ extern "C" __global__ void running_sum(
     if (column >= width) return;
     real total = totals[column];
 #pragma unroll 8
-    for (int64 row = 0; row < n; ++row) total = minus(total, -values[row * width + column]);
+    for (int64 row = 0; row < n; ++row) total = plus(total, values[row * width + column]);
     totals[column] = total;
 }

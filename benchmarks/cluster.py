@@ -1,8 +1,6 @@
-"""Data larger than memory: a memory-mapped file, and Dask on a local cluster. Linux only."""
+"""Dask on a local cluster of two one-thread workers. Linux only."""
 
 import argparse
-import multiprocessing
-import resource
 import tempfile
 import time
 from functools import partial
@@ -18,52 +16,15 @@ from distributed import Client, LocalCluster
 
 import gpuimb
 from benchmarks.measuring import MIB, hardware, peak_allocated, print_header, print_row, timed
-from benchmarks.workloads import standard
+from benchmarks.workloads import jittered, standard
 from gpuimb.over_sampling import SMOTE, BorderlineSMOTE
 from gpuimb.under_sampling import TomekLinks
-
-
-def jittered(n_parts, rows, width, minority):
-    """Noisy copies of one standard sample, since the whole would not fit in memory."""
-    X, y = standard(rows, width, minority)
-    for seed in range(n_parts):
-        yield X + np.random.default_rng(seed).standard_normal(X.shape, np.float32), y
 
 
 def local_client(memory_limit):
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": memory_limit}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
     return cluster, Client(cluster)
-
-
-def _stream_under_a_cap(folder):
-    X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
-    # RLIMIT_DATA counts private memory, touched or not, and leaves out a read-only file map.
-    resource.setrlimit(resource.RLIMIT_DATA, (X.nbytes // 4,) * 2)
-    started, plan = time.perf_counter(), SMOTE(random_state=0).plan(X, y)
-    with (folder / "balanced.bin").open("wb") as out:
-        for rows, _ in plan.batches(X, 50_000):
-            rows.tofile(out)
-    sizes = X.nbytes, X.nbytes / 4, (folder / "balanced.bin").stat().st_size
-    cells = (f"{size / MIB:,.0f}" for size in sizes)
-    print_row(f"{len(X):,} x {X.shape[1]}", *cells, f"{time.perf_counter() - started:.0f}")
-
-
-def memory_mapped(folder):
-    print_header(
-        "SMOTE to batches", "Input, MiB", "Private memory cap, MiB", "Output, MiB", "Time, s"
-    )
-    X, labels = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (8 * 10**6, 128)), []
-    for part, (rows, y) in enumerate(jittered(40, 200_000, 128, 0.005)):
-        X[part * len(rows) : (part + 1) * len(rows)] = rows
-        labels.append(y.astype(np.int8))
-    X.flush()
-    np.save(folder / "y.npy", np.concatenate(labels))
-    child = multiprocessing.get_context("spawn").Process(target=_stream_under_a_cap, args=[folder])
-    child.start()
-    child.join()
-    if child.exitcode:
-        raise SystemExit("SMOTE did not fit under the cap.")
 
 
 def parquet(folder):
@@ -151,9 +112,9 @@ def beside_memory(folder):
 
 
 if __name__ == "__main__":
-    parts = {"memory-mapped": memory_mapped, "parquet": parquet, "beside-memory": beside_memory}
+    parts = {"parquet": parquet, "beside-memory": beside_memory}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="the first two need 13 GB of temporary disk")
+    parser.add_argument("part", choices=parts, help="parquet needs 13 GB of temporary disk")
     gpuimb.set_config(backend="cpu")
     print(hardware())
     with tempfile.TemporaryDirectory() as name:
