@@ -23,6 +23,16 @@ def paired_distances(first: Array, second: Array, metric: Metric) -> Array:
     return total
 
 
+def fill_distance_table(first: Array, second: Array, metric: Metric, out: Array) -> None:
+    if not metric.is_euclidean:
+        for span in spans(len(first), max(1, _CELLS // max(second.size, 1))):
+            out[span] = paired_distances(first[span, None], second, metric)
+        return
+    out[:], term = 0.0, np.empty_like(out)
+    for ours, theirs in zip(first.T.copy(), second.T.copy(), strict=True):
+        out += np.square(np.subtract(ours[:, None], theirs, out=term), out=term)
+
+
 class PlainIndex:
     """A float64 matrix product bounds every distance; the few pairs left are measured."""
 
@@ -56,22 +66,22 @@ class PlainIndex:
     def _candidates(self, values: Array, ids: Array, found: Found) -> tuple[Array, Array]:
         kind, k, _, metric = self.question
         centred, norms = self._centred(values)
-        error = np.add.outer(norms, self.norms)
-        estimate = (-2.0 * centred) @ self.centred.T
-        estimate += error
-        error *= (self.n_numeric + 16) * 2.0**-51
-        error += 1e-300
-        low, high = estimate - error, np.add(estimate, error, out=estimate)
-        if not metric.is_euclidean:
-            high = (high * metric.group + metric.n_codes * metric.penalty) * (1 + 1e-9)
-        if kind == Kind.FARTHEST:
-            low, high = -high, -low
-        itself = ids[:, None] == self.ids
-        bound = found.keys[:, -1]
-        if kind != Kind.COUNT and k < len(self.ids):
-            high[itself] = np.inf
-            high.partition(k - 1, axis=1)
-            bound = np.minimum(bound, high[:, k - 1])
+        rounding = (self.n_numeric + 16) * 2.0**-51
+        low = (-2.0 * centred) @ self.centred.T
+        low += self.norms * (1 - rounding)
+        low += (norms * (1 - rounding) - 1e-300)[:, None]
+        itself, bound = ids[:, None] == self.ids, found.keys[:, -1]
+        if kind != Kind.COUNT:
+            high = low + self.norms * (2 * rounding)
+            high += (norms * (2 * rounding) + 2e-300)[:, None]
+            if not metric.is_euclidean:
+                high = (high * metric.group + metric.n_codes * metric.penalty) * (1 + 1e-9)
+            if kind == Kind.FARTHEST:
+                low, high = -high, -low
+            if k < len(self.ids):
+                high[itself] = np.inf
+                kth = high.min(axis=1) if k == 1 else np.partition(high, k - 1, axis=1)[:, k - 1]
+                bound = np.minimum(bound, kth)
         return divmod(np.flatnonzero((low <= bound[:, None]) & ~itself), len(self.ids))
 
     def _record(self, found: Found, query: Array, keys: Array, ids: Array) -> None:

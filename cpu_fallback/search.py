@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from cpu_fallback.plain import PlainIndex, paired_distances
+from cpu_fallback.plain import PlainIndex, fill_distance_table
 from cpu_fallback.question import Array, Index, Kind, Metric, Question, Tile
 from cpu_fallback.space import fit_space, principal_axes, sample_of
 from cpu_fallback.threads import run, single_threaded_blas, spans
@@ -57,8 +57,7 @@ def squared_distances(first: Array, second: Array, metric: Metric, n_threads: in
     first, second = first.astype(np.float64), second.astype(np.float64)
     out = np.empty((len(first), len(second)))
     if out.size * first.shape[1] <= PLAIN_PAIRS:
-        for span in spans(len(first), max(1, 2**16 // max(second.size, 1))):
-            out[span] = paired_distances(first[span, None], second, metric)
+        fill_distance_table(first, second, metric, out)
         return out
     from cpu_fallback.jit_exact import distance_table
 

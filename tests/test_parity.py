@@ -176,3 +176,11 @@ def test_smoten(backend, n_classes):
     rng = np.random.RandomState(0)
     X, y = rng.randint(7, size=(400, 9)), np.minimum(rng.randint(6, size=400), n_classes - 1)
     assert_same_rows(over.SMOTEN(random_state=0), X, y, backend)
+
+
+@pytest.mark.parametrize("width", [15, 16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_near_miss_orders_nearly_equal_scores_alike(backend, width, dtype):
+    X, y = np.random.RandomState(0).randn(400, width).astype(dtype), np.arange(400) < 20
+    X[y, 0] += 1e5  # the scores then differ in their last few float32 bits
+    assert_same_rows(under.NearMiss(sampling_strategy={False: 300}), X, y, backend)

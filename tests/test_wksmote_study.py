@@ -74,12 +74,12 @@ def test_the_command_writes_every_part_and_resumes(tmp_path, monkeypatch, capsys
 
     monkeypatch.setattr(run, "load", lambda name: overlapping())
     monkeypatch.setattr(run, "_trial", once_for_all_sets)
-    study.main(["--quick", "--output", str(tmp_path)])
+    study.main(["--quick", "--jobs", "1", "--output", str(tmp_path)])
     text = capsys.readouterr().out
     assert all(f"## ({part})" in text for part in "abcd")
     assert all(f"| {variant} |" in text for variant in trials.VARIANTS)
     assert "nan" not in text
     assert (tmp_path / "quick/wksmote_mcc.png").stat().st_size > 5000
     monkeypatch.setattr(run, "_trial", None)
-    study.main(["--quick", "--output", str(tmp_path), "--resume"])
+    study.main(["--quick", "--jobs", "1", "--output", str(tmp_path), "--resume"])
     assert capsys.readouterr().out == text

@@ -15,13 +15,14 @@ def main(arguments=None):
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--output", type=Path, default=Path("build/wksmote_study"))
     parser.add_argument("--resume", action="store_true", help="keep the trials already logged")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one a core")
     options = parser.parse_args(arguments)
     folder = options.output / ("quick" if options.quick else "full")
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "trials.jsonl"
     if not options.resume:
         log.unlink(missing_ok=True)
-    results = run(options.parts, trials.QUICK if options.quick else trials.FULL, log)
+    results = run(options.parts, trials.QUICK if options.quick else trials.FULL, log, options.jobs)
     tables = markdown(results, options.parts)
     (folder / "tables.md").write_text(tables, encoding="utf-8")
     if "a" in options.parts:

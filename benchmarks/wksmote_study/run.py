@@ -3,6 +3,7 @@
 import json
 import sys
 
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 import gpuimb
@@ -18,11 +19,11 @@ PARTS = {
 }
 
 
-def run(parts, effort, log):
+def run(parts, effort, log, n_jobs):
     """Return {(set, sampler, model, seed): scores}. Trials already in the log are not rerun."""
     lines = log.read_text().splitlines() if log.exists() else []
     results = {tuple(key): scores for key, scores in map(json.loads, lines)}
-    with threadpool_limits(1), gpuimb.config_context(n_threads=1), log.open("a") as file:
+    with Parallel(n_jobs, return_as="generator") as parallel, log.open("a") as file:
         for part in parts:
             names, samplers, models = PARTS[part]
             for name in names:
@@ -34,13 +35,16 @@ def run(parts, effort, log):
                     for sampler in samplers
                     for model in models
                 ]
-                for key in (key for key in keys if key not in results):
-                    results[key] = _trial(X, y, *key[1:], effort)
-                    print(json.dumps([key, results[key]]), file=file, flush=True)
+                keys = [key for key in keys if key not in results]
+                outcomes = parallel(delayed(_trial)(X, y, *key[1:], effort) for key in keys)
+                for key, outcome in zip(keys, outcomes, strict=True):
+                    results[key] = outcome
+                    print(json.dumps([key, outcome]), file=file, flush=True)
     return results
 
 
 def _trial(X, y, sampler, model, seed, effort):
-    if model == "time":
-        return trials.time_trial(X, y, sampler, seed, effort)
-    return trials.score_trial(X, y, sampler, model, seed, effort)
+    with threadpool_limits(1), gpuimb.config_context(n_threads=1):
+        if model == "time":
+            return trials.time_trial(X, y, sampler, seed, effort)
+        return trials.score_trial(X, y, sampler, model, seed, effort)

@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from joblib import parallel_config
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import check_random_state
@@ -39,7 +40,7 @@ class InstanceHardnessThreshold(BaseUnderSampler):
     random_state : int, RandomState or None
     cv : int or a splitter
     n_jobs : int or None
-        Threads, for the folds. None follows the config.
+        Threads. None follows the config.
 
     Attributes
     ----------
@@ -89,14 +90,20 @@ class InstanceHardnessThreshold(BaseUnderSampler):
             splitter = StratifiedKFold(splitter, shuffle=True, random_state=rng)
         probability = np.zeros(len(data))
 
+        on_host = data.backend.device is None and library_of(model) == "sklearn"
+        n_threads = getattr(data.backend, "n_threads", 1) if on_host else 1
+        # A forest's many trees share out among threads more evenly than a few folds do.
+        for_trees, for_folds = (n_threads, 1) if self.estimator is None else (1, n_threads)
+
         def score(fold: Any, train: Array, test: Array) -> None:
-            fold.fit(model_rows(data, matrix, fold, train), labels[move(train, device_of(labels))])
+            rows = model_rows(data, matrix, fold, train)
+            with parallel_config("threading", n_jobs=for_trees):
+                fold.fit(rows, labels[move(train, device_of(labels))])
             table = to_host(as_array(fold.predict_proba(model_rows(data, matrix, fold, test))))
             for column, code in enumerate(np.unique(codes[train])):
                 probability[test[codes[test] == code]] = table[codes[test] == code, column]
 
-        in_threads = data.backend.device is None and library_of(model) == "sklearn"
-        Parallel(getattr(data.backend, "n_threads", 1) if in_threads else 1, require="sharedmem")(
+        Parallel(for_folds, require="sharedmem")(
             delayed(score)(clone(model), train, test)
             for train, test in splitter.split(codes, codes)
         )

@@ -2,12 +2,33 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from gpuimb import _rules as rules
 from gpuimb._data import Data
 from gpuimb._neighbourhood import Neighbourhood
 from gpuimb._recipe import Recipe
 from gpuimb.backend.arrays import Array, ordered_row_sums, stable_argsort
 from gpuimb.under_sampling.base import BaseUnderSampler
+
+
+def _to_24_bits(values: Array) -> Array:
+    """Float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
+    scaled = values * (2.0**29 + 1)
+    return scaled - (scaled - values)
+
+
+def _scores(data: Data, squared: Array, n_minority: int) -> Array:
+    """Sums of distances, which order the output.
+
+    scikit-learn's brute-force search rounds distances between float32 rows to float32. Doing so
+    wherever imbalanced-learn would use that search keeps its order among nearly equal scores.
+    """
+    matrix, sqrt = data.search.matrix, data.xp.sqrt
+    brute_force = matrix.shape[1] > 15 or squared.shape[1] >= n_minority // 2
+    if brute_force and matrix.dtype == np.float32:
+        return ordered_row_sums(_to_24_bits(sqrt(_to_24_bits(squared))))
+    return ordered_row_sums(sqrt(squared))
 
 
 class NearMiss(BaseUnderSampler):
@@ -91,7 +112,7 @@ class NearMiss(BaseUnderSampler):
                 squared = near.farthest(data, rows, minority).squared[:, ::-1]
             else:
                 squared = near.nearest(data, rows, minority, keep_self=True).squared
-            scores = ordered_row_sums(xp.sqrt(squared))
+            scores = _scores(data, squared, len(minority))
             return rows[stable_argsort(-scores if self.version == 3 else scores)[: targets[code]]]
 
         return data.keeping(targets, choose)

@@ -69,9 +69,9 @@ def search(
     if not counting:
         return Found(keys, ids[np.searchsorted(positions, found)], counts)
     n = len(limits.counts)
-    answer = Found(np.empty((n, 0)), np.empty((n, 0), np.int64), np.zeros(n, np.int64))
-    answer.counts[asking] = counts
-    return answer
+    everyone = np.zeros(n, np.int64)
+    everyone[asking] = counts
+    return Found(np.empty((n, 0)), np.empty((n, 0), np.int64), everyone)
 
 
 def merged(question: Question, first: Found, second: Found) -> Found:
