@@ -1,4 +1,4 @@
-"""The examples, and the code in the docs, run wherever their dependencies exist."""
+"""The examples run wherever their dependencies exist."""
 
 import re
 import runpy

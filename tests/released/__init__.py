@@ -1,0 +1,25 @@
+"""What each release promised: its names and signatures, and objects that it pickled.
+
+`python -m tests.released` adds the files for the current version. Older files are never rewritten.
+"""
+
+from pathlib import Path
+
+from docs.make_api import MODULES, parameters, public_members, public_objects
+
+FOLDER = Path(__file__).parent
+
+
+def _described(member):
+    return [[p.name, p.kind.name, repr(p.default)] for p in parameters(member) or []]
+
+
+def current_api():
+    """From each public name to its parameters, as [name, kind, default]."""
+    api = {}
+    for module in MODULES:
+        for name, item in public_objects(module):
+            api[f"{module}.{name}"] = _described(item)
+            for inner, member, _ in public_members(item) if isinstance(item, type) else []:
+                api[f"{module}.{name}.{inner}"] = _described(member)
+    return api

@@ -1,0 +1,58 @@
+"""Record the current version's API and pickles."""
+
+import gzip
+import json
+import pickle
+import warnings
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
+
+import gpuimb
+from gpuimb import ensemble
+from gpuimb import over_sampling as over
+from gpuimb.cluster import WKMeans
+from gpuimb.compose import ResampledClassifier, TableSampler
+from gpuimb.pipeline import make_pipeline
+from tests.cases import SAMPLERS, overlapping, sampler_named
+from tests.released import FOLDER, current_api
+
+
+def stored_objects():
+    """No fitted trees or forests, whose format is scikit-learn's to change."""
+    X, y = overlapping(60, (0.7,), dtype=np.float32, width=4)
+    X[:, 0] = np.rint(X[:, 0])
+    smote, learner = over.SMOTE(random_state=0), GaussianNB()
+    samplers = [
+        *(sampler_named(name) for name in SAMPLERS),
+        over.RandomOverSampler(shrinkage=1, random_state=0),
+        over.SMOTENC([0], random_state=0),
+        over.SMOTEN(random_state=0),
+        TableSampler(smote, categorical=[0], passthrough=[1], scale=True),
+    ]
+    models = [
+        WKMeans(2, random_state=0),
+        make_pipeline(smote, learner),
+        ResampledClassifier(smote, learner, correct_prior=True),
+        ensemble.EasyEnsembleClassifier(2, learner, random_state=0),
+        ensemble.BalanceCascadeClassifier(2, learner, random_state=0),
+        ensemble.BalancedBaggingClassifier(learner, 2, random_state=0),
+        ensemble.RUSBoostClassifier(learner, n_estimators=2, random_state=0),
+    ]
+    models = [clone(model).fit(X, y) for model in models]
+    return {
+        "data": (X, y),
+        "samplers": [(s, s.plan(X, y), *s.fit_resample(X, y)) for s in samplers],
+        "models": [(model, model.predict(X)) for model in models],
+        "unfitted": [ensemble.BalancedRandomForestClassifier(), ensemble.WKSMOTEForestClassifier()],
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in current_api().items()]
+    with (FOLDER / f"{gpuimb.__version__}.json").open("x") as file:
+        file.write("{\n" + ",\n".join(lines) + "\n}\n")
+    with gzip.open(FOLDER / f"{gpuimb.__version__}.pickle.gz", "xb") as file:
+        pickle.dump(stored_objects(), file)

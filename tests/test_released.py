@@ -1,0 +1,50 @@
+"""Programs written for a release, and what they stored, keep working."""
+
+import gzip
+import inspect
+import json
+import pickle
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from tests.cases import counts_may_miss
+from tests.released import FOLDER, current_api
+
+VERSIONS = [path.stem for path in FOLDER.glob("*.json")]
+REQUIRED = repr(inspect.Parameter.empty)
+
+
+def positional(parameters):
+    return [name for name, kind, _ in parameters if kind.startswith("POSITIONAL")]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_released_call_still_means_the_same(version):
+    api = current_api()
+    for name, old in json.loads((FOLDER / f"{version}.json").read_text()).items():
+        new = api[name]
+        assert positional(new)[: len(positional(old))] == positional(old), name
+        assert {(n, default) for n, _, default in old} <= {(n, d) for n, _, d in new}, name
+        required = {n for n, kind, default in new if default == REQUIRED and "VAR" not in kind}
+        assert required <= {n for n, _, _ in old}, name
+
+
+@counts_may_miss
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_released_pickles_open_and_give_the_same_answers(version):
+    stored = pickle.loads(gzip.decompress((FOLDER / f"{version}.pickle.gz").read_bytes()))
+    X, y = stored["data"]
+    for sampler, plan, X_new, y_new in stored["samplers"]:
+        assert_array_equal(plan.apply(X), X_new)
+        assert_array_equal(plan.labels, y_new)
+        assert sampler.n_features_in_ == X.shape[1]
+        # A model inside a sampler is scikit-learn's, and its fit may change with its version.
+        if not any("estimator" in name for name in sampler.get_params()):
+            assert_allclose(sampler.fit_resample(X, y)[0], X_new, rtol=1e-6)
+    for model, predicted in stored["models"]:
+        assert_array_equal(model.predict(X), predicted)
+    for model in stored["unfitted"]:
+        assert clone(model).get_params() == model.get_params()
