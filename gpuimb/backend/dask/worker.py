@@ -79,7 +79,8 @@ def merged(question: Question, first: Found, second: Found) -> Found:
     if question.kind == Kind.COUNT:
         return first._replace(counts=np.minimum(first.counts + second.counts, question.k))
     blank = first.ids[:, :1] == NO_ROW
-    keys, ids = np.where(blank, second.keys, first.keys), np.where(blank, second.ids, first.ids)
+    keys: Array = np.where(blank, second.keys, first.keys)
+    ids: Array = np.where(blank, second.ids, first.ids)
     both = np.flatnonzero(~blank[:, 0] & (second.ids[:, 0] != NO_ROW))
     all_keys, all_ids = (np.hstack([first[i][both], second[i][both]]) for i in (0, 1))
     best = np.lexsort((all_ids, all_keys))[:, : question.k]
