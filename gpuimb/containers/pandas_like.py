@@ -118,7 +118,14 @@ class PandasLike(ColumnarContainer):
         return frame
 
     def _take_rows(self, rows: Array) -> Any:
-        return self.data.take(rows)
+        data = self.data
+        if self.on_gpu or data.ndim == 2:
+            return data.take(rows)
+        # Series.take would spend most of its time on an index that is about to be replaced.
+        values = data.array.take(rows)
+        series = self.library.Series(values, dtype=data.dtype, name=data.name, copy=False)
+        series.attrs = dict(data.attrs)
+        return series
 
     def _labelled(self, built: Any, index: Any) -> Any:
         if index is None:
