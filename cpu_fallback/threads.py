@@ -14,12 +14,13 @@ from threadpoolctl import ThreadpoolController
 Job = TypeVar("Job")
 
 _cores = cache(cpu_count)
+# Read once, since a LocalCluster later sets it in this process too, for its workers to inherit.
+_SHARE = os.environ.get("OMP_NUM_THREADS", "")
 
 
 def usable_cores() -> int:
     """joblib and Dask hand each worker process its share through OMP_NUM_THREADS."""
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return int(min(_cores(), int(share)) if share.isdigit() and int(share) else _cores())
+    return int(min(_cores(), int(_SHARE)) if _SHARE.isdigit() and int(_SHARE) else _cores())
 
 
 def spans(n: int, step: int) -> list[slice]:

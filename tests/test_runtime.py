@@ -76,6 +76,12 @@ def test_joblib_workers_share_the_cores():
     assert shares == [max(cpu_count() // 2, 1)] * 2
 
 
+def test_the_share_meant_for_later_workers_does_not_limit_their_parent(monkeypatch):
+    before = threads.usable_cores()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as starting a LocalCluster does
+    assert threads.usable_cores() == before
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
 def test_a_forked_child_gets_a_working_pool():
     big_job(0)  # so that the new process finds the kernels compiled
