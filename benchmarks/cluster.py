@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 import gpuimb
 from benchmarks.measuring import MIB, hardware, peak_allocated, print_header, print_row, timed
@@ -74,11 +74,7 @@ def beside_memory(folder):
         "Client peak, MiB",
     )
     cluster, client = local_client("6GiB")
-    with (
-        cluster,
-        client,
-        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
-    ):
+    with cluster, client:
         for n, n_parts in (100_000, 2), (1_000_000, 2), (1_000_000, 8):
             X, y = standard(n)
             np.save(folder / "X.npy", X)
@@ -90,12 +86,12 @@ def beside_memory(folder):
             on_workers = da.concatenate(parts).persist()
 
             def job(on_workers=on_workers, y=y):
-                return sampler.fit_resample(on_workers, y)[0].sum().compute()
+                wait(dask.persist(*sampler.fit_resample(on_workers, y)))
 
             job()
             local = partial(sampler.fit_resample, X, y)
             in_memory, on_dask = np.min(
-                [[timed(j, 1)[0] for j in (local, job)] for _ in range(3)], axis=0
+                [[timed(j, 1)[0] for j in (local, job)] for _ in range(5)], axis=0
             )
             before = _loopback_bytes()
             peak = peak_allocated(job)

@@ -1,9 +1,10 @@
 """Split each question among the workers, and merge their answers.
 
-The smaller side of a search is gathered, a bounded round at a time, and sent to every worker.
-The larger side is read a wave of partitions at a time and never moves.
+One side of a search is gathered, a bounded round at a time, and sent to every worker. The other
+is read where it lies, a wave of partitions at a time.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ class DaskBackend(Backend):
         self.progress.start(STAGES[question.kind])
         while len(slots) and len(left):
             share = len(left) / len(references.ids)
-            if len(slots) <= len(left):
+            # Held queries get an answer from every partition, so that pays only if they are few.
+            if 4 * len(slots) <= len(left):
                 most = max(1, self._round_bytes // (row_bytes + 2 * answer_bytes))
                 for span in spans(len(slots), most):
                     part = share * (span.stop - span.start) / len(slots)
@@ -91,13 +93,17 @@ class DaskBackend(Backend):
         )
         queries = _gathered(request.queries.matrix, request.queries.ids[slots])
         pieces = _streamed(request.references.matrix, references)
-        for wave in spans(len(pieces), self._workers.n_threads):
+        # A short first wave gives the limits. Longer ones then keep the workers from waiting.
+        n_threads = self._workers.n_threads
+        for first, stop in pairwise(
+            [0, *range(n_threads, len(pieces), 4 * n_threads), len(pieces)]
+        ):
             limits = constant(_limits(request, found, slots))
-            answers = [search(limits, queries, piece) for piece, _ in pieces[wave]]
+            answers = [search(limits, queries, piece) for piece, _ in pieces[first:stop]]
             while len(answers) > 1:
                 answers = [*answers[2:], merge(*answers[:2])]
             found.put(slots, worker.merged(question, found.part(slots), *compute(answers)))
-            self.progress.advance(share * (wave.stop - wave.start) / len(pieces))
+            self.progress.advance(share * (stop - first) / len(pieces))
             if question.kind == Kind.COUNT and found.counts[slots].min() == question.k:
                 return
 

@@ -126,11 +126,22 @@ def _read_by(block: Block) -> list[Array]:
 def _parents(blocks: Sequence[Block], n_rows: int | None = None) -> Array:
     read = [rows for block in blocks for rows in _read_by(block)]
     if n_rows is None:
-        return np.unique(np.concatenate([np.empty(0, np.int64), *read]))
+        rows = np.sort(np.concatenate([np.empty(0, np.int64), *read]))
+        return rows[np.diff(rows, prepend=-1) > 0]  # np.unique hashes, at ten times the cost
     used = np.zeros(n_rows, bool)
     for rows in read:
         used[rows] = True
     return np.flatnonzero(used)
+
+
+def _places(rows: Array, wanted: Array) -> Array:
+    """Where each wanted row is in `rows`, which ascend and hold them all."""
+    first, reach = rows[0], rows[-1] - rows[0] + 1
+    if reach > 32 * wanted.size:
+        return np.searchsorted(rows, wanted)
+    table = np.empty(reach, np.int64)
+    table[rows - first] = np.arange(len(rows))
+    return table[wanted - first]
 
 
 def _within(block: Block, pooled: Array) -> bool:
@@ -142,8 +153,8 @@ def _within(block: Block, pooled: Array) -> bool:
 
 def _renumbered(block: Block, rows: Array, offset: int) -> Block:
     if isinstance(block, Take):
-        return replace(block, source=_shortest(offset + np.searchsorted(rows, *_read_by(block))))
-    return block.renumbered(lambda parents: offset + np.searchsorted(rows, parents))
+        return replace(block, source=_shortest(offset + _places(rows, *_read_by(block))))
+    return block.renumbered(lambda parents: offset + _places(rows, parents))
 
 
 def _standing_alone(recipe: Recipe) -> Recipe:
