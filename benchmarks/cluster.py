@@ -28,16 +28,17 @@ def local_client(memory_limit):
 
 
 def parquet(folder):
-    limit, n_parts, rows, width = 900 * MIB, 150, 100_000, 32
+    limit, n_parts, rows, width = 700 * MIB, 120, 100_000, 32
     names = [f"x{j}" for j in range(width)]
     (folder / "in").mkdir()
     for part, (X, y) in enumerate(jittered(n_parts, rows, width, 0.001)):
-        frame = pd.DataFrame(X.astype(np.float64), columns=names).assign(label=y.astype(np.int8))
-        frame.to_parquet(folder / "in" / f"{part:03}.parquet", use_dictionary=False)
+        values = X.astype(np.float64).round(1)  # so that the files are small
+        frame = pd.DataFrame(values, columns=names).assign(label=y.astype(np.int8))
+        frame.to_parquet(folder / "in" / f"{part:03}.parquet")
     print_header(
         "Parquet to Parquet",
         "Rows in",
-        "Input, MiB",
+        "Input once read, MiB",
         "Both workers' limit, MiB",
         "Rows out",
         "Time, s",
@@ -45,11 +46,11 @@ def parquet(folder):
     )
     cluster, client = local_client(limit)
     with cluster, client:
-        for sampler in SMOTE(random_state=0), TomekLinks():
+        for sampler in SMOTE(sampling_strategy=0.1, random_state=0), TomekLinks():
             workers, started = set(client.nthreads()), time.perf_counter()
             table = dd.read_parquet(folder / "in")
             X, y = sampler.fit_resample(table[names], table.label)
-            X.assign(label=y).to_parquet(folder / "out", overwrite=True, use_dictionary=False)
+            X.assign(label=y).to_parquet(folder / "out", overwrite=True)
             seconds, written = time.perf_counter() - started, len(dd.read_parquet(folder / "out"))
             sizes = n_parts * rows, n_parts * rows * width * 8 // MIB, 2 * limit // MIB, written
             lost = len(workers - set(client.nthreads()))
@@ -110,7 +111,7 @@ def beside_memory(folder):
 if __name__ == "__main__":
     parts = {"parquet": parquet, "beside-memory": beside_memory}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="parquet needs 13 GB of temporary disk")
+    parser.add_argument("part", choices=parts, help="parquet needs 2 GB of temporary disk")
     gpuimb.set_config(backend="cpu")
     print(hardware())
     with tempfile.TemporaryDirectory() as name:

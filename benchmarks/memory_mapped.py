@@ -1,4 +1,4 @@
-"""SMOTE from a memory-mapped file to batches on disk, under a memory cap. Linux, 13 GB of disk."""
+"""SMOTE from a memory-mapped file to batches on disk, under a memory cap. Linux, 6 GB of disk."""
 
 import multiprocessing
 import resource
@@ -17,7 +17,8 @@ def _stream_under_a_cap(folder):
     X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")
     # RLIMIT_DATA counts private memory, touched or not, and leaves out a read-only file map.
     resource.setrlimit(resource.RLIMIT_DATA, (X.nbytes // 4,) * 2)
-    started, plan = time.perf_counter(), SMOTE(random_state=0).plan(X, y)
+    started = time.perf_counter()
+    plan = SMOTE(sampling_strategy=0.1, random_state=0).plan(X, y)
     with (folder / "balanced.bin").open("wb") as out:
         for rows, _ in plan.batches(X, 50_000):
             rows.tofile(out)
@@ -30,8 +31,8 @@ def memory_mapped(folder):
     print_header(
         "SMOTE to batches", "Input, MiB", "Private memory cap, MiB", "Output, MiB", "Time, s"
     )
-    X, labels = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (8 * 10**6, 128)), []
-    for part, (rows, y) in enumerate(jittered(40, 200_000, 128, 0.005)):
+    X, labels = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (5 * 10**6, 128)), []
+    for part, (rows, y) in enumerate(jittered(25, 200_000, 128, 0.005)):
         X[part * len(rows) : (part + 1) * len(rows)] = rows
         labels.append(y.astype(np.int8))
     X.flush()

@@ -1,5 +1,6 @@
 """Draw the pictures in docs/images: `python docs/make_pictures.py`."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from gpuimb.model_selection import compare_samplers
 from gpuimb.plot import plot_comparison, plot_resampling
 
 IMAGES = Path(__file__).with_name("images")
+TIMINGS = Path(__file__).parents[1] / "benchmarks" / "results" / "cpu.json"
 GALLERIES = {
     "over_sampling": {
         "RandomOverSampler": over.RandomOverSampler(),
@@ -72,8 +74,21 @@ def gallery(samplers):
     return figure
 
 
+def speed_chart(record):
+    ratios = {row["sampler"]: row["peer"] / row["seconds"] for row in record["rows"]}
+    names, values = zip(*sorted(ratios.items(), key=lambda item: item[1]), strict=True)
+    figure, panel = plt.subplots(figsize=(9, 7), layout="constrained")
+    panel.hlines(names, 1, values, color="lightgrey", zorder=0)
+    panel.scatter(values, names)
+    panel.axvline(1, color="black", linewidth=0.8)
+    panel.set(xscale="log", xlabel="Times the speed of imbalanced-learn", title=record["hardware"])
+    panel.xaxis.set_major_formatter("{x:g}×")
+    return figure
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    speed_chart(json.loads(TIMINGS.read_text())).savefig(IMAGES / "speed.png", dpi=80)
     for name, samplers in GALLERIES.items():
         gallery(samplers).savefig(IMAGES / f"{name}.png", dpi=70)
     X, y = make_classification(4000, weights=[0.95], n_informative=6, random_state=0)
