@@ -82,7 +82,7 @@ def speed_chart(record):
     panel.scatter(values, names)
     panel.axvline(1, color="black", linewidth=0.8)
     panel.set(xscale="log", xlabel="Times the speed of imbalanced-learn", title=record["hardware"])
-    panel.xaxis.set_major_formatter("{x:g}×")
+    panel.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
     return figure
 
 
