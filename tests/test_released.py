@@ -42,7 +42,7 @@ def test_released_pickles_open_and_give_the_same_answers(version):
         assert_array_equal(plan.labels, y_new)
         assert sampler.n_features_in_ == X.shape[1]
         # A model inside a sampler is scikit-learn's, and its fit may change with its version.
-        if not any("estimator" in name for name in sampler.get_params()):
+        if not any("estimator" in name for name in sampler.get_params(deep=False)):
             assert_allclose(sampler.fit_resample(X, y)[0], X_new, rtol=1e-6)
     for model, predicted in stored["models"]:
         assert_array_equal(model.predict(X), predicted)
