@@ -13,6 +13,12 @@ from gpuimb.backend.choice import why_no_gpu
 
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda), "emulated"]
 
+# The stand-in is checked against an installed CuPy. Asking the platform, and not whether CuPy
+# imports, keeps a broken install from skipping the emulation unnoticed.
+CAN_EMULATE = sys.platform == "linux" and sys.version_info < (3, 15)
+NO_EMULATION = "the emulation needs CuPy's wheels: Linux, and Python before 3.15"
+collect_ignore = ["emulation"]
+
 
 class Place:
     """Puts a test's input where the back end under test runs it."""
@@ -32,8 +38,8 @@ def running_on(name):
     if name == "cuda" and (obstacle := why_no_gpu()):
         pytest.skip(f"no GPU: {obstacle}")
     if name == "emulated":
-        if sys.platform != "linux":
-            pytest.skip("the emulation needs Linux")
+        if not CAN_EMULATE:
+            pytest.skip(NO_EMULATION)
         from tests.emulation import emulated_gpu
 
         equipment = emulated_gpu()

@@ -1,14 +1,14 @@
 """The benchmarks run, so that a scarce GPU is not spent on a typo."""
 
 import json
-import sys
 
 import pytest
 
 from benchmarks import gpu_check, speed
 from benchmarks.tuning import TUNINGS
+from tests.conftest import CAN_EMULATE, NO_EMULATION
 
-needs_emulation = pytest.mark.skipif(sys.platform != "linux", reason="the emulation needs Linux")
+needs_emulation = pytest.mark.skipif(not CAN_EMULATE, reason=NO_EMULATION)
 
 
 def rehearse(folder, *arguments):
