@@ -67,8 +67,8 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
         classes, n_classes = to_host(labels.codes), len(labels.classes)
         self.proba_per_class_ = []
         for column, size in zip(codes.T, self.n_categories_, strict=True):
-            counts = np.bincount(column * n_classes + classes, minlength=size * n_classes)
-            counts = counts.reshape(size, n_classes)
+            cells = column * n_classes + classes
+            counts = np.bincount(cells, minlength=size * n_classes).reshape(size, n_classes)
             self.proba_per_class_.append(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
         return self
 
