@@ -1,4 +1,5 @@
-# Each target installs what it needs into $(VENV). They need Python 3.11+, and `test` needs g++.
+# Each target installs what it needs into $(VENV). They need Python 3.11+, and the
+# simulated GPU needs Linux, g++ 12 or later, and a Python that CuPy has a wheel for.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -8,13 +9,19 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 
-.PHONY: demo test lint peer-tests wheel-check api-docs
+.PHONY: demo test test-cupy gpu-rehearsal lint peer-tests wheel-check api-docs
 
 demo: $(VENV)/.runtime
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-cupy: $(VENV)/.simulator
+	$(BIN)/python -m tests.simulator -m pytest tests -q -rs -m cuda -n auto --maxprocesses 4 --dist worksteal
+
+gpu-rehearsal: | $(BIN)/python
+	bash .ci/rehearse-gpu-check $(BIN)/python
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -39,4 +46,8 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/python
 
 $(VENV)/.test: pyproject.toml | $(BIN)/python
 	$(PIP) -e ".[test,lint,$(or $(GPU_EXTRA),test-no-gpu)]"
+	touch $@
+
+$(VENV)/.simulator: $(VENV)/.test
+	$(PIP) -e ".[test-no-gpu]"
 	touch $@

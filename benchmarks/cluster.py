@@ -22,7 +22,11 @@ from gpuimb.under_sampling import TomekLinks
 
 
 def local_client(memory_limit):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": memory_limit}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "memory_limit": memory_limit,
+    }
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
     return cluster, Client(cluster)
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuimb._recipe import Blend, Block, Layout, Recipe, Take, Values, compacted
-from gpuimb.backend.arrays import Array, n_selected, namespace
+from gpuimb.backend.arrays import Array, cast, n_selected, namespace
 from gpuimb.backend.base import LocalBackend
-from gpuimb.backend.choice import backend_on
+from gpuimb.backend.choice import builder_on
 from gpuimb.backend.matrix import Matrix, row_spans
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -29,7 +29,7 @@ def rounded(values: Array, dtype: Any) -> Array:
     if dtype.kind == "b":
         return values > 0.5
     if dtype.kind not in "iu":
-        return values.astype(dtype, copy=False)
+        return cast(values, dtype)
     limits = np.iinfo(dtype)
     highest = float(limits.max) if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
     return xp.clip(
@@ -61,7 +61,9 @@ def write_numbers(
         out[...] = rounded(values, out.dtype)
         return
     assert isinstance(block, Blend)
-    floats = xp.ascontiguousarray(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)
+    floats = xp.ascontiguousarray(
+        cast(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)
+    )
     if floats.dtype == out.dtype and not layout.gaps:
         backend.blend(floats, block.source, block.partner, block.gap, out)
         return
@@ -138,7 +140,7 @@ class Resampled(Matrix):
         self.shape, self.dtype, self.device = (len(recipe), base.shape[1]), base.dtype, base.device
 
     def _gather(self, rows: Array | slice) -> Array:
-        backend, recipe = backend_on(self.device), self.recipe.select(rows)
+        backend, recipe = builder_on(self.device), self.recipe.select(rows)
         if recipe.only_takes:
             return self.base.gather(recipe.sources())
 

@@ -9,7 +9,7 @@ import numpy as np
 from cpu_fallback.question import Metric
 from gpuimb._build import rounded
 from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array, device_of, move, namespace, on_device
+from gpuimb.backend.arrays import Array, cast, device_of, move, namespace, on_device
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers import Container
 
@@ -93,7 +93,7 @@ def _as_stored(dtypes: dict[Any, list[int]], values: Array) -> Array:
     for dtype, slots in dtypes.items():
         part = values[:, xp.asarray(slots)]
         missing = _is_nan(part)
-        stored = rounded(xp.where(missing, 0, part), dtype).astype(values.dtype)
+        stored = cast(rounded(xp.where(missing, 0, part), dtype), values.dtype)
         values[:, xp.asarray(slots)] = xp.where(missing, part, stored)
     return values
 
@@ -101,7 +101,7 @@ def _as_stored(dtypes: dict[Any, list[int]], values: Array) -> Array:
 def _standardised(centre: Array, unit: Array, values: Array) -> Array:
     xp, device = namespace(values), device_of(values)
     centre, unit = move(centre, device), move(unit, device)
-    return xp.where(_is_nan(values), centre, values) / unit
+    return xp.where(_is_nan(values), centre, cast(values, np.float64)) / unit
 
 
 class Features(NamedTuple):

@@ -4,7 +4,7 @@ import platform
 from importlib.metadata import distributions
 
 from gpuimb.backend.arrays import namespace_on
-from gpuimb.backend.choice import why_no_gpu
+from gpuimb.backend.choice import self_check, why_no_gpu
 from gpuimb.config import get_config
 
 _PACKAGES = (
@@ -15,25 +15,34 @@ _GPU_PACKAGES = "cupy", "cuml", "cudf"  # their names end in a CUDA version
 
 
 def show_versions() -> None:
-    """Print versions, the settings, the back end in use, and why no GPU is used if none is.
+    """Print versions, the settings, the back end in use, and each GPU's self-check.
 
     >>> show_versions()  # doctest: +ELLIPSIS
     gpuimb ...
     """
     from gpuimb import __version__
 
-    config, obstacle = get_config(), why_no_gpu()
+    config, obstacle, checks = get_config(), why_no_gpu(), {}
+    if obstacle is None:
+        runtime = namespace_on(0).cuda.runtime
+        for device in range(runtime.getDeviceCount()):
+            fault, name = self_check(device), runtime.getDeviceProperties(device)["name"].decode()
+            outcome = "passed" if fault is None else f"FAILED, because {fault}"
+            checks[f"cuda:{device}"] = f"{name}; self-check {outcome}"
+        checks["CUDA driver"] = str(runtime.driverGetVersion())
+        if self_check(runtime.getDevice()) is not None:
+            obstacle = "the current device failed its self-check"
     if config["backend"] == "cpu":
         backend = "cpu, because backend='cpu' is set"
     elif obstacle is not None:
         backend = f"{'none' if config['backend'] == 'cuda' else 'cpu'}, because {obstacle}"
     else:
-        runtime = namespace_on(0).cuda.runtime
-        backend = f"cuda, on {runtime.getDeviceProperties(runtime.getDevice())['name'].decode()}"
+        backend = "cuda"
     installed = {(dist.name or "").lower(): dist.version for dist in distributions()}
     lines = {
         "gpuimb": __version__,
         "back end": backend,
+        **checks,
         "config": config,
         "python": f"{platform.python_version()} on {platform.platform()}",
         **{name: installed[name] for name in _PACKAGES if name in installed},

@@ -10,7 +10,7 @@ import numpy as np
 from cpu_fallback.question import Metric
 from gpuimb._features import Features, check_table, listed, numeric_matrix
 from gpuimb._recipe import Layout
-from gpuimb.backend.arrays import Array, device_of, move, namespace
+from gpuimb.backend.arrays import Array, cast, device_of, move, namespace
 from gpuimb.backend.matrix import Columns, Matrix
 from gpuimb.containers import Container
 
@@ -89,7 +89,7 @@ def table_features(
 
 def _deviations(centre: Array, power: int, values: Array) -> Array:
     xp = namespace(values)
-    offsets = values.astype(np.float64) - move(centre, device_of(values))
+    offsets = cast(values, np.float64) - move(centre, device_of(values))
     return xp.where(xp.isnan(offsets), 0.0, offsets) ** power
 
 

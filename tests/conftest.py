@@ -1,31 +1,30 @@
-"""Every test that takes `backend` runs on the CPU, on a real GPU and on the emulated one."""
+"""Every test that takes `backend` runs on the CPU and on a GPU, real or simulated."""
 
+import re
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from importlib.util import find_spec
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import gpuimb
 from gpuimb.backend.arrays import move
-from gpuimb.backend.choice import why_no_gpu
+from gpuimb.backend.choice import self_check, why_no_gpu
+from tests import simulator
 
-ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda), "emulated"]
-
-# The stand-in is checked against an installed CuPy. Asking the platform, and not whether CuPy
-# imports, keeps a broken install from skipping the emulation unnoticed.
-CAN_EMULATE = sys.platform == "linux" and sys.version_info < (3, 15)
-NO_EMULATION = "the emulation needs CuPy's wheels: Linux, and Python before 3.15"
-collect_ignore = ["emulation"]
+ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
+collect_ignore = ["simulator"]
+_POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}
 
 
 class Place:
-    """Puts a test's input where the back end under test runs it."""
+    """Puts a test's input where the back end under test runs it, and records what goes on there."""
 
-    def __init__(self, name, record=None):
-        self.name, self.record = name, record
-        self.device = None if name == "cpu" else 0
+    def __init__(self, name):
+        self.name, self.device = name, None if name == "cpu" else 0
+        self.launches, self.downloads = [], []  # kernels' names, and arrays' shapes
 
     def __call__(self, array):
         array = np.asarray(array)
@@ -33,19 +32,53 @@ class Place:
 
 
 @contextmanager
-def running_on(name):
-    equipment = nullcontext()
-    if name == "cuda" and (obstacle := why_no_gpu()):
-        pytest.skip(f"no GPU: {obstacle}")
-    if name == "emulated":
-        if not CAN_EMULATE:
-            pytest.skip(NO_EMULATION)
-        from tests.emulation import emulated_gpu
+def _watched(place):
+    """CuPy checks none of a kernel's arguments, so that is done here."""
+    import cupy
 
-        equipment = emulated_gpu()
-    setting = "cpu" if name == "cpu" else "cuda"
-    with equipment as record, gpuimb.config_context(backend=setting, engine="cupy"):
-        yield Place(name, record)
+    from gpuimb.backend.cuda.launch import Kernel
+
+    launch, get = Kernel.launch, cupy.ndarray.get
+
+    def checked_launch(kernel, grid, threads, *arguments):
+        arrays = []
+        for value, declared in zip(arguments, kernel.parameters, strict=True):
+            if "*" in declared:
+                kind = re.findall(r"\w+", declared.replace("const ", ""))[0]
+                assert value.dtype == _POINTEES.get(kind, kernel.dtype), (kernel.name, declared)
+                assert value.flags.c_contiguous, (kernel.name, declared)
+                arrays.append(value)
+        if simulator.driver and all(grid):
+            simulator.confine_next_launch(arrays)
+        place.launches.append(kernel.name)
+        launch(kernel, grid, threads, *arguments)
+
+    def recorded_get(array, *arguments, **keywords):
+        if not sys._getframe(1).f_globals["__name__"].startswith(("tests.simulator", "cupyx")):
+            place.downloads.append(array.shape)
+        return get(array, *arguments, **keywords)
+
+    with (
+        mock.patch.object(Kernel, "launch", checked_launch),
+        mock.patch.object(cupy.ndarray, "get", recorded_get),
+    ):
+        yield
+    cupy.cuda.Device().synchronize()  # so that a kernel's fault is charged to its own test
+
+
+@contextmanager
+def running_on(name):
+    place = Place(name)
+    if name == "cpu":
+        with gpuimb.config_context(backend="cpu"):
+            yield place
+        return
+    if obstacle := why_no_gpu():
+        assert not simulator.driver, obstacle
+        pytest.skip(f"no GPU: {obstacle}")
+    assert self_check(0) is None
+    with _watched(place), gpuimb.config_context(backend="cuda", engine="cupy"):
+        yield place
 
 
 @pytest.fixture(params=["cpu", *ON_GPU])
@@ -61,19 +94,20 @@ def gpu(request):
 
 
 @pytest.fixture
-def emulated():
-    with running_on("emulated") as place:
-        yield place
+def simulated(gpu):
+    if not simulator.driver:
+        pytest.skip("only the simulator can show this")
+    return gpu
 
 
 @pytest.fixture
 def cuml(gpu, monkeypatch):
-    """The real cuML on a real GPU, and the stand-in on the emulated one."""
-    if gpu.name == "cuda" and find_spec("cuml") is None:
-        pytest.skip("cuML is not installed")
-    if gpu.name == "emulated":
-        from tests.emulation import strict_cuml
+    """The real cuML on a real GPU, and the stand-in on a simulated one."""
+    if simulator.driver:
+        from tests.simulator import cuml
 
-        monkeypatch.setitem(sys.modules, "cuml", strict_cuml.module)
+        monkeypatch.setitem(sys.modules, "cuml", cuml.module)
+    elif find_spec("cuml") is None:
+        pytest.skip("cuML is not installed")
     with gpuimb.config_context(engine="auto"):
         yield __import__("cuml")

@@ -23,7 +23,6 @@ pytestmark = counts_may_miss
 MAKERS = ON_HOST | ON_DEVICE | ON_REAL_GPU
 PLACES = [
     *((kind, "cpu") for kind in ON_HOST),
-    *((kind, "emulated") for kind in [*ON_DEVICE, "pandas"]),
     *(
         pytest.param((kind, "cuda"), marks=pytest.mark.cuda)
         for kind in [*ON_DEVICE, *ON_REAL_GPU, "pandas"]
@@ -110,15 +109,15 @@ def test_labels_come_back_in_their_own_form(backend, form, name):
 
 
 @pytest.mark.parametrize("kind", ON_DEVICE)
-def test_features_on_the_device_stay_there(emulated, kind):
+def test_features_on_the_device_stay_there(gpu, kind):
     X, y = overlapping(150, width=7)
     host_models = "SVMSMOTE", "KMeansSMOTE", "ClusterCentroids", "InstanceHardnessThreshold"
     for name in (name for name in SAMPLERS if name not in host_models):
-        given = MAKERS[kind](X), emulated(y)
-        emulated.record.reset()
+        given = MAKERS[kind](X), gpu(y)
+        gpu.downloads.clear()
         sampler_named(name).fit_resample(*given)
         # Cluster centres are the only table of feature values that comes down.
-        tables = [shape for shape, _ in emulated.record.downloads if shape[1:] == (7,)]
+        tables = [shape for shape in gpu.downloads if shape[1:] == (7,)]
         assert all(name == "WKSMOTE" and shape[0] == 5 for shape in tables), name
 
 

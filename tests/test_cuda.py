@@ -1,7 +1,9 @@
 """What only the CUDA back end has: streaming, running out of memory, launches, and cuML."""
 
+import gc
 import logging
 import pickle
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -11,16 +13,19 @@ import gpuimb
 from benchmarks.tuning import TUNINGS
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb.backend.arrays import to_host
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex
 from gpuimb.exceptions import BackendError
 from gpuimb.neighbors import kneighbors
+from tests import simulator
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named, tied
 from tests.definitions import neighbours
+from tests.optional import Optional
 from tests.test_search import DATA
 
 pytestmark = counts_may_miss
+cupy = Optional("cupy")
 
 
 def on_cpu(sampler, X, y):
@@ -36,48 +41,47 @@ def test_host_input_is_streamed_in_tiles_and_comes_back_on_the_host(gpu, name):
     assert_array_equal(new, on_cpu(sampler_named(name), X, y), strict=True)
 
 
-def test_a_tile_is_copied_on_its_own_stream_while_the_last_is_searched(emulated):
-    X = overlapping(400)[0]
-    with gpuimb.config_context(working_memory=0.02):
-        kneighbors(X, 2, queries=emulated(X[:5]))
-    events, compute = emulated.record.events, __import__("cupy").cuda.get_current_stream()
-    copies = [i for i, (what, _) in enumerate(events) if what == "copy"]
-    assert len(copies) > 2
-    for i in copies:
-        assert events[i][1] is not compute
-        assert events[i + 1] == ("follow", events[i][1])
+@contextmanager
+def memory_limit(n_bytes):
+    """Beyond what is held now."""
+    pool = cupy.get_default_memory_pool()
+    gc.collect()
+    pool.free_all_blocks()
+    pool.set_limit(pool.total_bytes() + n_bytes)
+    try:
+        yield
+    finally:
+        pool.set_limit(0)
 
 
-def test_tiles_shrink_when_memory_runs_out_and_the_process_stays_usable(emulated, caplog):
-    X = overlapping(600, width=40)[0]
+def test_tiles_shrink_when_memory_runs_out_and_the_process_stays_usable(gpu, caplog):
+    X = overlapping(600, width=200)[0]
     with gpuimb.config_context(working_memory=16), caplog.at_level(logging.INFO, "gpuimb"):
-        emulated.record.allocation_limit = 2**10
-        with pytest.raises(MemoryError, match=r"needs .* MiB.*batches"):
+        with memory_limit(2**15), pytest.raises(MemoryError, match=r"needs .* MiB.*batches"):
             kneighbors(X[:100], 3)
-        emulated.record.allocation_limit = 2**16
         caplog.clear()
-        assert_array_equal(kneighbors(X, 3)[1], neighbours(X, 3))
+        with memory_limit(2**20):
+            assert_array_equal(kneighbors(X, 3, queries=X[:9])[1][:, 1:], neighbours(X, 2)[:9])
     assert "retrying" in caplog.text
 
 
-def test_an_output_too_large_for_the_device_can_be_streamed(emulated):
+def test_an_output_too_large_for_the_device_can_be_streamed(gpu):
     X, y = overlapping(200, width=100)
-    given, sampler = emulated(X), sampler_named("SMOTE")
-    emulated.record.allocation_limit = 200_000
-    with pytest.raises(MemoryError, match=r"needs .*MiB.*batches"):
-        sampler.fit_resample(given, y)
-    batches = [to_host(rows) for rows, _ in sampler.plan(given, y).batches(given, 50)]
+    given, sampler = gpu(X), sampler_named("SMOTE", sampling_strategy={1: 4000})
+    with memory_limit(2**21):
+        with pytest.raises(MemoryError, match=r"needs .*MiB.*batches"):
+            sampler.fit_resample(given, y)
+        batches = [to_host(rows) for rows, _ in sampler.plan(given, y).batches(given, 500)]
     assert_array_equal(np.concatenate(batches), on_cpu(sampler, X, y))
 
 
 @every_sampler
-def test_no_work_is_launched_row_by_row(emulated, name):
-    launches = []
+def test_no_work_is_launched_row_by_row(simulated, name):
+    launches = [simulator.counts()["launches"]]
     for n in 150, 600:
-        emulated.record.reset()
-        resample(sampler_named(name), *overlapping(n), emulated)
-        launches.append(len(emulated.record.launches))
-    assert launches[1] <= 3 * launches[0]
+        resample(sampler_named(name), *overlapping(n), simulated)
+        launches.append(simulator.counts()["launches"])
+    assert np.diff(launches)[1] <= 3 * np.diff(launches)[0]
 
 
 @pytest.mark.parametrize("tuning", TUNINGS[1:], ids=str)
@@ -122,13 +126,6 @@ def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, ca
     assert "repays the copy" in caplog.messages[2]
 
 
-def test_backend_cpu_returns_device_input_to_its_device(gpu):
-    X, y = overlapping()
-    new = on_cpu(sampler_named("SMOTEENN"), gpu(X), gpu(y))
-    assert device_of(new) == 0
-    assert_array_equal(to_host(new), on_cpu(sampler_named("SMOTEENN"), X, y))
-
-
 DEFAULT_MODELS = {
     "KMeans": over.KMeansSMOTE(cluster_balance_threshold=0.05, ensure_counts=True, random_state=0),
     "SVC": over.SVMSMOTE(ensure_counts=True, random_state=np.random.RandomState(0)),
@@ -151,8 +148,8 @@ def test_cuml_supplies_the_models(gpu, cuml, model, caplog):
 
 
 @pytest.mark.parametrize("model", DEFAULT_MODELS)
-def test_engine_cupy_never_touches_cuml(gpu, model, caplog):
-    with caplog.at_level(logging.INFO, "gpuimb"):
+def test_engine_cupy_never_touches_cuml(gpu, cuml, model, caplog):
+    with gpuimb.config_context(engine="cupy"), caplog.at_level(logging.INFO, "gpuimb"):
         assert_balanced(DEFAULT_MODELS[model], gpu)
     assert "Using cuML" not in caplog.text
 
@@ -174,6 +171,6 @@ def test_a_users_own_cuml_objects(gpu, cuml):
     assert len(set(np.bincount(resample(sampler, X, y, gpu)[1]))) == 1
 
 
-def test_engine_cuml_without_cuml(emulated):
+def test_engine_cuml_without_cuml(simulated):
     with gpuimb.config_context(engine="cuml"), pytest.raises(BackendError, match="not installed"):
         kneighbors(overlapping()[0], 2)

@@ -12,6 +12,7 @@ import gpuimb
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb.backend.arrays import to_host
+from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.matrix import Dense
 from gpuimb.cluster import WKMeans
 from gpuimb.compose import TableSampler
@@ -64,10 +65,23 @@ def test_one_class_partitions_and_many_rounds(name):
 def test_workers_search_on_their_own_back_end(gpu, name):
     X, y = tied()
     assert_same_rows(sampler_named(name), X, y, cut(X), y)
-    if gpu.record:
-        gpu.record.reset()
-        sampler_named(name).plan(cut(X), y)
-        assert "refine" in gpu.record.launches
+    gpu.launches.clear()
+    sampler_named(name).plan(cut(X), y)
+    assert "refine" in gpu.launches
+
+
+def test_a_workers_host_memory_does_not_size_its_gpus_work(gpu, monkeypatch):
+    from gpuimb.backend.dask.scheduling import Workers
+
+    monkeypatch.setattr("gpuimb.backend.dask.backend.workers", lambda: Workers(1, 8e6, 8e6))
+    budgets, search = [], CudaBackend.search
+    monkeypatch.setattr(
+        CudaBackend,
+        "search",
+        lambda *given: budgets.append(given[0].working_memory) or search(*given),
+    )
+    kneighbors(cut(tied()[0]), 2)
+    assert min(budgets) > 1e8
 
 
 def test_unknown_sizes_and_column_chunks():
@@ -184,7 +198,7 @@ def test_too_many_rows_for_the_client_are_refused_at_once():
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GiB"}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 

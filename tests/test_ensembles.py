@@ -3,10 +3,7 @@ import tracemalloc
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 import pytest
-from imblearn import ensemble as peer
-from imblearn import over_sampling as peer_over
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
@@ -36,6 +33,11 @@ from tests.model_cases import (
     every_ensemble,
     numbered,
 )
+from tests.optional import Optional
+
+pd = Optional("pandas")
+peer = Optional("imblearn.ensemble")
+peer_over = Optional("imblearn.over_sampling")
 
 X, y = overlapping(300)
 UNSEEN = overlapping(300, seed=1)[0]

@@ -15,8 +15,8 @@ from tests.model_cases import WITH_A_LEARNER, ensemble_named, every_ensemble
 X, y = overlapping(400, (0.9,), dtype=np.float32, width=6)
 
 
-def rows_downloaded(record):
-    return [shape[0] for shape, _ in record.downloads if shape[1:] == X.shape[1:]]
+def rows_downloaded(gpu):
+    return [shape[0] for shape in gpu.downloads if shape[1:] == X.shape[1:]]
 
 
 @every_ensemble
@@ -34,13 +34,13 @@ def test_the_device_gives_the_hosts_answers_on_the_device(gpu, name):
 
 
 @pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "forest", "rusboost"])
-def test_only_drawn_rows_go_to_the_host(emulated, name):
-    model = ensemble_named(name).fit(emulated(X), emulated(y))
-    sizes = rows_downloaded(emulated.record)
+def test_only_drawn_rows_go_to_the_host(gpu, name):
+    model = ensemble_named(name).fit(gpu(X), gpu(y))
+    sizes = rows_downloaded(gpu)
     assert len(model.estimators_) <= len(sizes) <= model.n_estimators
     assert max(sizes) < 3 * y.sum()
-    model.predict(emulated(X))
-    assert rows_downloaded(emulated.record) == sizes
+    model.predict(gpu(X))
+    assert rows_downloaded(gpu) == sizes
 
 
 @pytest.mark.parametrize("name", WITH_A_LEARNER)
@@ -60,7 +60,7 @@ def test_rows_stay_on_the_device_for_cuml(gpu, cuml, name):
     words = np.array(["no", "yes"])[y]
     model = ensemble_named(name, **parameters).fit(gpu(X), words)
     assert (model.predict(gpu(X)) == words).mean() > 0.6
-    assert gpu.record is None or not rows_downloaded(gpu.record)
+    assert not rows_downloaded(gpu)
 
 
 def test_a_grid_that_cuml_lacks_goes_to_scikit_learn(gpu, cuml):

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from imblearn import metrics as peer
-from imblearn.metrics import pairwise as peer_pairwise
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics as sk
 from sklearn.exceptions import UndefinedMetricWarning
@@ -9,6 +7,10 @@ from sklearn.exceptions import UndefinedMetricWarning
 from gpuimb import metrics
 from gpuimb.backend.arrays import device_of, to_host
 from gpuimb.metrics.pairwise import ValueDifferenceMetric
+from tests.optional import Optional
+
+peer = Optional("imblearn.metrics")
+peer_pairwise = Optional("imblearn.metrics.pairwise")
 
 RATES = "sensitivity_score", "specificity_score", "geometric_mean_score"
 

@@ -1,9 +1,5 @@
 import numpy as np
-import pandas as pd
 import pytest
-from imblearn import model_selection as peer
-from imblearn import over_sampling as peer_over
-from imblearn.pipeline import make_pipeline as peer_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
@@ -17,6 +13,12 @@ from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.under_sampling import RandomUnderSampler
 from tests.cases import overlapping
 from tests.model_cases import Recorder, numbered
+from tests.optional import Optional
+
+pd = Optional("pandas")
+peer = Optional("imblearn.model_selection")
+peer_over = Optional("imblearn.over_sampling")
+peer_pipeline = Optional("imblearn.pipeline")
 
 X, y = overlapping()
 MODEL = LogisticRegression()
@@ -28,7 +30,7 @@ def test_scores_are_those_of_cross_validated_pipelines(backend):
     samplers = [SMOTE(random_state=0), peer_over.SMOTE(random_state=0)]
     found = compare_samplers(samplers, MODEL, backend(X), backend(y), cv=3, scoring=list(names))
     assert found.names == ("no resampling", "SMOTE-1", "SMOTE-2")
-    pipeline = peer_pipeline(samplers[1], MODEL)
+    pipeline = peer_pipeline.make_pipeline(samplers[1], MODEL)
     for row, model in enumerate([MODEL, pipeline, pipeline]):
         expected = cross_validate(model, X, y, cv=3, scoring=names)
         for metric in names:
@@ -114,7 +116,7 @@ def test_cuml_is_compared_without_leaving_the_device(gpu, cuml):
     scoring = ["roc_auc", "balanced_accuracy"]
     found = compare_samplers([SMOTE()], forest, gpu(X), gpu(y), cv=2, scoring=scoring)
     assert min(found.mean(metric).min() for metric in scoring) > 0.55
-    assert gpu.record is None or all(shape[1:] != (5,) for shape, _ in gpu.record.downloads)
+    assert all(shape[1:] != (5,) for shape in gpu.downloads)
 
 
 @pytest.mark.parametrize(

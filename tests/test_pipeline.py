@@ -1,9 +1,5 @@
 import numpy as np
-import pandas as pd
 import pytest
-from imblearn import over_sampling as peer_over
-from imblearn import pipeline as peer
-from imblearn import under_sampling as peer_under
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn import pipeline as plain
@@ -22,6 +18,12 @@ from gpuimb.pipeline import Pipeline, make_pipeline
 from gpuimb.under_sampling import ClusterCentroids, EditedNearestNeighbours, RandomUnderSampler
 from tests.cases import overlapping
 from tests.model_cases import Recorder, numbered
+from tests.optional import Optional
+
+pd = Optional("pandas")
+peer_over = Optional("imblearn.over_sampling")
+peer = Optional("imblearn.pipeline")
+peer_under = Optional("imblearn.under_sampling")
 
 X, y = overlapping()
 WEIGHTS = np.arange(len(y)) + 1.0

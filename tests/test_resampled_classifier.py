@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from imblearn import over_sampling as peer_over
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
@@ -17,11 +16,14 @@ from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.under_sampling import RandomUnderSampler
 from tests.cases import overlapping
 from tests.model_cases import Recorder, numbered
+from tests.optional import Optional
+
+peer_over = Optional("imblearn.over_sampling")
 
 X, y = overlapping()
 
 
-@pytest.mark.parametrize("sampler", [SMOTE, peer_over.SMOTE])
+@pytest.mark.parametrize("sampler", [SMOTE, lambda **seed: peer_over.SMOTE(**seed)])
 def test_it_resamples_then_fits_at_the_end_of_a_plain_pipeline(sampler):
     inner = ResampledClassifier(sampler(random_state=0), LogisticRegression())
     model = make_pipeline(StandardScaler(), inner).fit(X, y)
@@ -87,7 +89,7 @@ def test_a_correction_needs_probabilities():
 
 
 @pytest.mark.parametrize("correct_prior", [False, True])
-@pytest.mark.parametrize("sampler", [SMOTE, peer_over.RandomOverSampler])
+@pytest.mark.parametrize("sampler", [SMOTE, lambda **seed: peer_over.RandomOverSampler(**seed)])
 def test_device_rows_reach_a_host_estimator(gpu, sampler, correct_prior):
     weights = np.linspace(1, 2, len(y))
     model = ResampledClassifier(
@@ -104,4 +106,4 @@ def test_device_rows_stay_there_for_cuml(gpu, cuml):
     forest = cuml.RandomForestClassifier(n_estimators=3)
     model = make_pipeline(ResampledClassifier(SMOTE(), forest, correct_prior=True))
     assert model.fit(gpu(X), gpu(y)).score(gpu(X), gpu(y)) > 0.8
-    assert gpu.record is None or all(shape[1:] != (5,) for shape, _ in gpu.record.downloads)
+    assert all(shape[1:] != (5,) for shape in gpu.downloads)

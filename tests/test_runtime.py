@@ -141,7 +141,15 @@ def test_the_log_and_show_versions_name_the_back_end(backend, caplog, capsys):
     assert f"back end {name}" in " ".join(capsys.readouterr().out.split())
 
 
-def test_ctrl_c_stops_a_long_search():
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_long_search(interruptible):
     X = np.random.default_rng(0).standard_normal((400_000, 64), np.float32)  # minutes of work
     with gpuimb.config_context(backend="cpu"):
         kneighbors(X[:3000], 5)

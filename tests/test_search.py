@@ -50,7 +50,7 @@ def search_in(request, monkeypatch):
         monkeypatch.setattr(cpu_search, "TREE_WIDTH", 10**9)
     monkeypatch.setattr(cpu_search, "_compiled", set())
     monkeypatch.setattr("gpuimb.backend.cpu._DENSE_TILE_WIDTH", 0)
-    with running_on(index if index in ("cuda", "emulated") else "cpu") as place:
+    with running_on(index if index == "cuda" else "cpu") as place:
 
         def make(X, metric=Metric()):  # noqa: B008
             matrix = Sparse(sparse.csr_matrix(X)) if index == "sparse" else Dense(place(X))

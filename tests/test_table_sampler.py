@@ -14,8 +14,9 @@ from tests import definitions
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.conftest import running_on
 from tests.containers import description_of, library
+from tests.optional import Optional
 
-pd = pytest.importorskip("pandas")
+pd = Optional("pandas")
 pytestmark = counts_may_miss
 N = 120
 FRAMES = {

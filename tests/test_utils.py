@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from imblearn import datasets as peer_datasets
-from imblearn import utils as peer
 from numpy.testing import assert_array_equal
 from sklearn.neighbors import NearestNeighbors
 
@@ -9,6 +7,10 @@ from gpuimb import utils
 from gpuimb.backend.arrays import device_of, to_host
 from gpuimb.datasets import make_imbalance
 from tests.cases import overlapping
+from tests.optional import Optional
+
+peer_datasets = Optional("imblearn.datasets")
+peer = Optional("imblearn.utils")
 
 X, y = overlapping(weights=(0.6, 0.3))
 

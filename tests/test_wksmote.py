@@ -95,7 +95,7 @@ def blobs(n=400):
 @pytest.mark.parametrize("beta", [8.0, 3.0, -2.0])
 @pytest.mark.parametrize("n", [400, 30_000])
 def test_wkmeans_follows_its_definition(backend, beta, n):
-    X = blobs(n if backend.name != "emulated" else n // 8)
+    X = blobs(n if backend.name == "cpu" else n // 8)
     centres, weights = X[:4], np.full(5, 0.2)
 
     def distances():

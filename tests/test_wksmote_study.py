@@ -3,7 +3,6 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from benchmarks.wksmote_study import __main__ as study
 from benchmarks.wksmote_study import data, run, tables, trials
 from gpuimb import FunctionSampler
 from tests.cases import overlapping
@@ -72,6 +71,7 @@ def test_the_command_writes_every_part_and_resumes(tmp_path, monkeypatch, capsys
             done[sampler, model] = real(X, y, sampler, model, seed, TINY)
         return done[sampler, model]
 
+    study = pytest.importorskip("benchmarks.wksmote_study.__main__")  # which needs matplotlib
     monkeypatch.setattr(run, "load", lambda name: overlapping())
     monkeypatch.setattr(run, "_trial", once_for_all_sets)
     study.main(["--quick", "--jobs", "1", "--output", str(tmp_path)])

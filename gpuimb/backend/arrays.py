@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,8 @@ from cpu_fallback.threads import spans
 __all__ = ["Array", "spans"]
 
 Device: TypeAlias = int | None
+
+_RESULTS_AT_ONCE = 2**14
 
 
 def is_loaded_instance(value: object, module: str, *names: str) -> bool:
@@ -82,7 +85,44 @@ def stable_argsort(values: Array) -> Array:
 def owners(counts: Array) -> Array:
     """0 repeated counts[0] times, then 1 repeated counts[1] times, and so on."""
     xp = namespace(counts)
-    return xp.repeat(xp.arange(len(counts)), counts)
+    if xp is np:
+        return np.repeat(np.arange(len(counts)), counts)
+    # Before 14.1, CuPy's repeat takes no array of counts.
+    return xp.searchsorted(xp.cumsum(counts), xp.arange(int(counts.sum())), side="right")
+
+
+@cache
+def _float_conversion(wanted: str) -> Any:
+    widening = "float32 x", "float64 y", 'asm("cvt.f64.f32 %0, %1;" : "=d"(y) : "f"(x))'
+    narrowing = "float64 x", "float32 y", 'asm("cvt.rn.f32.f64 %0, %1;" : "=f"(y) : "d"(x))'
+    return namespace_on(0).ElementwiseKernel(*(widening if wanted == "d" else narrowing))
+
+
+def cast(values: Array, dtype: Any) -> Array:
+    """`astype`, for feature values. CuPy's own, like all its float32 arithmetic, makes zeros of
+    denormal numbers. Arithmetic in float64, cast back, rounds as float32's does and keeps them."""
+    wanted = np.dtype(dtype).char
+    if device_of(values) is not None and {values.dtype.char, wanted} == {"f", "d"}:
+        return _float_conversion(wanted)(values)
+    return values.astype(dtype, copy=False)
+
+
+def down_columns(reduction: str, table: Array, **options: Any) -> Array:
+    """`table.sum(axis=0)`, or "min" or "max". CuPy gives each result at most one block of threads,
+    so there the rows are first folded into many results."""
+    fold = _RESULTS_AT_ONCE // table.shape[1]
+    if device_of(table) is not None and len(table) > 4 * fold > 4:
+        whole = len(table) // fold * fold
+        folded = getattr(table[:whole].reshape(whole // fold, -1), reduction)(axis=0, **options)
+        table = joined([folded.reshape(fold, -1), cast(table[whole:], folded.dtype)])
+    return getattr(table, reduction)(axis=0, **options)
+
+
+def extremes(values: Array) -> tuple[Array, Array]:
+    """The least and the greatest. CuPy scans an array with gaps in a single block of threads."""
+    if device_of(values) is not None:
+        values = namespace(values).ascontiguousarray(values)
+    return values.min(), values.max()
 
 
 def tally(codes: Array, size: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cpu_fallback.question import NO_ROW, Found, Index, Kind, Metric, Question, Tile
 from gpuimb._progress import Progress
-from gpuimb.backend.arrays import Array, Device, move, namespace_on, spans, tally
+from gpuimb.backend.arrays import Array, Device, cast, move, namespace_on, spans, tally
 from gpuimb.backend.matrix import Matrix, Rows, working_dtype
 from gpuimb.config import get_config
 
@@ -43,6 +43,7 @@ class Backend(ABC):
 
     name: str
     device: Device = None
+    host_memory = HOST_WORKING_MEMORY  # unless `working_memory` is set
 
     def __init__(self) -> None:
         self.config = get_config()
@@ -135,7 +136,7 @@ class LocalBackend(Backend):
             if self._in_place(rows.matrix, dtype):
                 yield rows.matrix.direct, rows.ids[part]
             else:
-                values = self.fetch(rows.matrix, rows.ids[part]).astype(dtype, copy=False)
+                values = cast(self.fetch(rows.matrix, rows.ids[part]), dtype)
                 yield values, self.xp.arange(len(values), dtype=np.int64)
 
     def search(self, request: Request) -> Found:

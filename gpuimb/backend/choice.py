@@ -1,10 +1,13 @@
 """Which back end runs a call, and why."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
+from typing import NoReturn
 
+from gpuimb._warn import warn
 from gpuimb.backend.arrays import Device, namespace_on, on_device
 from gpuimb.backend.base import Backend, LocalBackend, logger
 from gpuimb.backend.cpu import CpuBackend
@@ -14,6 +17,9 @@ from gpuimb.exceptions import BackendError
 # In pairs x columns. A few tenths of a second on the CPU, which is about what opening a CUDA
 # context and copying cost. An estimate: `benchmarks.gpu_check` measures the crossover.
 GPU_WORK = 2e10
+COLD_GPU_WORK = 6e11  # repays the seconds that a first use may spend compiling
+
+_faults: dict[int, str | None] = {}  # of the devices that have been checked
 
 
 @cache
@@ -28,6 +34,25 @@ def why_no_gpu() -> str | None:
     return None
 
 
+def self_check(device: int) -> str | None:
+    """Why this device cannot be trusted, or None. It is tried once in each process."""
+    if device not in _faults:
+        from gpuimb.backend.cuda.self_check import fault_of
+
+        _faults[device] = fault_of(device)
+    return _faults[device]
+
+
+def _forget_parents_gpu() -> None:
+    """CUDA does not survive a fork."""
+    why_no_gpu.cache_clear()
+    _faults.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_gpu)
+
+
 def backend_on(device: Device) -> LocalBackend:
     if device is None:
         return CpuBackend()
@@ -36,22 +61,45 @@ def backend_on(device: Device) -> LocalBackend:
     return CudaBackend(device)
 
 
+def builder_on(device: Device) -> LocalBackend:
+    """What writes rows on a device. Where its kernels may not run, the CPU works them out."""
+    if device is None or choose_device(device, 0.0)[0] is not None:
+        return backend_on(device)
+    from gpuimb.backend.cuda.backend import HostBlending
+
+    return HostBlending(device)
+
+
+def _refuse(obstacle: str) -> NoReturn:
+    raise BackendError(
+        f"backend='cuda' is set, but {obstacle}. To run on the CPU, set backend='auto' or 'cpu' "
+        "with gpuimb.set_config or GPUIMB_BACKEND."
+    )
+
+
+@cache
+def _warn_once(obstacle: str) -> None:
+    warn(f"gpuimb uses the CPU, because {obstacle}. `python -m gpuimb` prints a bug report.")
+
+
 def choose_device(input_device: Device, work: float) -> tuple[Device, str]:
-    setting = get_config()["backend"]
+    setting, device = get_config()["backend"], input_device
     if setting == "cpu":
         return None, "backend='cpu' is set"
-    if input_device is not None:
-        return input_device, "the input is on that device"
-    if setting == "auto" and work < GPU_WORK:
-        return None, "the input is on the host, and the job would not repay a copy to a GPU"
-    if (obstacle := why_no_gpu()) is None:
+    reason = "the input is on that device"
+    if device is None:
+        if setting == "auto" and work < (GPU_WORK if _faults else COLD_GPU_WORK):
+            return None, "the input is on the host, and the job would not repay a copy to a GPU"
+        if (obstacle := why_no_gpu()) is not None:
+            return _refuse(obstacle) if setting == "cuda" else (None, obstacle)
+        device = int(namespace_on(0).cuda.runtime.getDevice())
         reason = "backend='cuda' is set" if setting == "cuda" else "the job repays the copy"
-        return int(namespace_on(0).cuda.runtime.getDevice()), reason
+    if (fault := self_check(device)) is None:
+        return device, reason
+    obstacle = f"cuda:{device} failed its self-check: {fault}"
     if setting == "cuda":
-        raise BackendError(
-            f"backend='cuda' is set, but {obstacle}. To run on the CPU, set backend='auto' or "
-            "'cpu' with gpuimb.set_config or GPUIMB_BACKEND."
-        )
+        _refuse(obstacle)
+    _warn_once(obstacle)
     return None, obstacle
 
 

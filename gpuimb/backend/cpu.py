@@ -10,7 +10,7 @@ from cpu_fallback import rows as row_writer
 from cpu_fallback.question import Index, Metric, Question, Tile
 from cpu_fallback.threads import usable_cores
 from gpuimb.backend.arrays import Array
-from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request
+from gpuimb.backend.base import MIB, LocalBackend, Request
 from gpuimb.backend.matrix import Dense, Matrix, Rows, Sparse
 
 _DENSE_TILE_WIDTH = 128  # narrower sparse rows are searched faster as dense tiles
@@ -46,7 +46,7 @@ class CpuBackend(LocalBackend):
     @property
     def working_memory(self) -> int:
         asked = self.config["working_memory"]
-        return HOST_WORKING_MEMORY if asked is None else int(asked * MIB)
+        return self.host_memory if asked is None else int(asked * MIB)
 
     def memory_available(self) -> int:
         import psutil

@@ -9,7 +9,10 @@ import numpy as np
 from gpuimb.backend.arrays import (
     Array,
     Device,
+    cast,
     device_of,
+    down_columns,
+    extremes,
     move,
     n_selected,
     namespace,
@@ -44,7 +47,7 @@ def largest_in(arrays: Sequence[Array], device: Device) -> float:
         if array.dtype.kind == "f"
         for span in row_spans(len(array), array.size // max(len(array), 1), device)
     ]
-    ends = [end for part in parts for end in (part.min(), part.max())]
+    ends = [end for part in parts for end in extremes(part)]
     return float(xp.abs(xp.stack(ends)).max()) if ends else 0.0
 
 
@@ -62,7 +65,7 @@ class Matrix(ABC):
     def gather(self, rows: Array | slice) -> Array:
         """Some rows as a dense C-ordered array, which may be a view: do not write to it."""
         values = self._gather(move(rows, self.device))
-        return namespace(values).ascontiguousarray(values, dtype=self.dtype)
+        return namespace(values).ascontiguousarray(cast(values, self.dtype))
 
     @abstractmethod
     def _gather(self, rows: Array | slice) -> Array: ...
@@ -79,8 +82,8 @@ class Matrix(ABC):
     def column_totals(self, measure: Callable[[Array], Array]) -> Array:
         """Sum `measure(rows)` down each column, in float64 on the host."""
         parts = row_spans(*self.shape, self.device)
-        totals = sum(measure(self.gather(span)).sum(axis=0, dtype=np.float64) for span in parts)
-        return move(totals, None)
+        measured = (measure(self.gather(span)) for span in parts)
+        return move(sum(down_columns("sum", part, dtype=np.float64) for part in measured), None)
 
     def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Matrix":
         """A view of `function(rows)`, which must treat each row on its own."""
@@ -139,7 +142,7 @@ class Columns(Matrix):
             # Filled by column and turned in cache: far quicker than strided writes to `out`.
             turned = xp.empty((len(self.columns), n_selected(span)), self.dtype)
             for position, column in enumerate(self.columns):
-                turned[position] = column[part]
+                turned[position] = cast(column[part], self.dtype)
             out[span] = turned.T
         return out
 
@@ -160,7 +163,7 @@ class Mapped(Matrix):
         if isinstance(rows, slice):
             rows = xp.arange(rows.start, rows.stop)
         for span in row_spans(len(out), max(self.shape[1], self.base.shape[1]), self.device):
-            out[span] = self.function(self.base.gather(rows[span]))
+            out[span] = cast(self.function(self.base.gather(rows[span])), self.dtype)
         return out
 
 
@@ -172,7 +175,7 @@ class Beside(Matrix):
 
     def _gather(self, rows: Array | slice) -> Array:
         xp = namespace_on(self.device)
-        return xp.concatenate([part.gather(rows) for part in self.parts], axis=1)
+        return xp.concatenate([cast(part.gather(rows), self.dtype) for part in self.parts], axis=1)
 
 
 class Sparse(Matrix):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Kind, Metric, Question
-from gpuimb.backend.arrays import Array, joined, spans, to_host
+from gpuimb.backend.arrays import Array, cast, joined, spans, to_host
 from gpuimb.backend.base import Backend, Request
 from gpuimb.backend.matrix import Matrix, Rows
 
@@ -149,8 +149,9 @@ class Search:
         mean = squares = self.xp.zeros(matrix.shape[1], matrix.dtype)
         for part in parts:
             mean = backend.running_sum(backend.fetch(matrix, rows[part]), mean)
-        mean = mean / len(rows)
+        centre = cast(backend.asarray(to_host(mean) / len(rows)), np.float64)
         for part in parts:
-            offsets = backend.fetch(matrix, rows[part]) - mean
-            squares = backend.running_sum(offsets * offsets, squares)
+            offsets = cast(backend.fetch(matrix, rows[part]), np.float64) - centre
+            offsets = cast(cast(offsets, matrix.dtype), np.float64)
+            squares = backend.running_sum(cast(offsets * offsets, matrix.dtype), squares)
         return np.sqrt(to_host(squares) / len(rows))

@@ -9,7 +9,7 @@ import numpy as np
 from gpuimb._build import Stored, write_rows
 from gpuimb._recipe import Layout, Recipe
 from gpuimb.backend.arrays import Array, device_of, to_host
-from gpuimb.backend.choice import backend_on
+from gpuimb.backend.choice import builder_on
 from gpuimb.backend.matrix import Columns, Dense, Matrix
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
 
@@ -56,7 +56,7 @@ class ArrayContainer(Container):
         return values
 
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
-        backend, array = backend_on(self.device), self.array
+        backend, array = builder_on(self.device), self.array
         out = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
         direct = None if recipe.only_takes else Dense(array).direct
         stored = Stored(len(array), partial(backend.take, array), direct)

@@ -11,9 +11,9 @@ import numpy as np
 from cpu_fallback.threads import run
 from gpuimb._build import Stored, for_columns, write_rows
 from gpuimb._recipe import Blend, Block, Layout, Recipe, Take
-from gpuimb.backend.arrays import Array, namespace_on, to_host
+from gpuimb.backend.arrays import Array, cast, namespace_on, to_host
 from gpuimb.backend.base import LocalBackend
-from gpuimb.backend.choice import backend_on
+from gpuimb.backend.choice import builder_on
 from gpuimb.backend.matrix import Columns, Matrix, working_dtype
 from gpuimb.containers.base import ColumnKind, Container
 
@@ -77,7 +77,7 @@ class ColumnarContainer(Container):
         columns = range(self.n_columns) if columns is None else columns
         dtype = working_dtype(*set(self.dtypes(columns)))
         arrays = [
-            values if nulls is None else xp.where(nulls, dtype.type(np.nan), values.astype(dtype))
+            values if nulls is None else xp.where(nulls, dtype.type(np.nan), cast(values, dtype))
             for values, nulls, _ in map(self._numbers, columns)
         ]
         return Columns(arrays, dtype)
@@ -105,7 +105,7 @@ class ColumnarContainer(Container):
         by_dtype = defaultdict(list)
         for slot, dtype in enumerate(self.dtypes(numeric)):
             by_dtype[dtype].append(slot)
-        backend, built = backend_on(self.device), {}
+        backend, built = builder_on(self.device), {}
         for slots in by_dtype.values():
             columns = [numeric[slot] for slot in slots]
             table = self._blend_columns(backend, columns, for_columns(recipe, slots), layout)

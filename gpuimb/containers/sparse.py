@@ -8,10 +8,14 @@ import numpy as np
 
 from gpuimb._build import rounded
 from gpuimb._recipe import Blend, Block, Layout, Recipe, Take, compacted
-from gpuimb.backend.arrays import as_indices, device_of, joined, namespace_on, owners
+from gpuimb.backend.arrays import as_indices, cast, device_of, joined, namespace_on, owners
 from gpuimb.backend.matrix import Matrix, Sparse, row_spans
 from gpuimb.containers.arrays import KINDS, ArrayContainer
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
+
+
+def _stored_as(csr: Any, dtype: Any) -> Any:
+    return type(csr)((cast(csr.data, dtype), csr.indices, csr.indptr), shape=csr.shape)
 
 
 class SparseContainer(Container):
@@ -60,13 +64,16 @@ class SparseContainer(Container):
 
     def _blended(self, block: Blend, layout: Layout) -> Any:
         """The dense arithmetic, step for step, on the stored values."""
-        start, end = (self.csr[rows].astype(layout.dtype) for rows in (block.source, block.partner))
-        step = (end - start).astype(np.float64)
+        start, end = (
+            _stored_as(self.csr[rows], np.float64) for rows in (block.source, block.partner)
+        )
+        step = end - start
+        step.data = cast(cast(step.data, layout.dtype), np.float64)
         step.data *= block.gap[owners(self.xp.diff(step.indptr))]
-        new = start.astype(np.float64) + step
-        new.data = rounded(new.data, self.csr.dtype).astype(np.float64, copy=False)
+        new = start + step
+        new.data = cast(rounded(new.data, self.csr.dtype), np.float64)
         new.eliminate_zeros()  # which CuPy does for floats only
-        return new.astype(self.csr.dtype)
+        return _stored_as(new, self.csr.dtype)
 
     def _by_dense_tiles(self, block: Block, layout: Layout) -> Any:
         """For layouts with categories or gaps, which no sparse arithmetic expresses."""

@@ -12,7 +12,7 @@ from gpuimb._data import Data
 from gpuimb._labels import plain_label
 from gpuimb._memory import check_fits
 from gpuimb._recipe import Block, Recipe, Take, Values
-from gpuimb.backend.arrays import Array, spans
+from gpuimb.backend.arrays import Array, cast, spans
 from gpuimb.over_sampling.base import BaseOverSampler
 
 
@@ -115,5 +115,6 @@ def _smoothed(
     values = data.xp.empty((len(repeats), width), stored.dtype)
     for span in spans(len(repeats), max(1, 2**21 // stored.shape[1])):
         noise = backend.asarray(rng.randn(span.stop - span.start, width) * scale)
-        values[span] = noise + backend.fetch(stored, repeats[span])[:, :width]
+        start = cast(backend.fetch(stored, repeats[span])[:, :width], np.float64)
+        values[span] = cast(noise + start, stored.dtype)
     return Values(repeats, values) if shrinkage else Take(repeats)

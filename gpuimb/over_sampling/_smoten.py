@@ -15,7 +15,7 @@ from gpuimb._features import Features
 from gpuimb._recipe import Blend, Block, Layout
 from gpuimb._tables import check_local_table, table_features
 from gpuimb._votes import modal_slot
-from gpuimb.backend.arrays import Array, device_of, move, namespace, tally, to_host
+from gpuimb.backend.arrays import Array, device_of, down_columns, move, namespace, tally, to_host
 from gpuimb.backend.matrix import row_spans
 from gpuimb.containers import Container
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
@@ -34,7 +34,9 @@ def _value_difference_features(data: Data) -> Features:
     before squaring then gives the value difference metric."""
     matrix, n_classes = data.features.stored, len(data.classes)
     parts = row_spans(*matrix.shape, matrix.device)
-    sizes = 1 + np.max([to_host(matrix.gather(span).max(axis=0)) for span in parts], axis=0)
+    sizes = 1 + np.max(
+        [to_host(down_columns("max", matrix.gather(span))) for span in parts], axis=0
+    )
     offsets = (np.cumsum(sizes) - sizes).astype(np.int64)
     counts = data.xp.zeros(int(sizes.sum()) * n_classes, np.int64)
     for span in parts:

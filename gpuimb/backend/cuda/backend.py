@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cpu_fallback.question import Found, Index, Kind, Metric, Question, Tile
-from gpuimb.backend.arrays import Array
+from gpuimb.backend.arrays import Array, to_host
 from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request, logger
-from gpuimb.backend.cpu import scikit_learn_model
+from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
 from gpuimb.backend.cuda.cells import search_by_cells
 from gpuimb.backend.cuda.index import CudaIndex, capacity_for, packed_width
@@ -51,7 +51,7 @@ class CudaBackend(LocalBackend):
     def search(self, request: Request) -> Found:
         budget = self.working_memory
         if None in (request.queries.matrix.device, request.references.matrix.device):
-            budget = min(budget, 8 * HOST_WORKING_MEMORY)  # tiles pass through pinned host memory
+            budget = min(budget, 8 * self.host_memory)  # tiles pass through pinned host memory
         while budget >= _SMALLEST_BUDGET or budget == self.working_memory:
             try:
                 return search_by_cells(request, partial(self._search_within, budget=budget))
@@ -114,8 +114,7 @@ class CudaBackend(LocalBackend):
         return scikit_learn_model(job, **parameters)
 
     def _index(self, references: Tile, question: Question, n_queries: int) -> Index:
-        n_sms = self.xp.cuda.Device(self.device).attributes["MultiProcessorCount"]
-        index = CudaIndex(references, question, self.tuning, n_sms)
+        index = CudaIndex(references, question, self.tuning)
         plain = question.kind == Kind.NEAREST and question.metric.is_euclidean
         if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:
             return cuml_adapter.CumlIndex(index)
@@ -150,3 +149,14 @@ class CudaBackend(LocalBackend):
             n_stripes * width, *shared, labels, n_stripes, sums
         )
         return sums.sum(axis=0)
+
+
+class HostBlending(CudaBackend):
+    """Keeps rows on a device without launching any of our kernels there."""
+
+    def blend(self, values: Array, source: Array, partner: Array, gap: Array, out: Array) -> None:
+        for span in row_spans(len(out), values.shape[1] // 16, None):
+            ends = to_host(values[self.xp.concatenate([source[span], partner[span]])])
+            new, rows = np.empty(out[span].shape, out.dtype), np.arange(len(ends) // 2)
+            CpuBackend().blend(ends, rows, rows + len(rows), to_host(gap[span]), new)
+            out[span] = self.asarray(new)

@@ -13,7 +13,7 @@ import numpy as np
 
 from cpu_fallback.question import Advance, Found, Kind, Question, Tile
 from cpu_fallback.space import CLAMP, UNCLAMPED, fit_space
-from gpuimb.backend.arrays import Array, namespace
+from gpuimb.backend.arrays import Array, cast, namespace
 from gpuimb.backend.cuda.launch import Kernel, Tuning
 
 # In pairs x columns: a few tenths of a second. No launch is longer, and the host waits after this
@@ -47,14 +47,15 @@ def _scrambled(xp: Any, n: int) -> Array:
 
 
 class CudaIndex:
-    def __init__(self, references: Tile, question: Question, tuning: Tuning, n_sms: int) -> None:
-        self.question, self.tuning, self.n_sms = question, tuning, n_sms
+    def __init__(self, references: Tile, question: Question, tuning: Tuning) -> None:
+        self.question, self.tuning = question, tuning
         self.xp = xp = namespace(references.values)
+        self.n_sms = xp.cuda.Device().attributes["MultiProcessorCount"]
         self.width, self.dtype = references.values.shape[1], references.values.dtype
         self.depth = -(-packed_width(self.width, question) // tuning.depth) * tuning.depth
         self.sign = -1.0 if question.kind == Kind.FARTHEST else 1.0
         self.references = references = self._thinned_and_scrambled(references)
-        sample = references.values[references.rows[:128]].astype(np.float64)
+        sample = cast(references.values[references.rows[:128]], np.float64)
         self.space = fit_space(sample, question.metric, xp)
         self.packed, norms = self.pack(references, 1.0, tuning.tile_references)
         # A clamped row passes the expanded filter, and is judged by its exact distance alone.

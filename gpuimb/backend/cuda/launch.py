@@ -42,28 +42,29 @@ def options_for(dtype: Any, tuning: Tuning | None = None) -> tuple[str, ...]:
 
 
 @cache
-def _module(cupy: Any, file: str, options: tuple[str, ...]) -> Any:
-    return cupy.RawModule(code=source_of(file), options=options)
+def module_of(file: str, options: tuple[str, ...]) -> Any:
+    return namespace_on(0).RawModule(code=source_of(file), options=options)
 
 
 @cache
-def _scalar_types(file: str, name: str) -> list[Any]:
-    """Read from the signature, because CuPy passes every Python int as 64 bits, unchecked."""
-    parameters = re.findall(rf"\b{name}\(([^)]*)\) {{", source_of(file))[0].split(",")
-    return [None if "*" in text else _SCALARS[text.split()[0]] for text in parameters]
+def _parameters(file: str, name: str) -> list[str]:
+    listed: str = re.findall(rf"\b{name}\(([^)]*)\) {{", source_of(file))[0]
+    return listed.split(",")
 
 
 class Kernel:
     """Launches on the current device and stream."""
 
     def __init__(self, file: str, name: str, dtype: Any, tuning: Tuning | None = None) -> None:
-        module = _module(namespace_on(0), file, options_for(dtype, tuning))
-        self._function = module.get_function(name)
-        self._types = _scalar_types(file, name)
+        self.name, self.dtype, self.parameters = name, dtype, _parameters(file, name)
+        self._function = module_of(file, options_for(dtype, tuning)).get_function(name)
 
     def launch(self, grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
-        pairs = zip(self._types, arguments, strict=True)
-        typed = tuple(value if kind is None else kind(value) for kind, value in pairs)
+        # Typed from the signature, because CuPy passes every Python int as 64 bits, unchecked.
+        typed = tuple(
+            value if "*" in declared else _SCALARS[declared.split()[0]](value)
+            for declared, value in zip(self.parameters, arguments, strict=True)
+        )
         if all(grid):
             self._function(grid, (threads,), typed)
 

@@ -12,7 +12,7 @@ import numpy as np
 from cpu_fallback.question import Found, Kind, Metric
 from gpuimb._memory import check_fits
 from gpuimb.backend.arrays import Array, spans, stable_argsort
-from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, STAGES, Backend, ClusterStep, Request
+from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask import worker
 from gpuimb.backend.dask.matrix import MATRIX_TOOLS, partitions_of
@@ -45,11 +45,10 @@ class DaskBackend(Backend):
     def __init__(self) -> None:
         super().__init__()
         self._client_side, self._workers = CpuBackend(), workers()
-        self._worker_config = {**self.config, "progress": False}
         self._round_bytes = self._client_side.working_memory
-        share = self._workers.memory_per_thread / 8
-        if self.config["working_memory"] is None and share < HOST_WORKING_MEMORY:
-            self._round_bytes, self._worker_config["working_memory"] = int(share), share / MIB
+        if self.config["working_memory"] is None:
+            self._round_bytes = int(min(self._round_bytes, self._workers.memory_per_thread / 8))
+        self._settings = worker.Settings({**self.config, "progress": False}, self._round_bytes)
 
     def search(self, request: Request) -> Found:
         question, queries, references = request[:3]
@@ -88,7 +87,7 @@ class DaskBackend(Backend):
         """Each wave starts from the lists so far, and so returns less than the one before."""
         question = request.question
         search, merge = (
-            task(worker.search, self._worker_config, question),
+            task(worker.search, self._settings, question),
             task(worker.merged, question),
         )
         queries = _gathered(request.queries.matrix, request.queries.ids[slots])
@@ -115,7 +114,7 @@ class DaskBackend(Backend):
         for wave in spans(len(pieces), 4 * self._workers.n_threads):
             asking = [slots[span] for _, span in pieces[wave]]
             answers = compute(
-                task(worker.search, self._worker_config, question, _limits(request, found, own))(
+                task(worker.search, self._settings, question, _limits(request, found, own))(
                     piece, held
                 )
                 for own, (piece, _) in zip(asking, pieces[wave], strict=True)
@@ -132,7 +131,7 @@ class DaskBackend(Backend):
             [None] * len(parts.sizes) if labels is None else np.split(labels, parts.starts[1:-1])
         )
         steps = compute(
-            task(worker.cluster_step, self._worker_config, centres, weights, own)(part)
+            task(worker.cluster_step, self._settings, centres, weights, own)(part)
             for own, part in zip(given, parts.tasks, strict=True)
         )
         assigned, *totals = zip(*steps, strict=True)

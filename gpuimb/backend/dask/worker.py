@@ -39,14 +39,20 @@ class Limits(NamedTuple):
     counts: Array
 
 
+class Settings(NamedTuple):
+    config: dict[str, Any]
+    host_memory: int  # a task's scratch, in bytes. A GPU sizes its own from what it has free
+
+
 @contextmanager
-def _local_backend(config: dict[str, Any], device: Device, work: float) -> Iterator[Backend]:
-    with config_context(**config), running("A partition", device, work) as backend:
+def _local_backend(settings: Settings, device: Device, work: float) -> Iterator[Backend]:
+    with config_context(**settings.config), running("A partition", device, work) as backend:
+        backend.host_memory = settings.host_memory
         yield backend
 
 
 def search(
-    config: dict[str, Any], question: Question, limits: Limits, queries: Piece, references: Piece
+    settings: Settings, question: Question, limits: Limits, queries: Piece, references: Piece
 ) -> Found:
     counting = question.kind == Kind.COUNT
     asking: Any = np.flatnonzero(limits.counts < question.k) if counting else slice(None)
@@ -62,7 +68,7 @@ def search(
     ]
     work = float(len(own_ids)) * len(references.ids) * references.matrix.shape[1]
     device = references.matrix.device if queries.matrix.device is None else queries.matrix.device
-    with _local_backend(config, device, work) as backend:
+    with _local_backend(settings, device, work) as backend:
         asked, among, *bounds = map(backend.asarray, arrays)
         rows = Rows(queries.matrix, asked), Rows(references.matrix, among)
         keys, found, counts = map(to_host, backend.search(Request(question, *rows, *bounds)))
@@ -89,8 +95,8 @@ def merged(question: Question, first: Found, second: Found) -> Found:
 
 
 def cluster_step(
-    config: dict[str, Any], centres: Array, weights: Array, labels: Array, matrix: Matrix
+    settings: Settings, centres: Array, weights: Array, labels: Array, matrix: Matrix
 ) -> ClusterStep:
-    with _local_backend(config, matrix.device, 0.0) as backend:
+    with _local_backend(settings, matrix.device, 0.0) as backend:
         step = backend.cluster_step(matrix, *map(backend.asarray, (centres, weights, labels)))
         return ClusterStep(*map(to_host, step))

@@ -3,13 +3,25 @@
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+import cupy
 import numpy as np
 from sklearn import cluster, ensemble, svm
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from tests.emulation.strict_cupy import ndarray
-
 calls = []
+
+
+def _read(array):
+    """On a stream of its own, as cuML may: work that the caller has queued is not waited for."""
+    return array.get(cupy.cuda.Stream(non_blocking=True))
+
+
+def _written(values):
+    """Queued on such a stream, and so not there until the device is waited for."""
+    out = cupy.empty(values.shape, values.dtype)
+    cupy.cuda.get_current_stream().synchronize()
+    out.set(np.ascontiguousarray(values), cupy.cuda.Stream(non_blocking=True))
+    return out
 
 
 class _Model(BaseEstimator):
@@ -19,9 +31,9 @@ class _Model(BaseEstimator):
         cls.__module__ = "cuml.stand_in"
 
     def _rows(self, X):
-        assert isinstance(X, ndarray), "rows went to cuML through the host"
+        assert isinstance(X, cupy.ndarray), "rows went to cuML through the host"
         calls.append(type(self).__name__)
-        return X._host
+        return _read(X)
 
     def as_sklearn(self):
         parameters = self.get_params()
@@ -38,26 +50,26 @@ class KMeans(_Model):
 
     def fit(self, X, y=None):
         self._fitted = self.as_sklearn().fit(self._rows(X))
-        self.cluster_centers_ = ndarray(self._fitted.cluster_centers_)
-        self.labels_ = ndarray(self._fitted.labels_)
+        self.cluster_centers_ = _written(self._fitted.cluster_centers_)
+        self.labels_ = _written(self._fitted.labels_)
         return self
 
     def fit_predict(self, X, y=None):
         return self.fit(X).labels_
 
     def predict(self, X):
-        return ndarray(self._fitted.predict(self._rows(X)))
+        return _written(self._fitted.predict(self._rows(X)))
 
 
 class _Classifier(ClassifierMixin, _Model):
     def fit(self, X, y, sample_weight=None):
-        weights = None if sample_weight is None else sample_weight._host
-        self._fitted = self.as_sklearn().fit(self._rows(X), y._host, sample_weight=weights)
-        self.classes_ = ndarray(self._fitted.classes_)
+        weights = None if sample_weight is None else _read(sample_weight)
+        self._fitted = self.as_sklearn().fit(self._rows(X), _read(y), sample_weight=weights)
+        self.classes_ = _written(self._fitted.classes_)
         return self
 
     def predict(self, X):
-        return ndarray(self._fitted.predict(self._rows(X)))
+        return _written(self._fitted.predict(self._rows(X)))
 
 
 class SVC(_Classifier):
@@ -69,7 +81,7 @@ class SVC(_Classifier):
     @property
     def support_(self):
         """With several classes, rows repeat."""
-        return ndarray(np.tile(self._fitted.support_, len(self.classes_) - 1))
+        return _written(np.tile(self._fitted.support_, len(self.classes_) - 1))
 
 
 class RandomForestClassifier(_Classifier):
@@ -80,7 +92,7 @@ class RandomForestClassifier(_Classifier):
         self.output_type = output_type
 
     def predict_proba(self, X):
-        return ndarray(self._fitted.predict_proba(self._rows(X)))
+        return _written(self._fitted.predict_proba(self._rows(X)))
 
 
 class NearestNeighbors(_Model):
@@ -101,7 +113,7 @@ class NearestNeighbors(_Model):
         )
         order = np.argsort(squared, axis=1, kind="stable")[:, : n_neighbors or k]
         distances = np.sqrt(np.take_along_axis(squared, order, axis=1).clip(0))
-        return ndarray(distances), ndarray(len(points) - 1 - order)
+        return _written(distances), _written(len(points) - 1 - order)
 
     def kneighbors_graph(self, X):
         raise AssertionError("gpuimb has no use for the graph")

@@ -1,0 +1,196 @@
+"""Where a GPU differs from NumPy: several devices, streams, denormals, and a card that is wrong."""
+
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import gpuimb
+from gpuimb import over_sampling as over
+from gpuimb.backend import choice
+from gpuimb.backend.arrays import device_of, move, owners, to_host
+from gpuimb.backend.cuda import launch
+from gpuimb.compose import TableSampler
+from gpuimb.exceptions import BackendError, ResamplingWarning
+from gpuimb.neighbors import kneighbors
+from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
+from tests.model_cases import ensemble_named, every_ensemble
+from tests.optional import Optional
+from tests.test_cuda import on_cpu
+
+cupy, cupy_sparse = Optional("cupy"), Optional("cupyx.scipy.sparse")
+X, y = overlapping(120, dtype=np.float32)
+
+
+@pytest.fixture
+def second_gpu(gpu):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("there is only one GPU")
+    return lambda array: move(array, 1)
+
+
+@counts_may_miss
+@every_sampler
+def test_input_on_another_device_than_the_current_one(second_gpu, name):
+    sampler, given = sampler_named(name), (second_gpu(X), second_gpu(y))
+    plan = sampler.plan(*given)
+    outputs = plan.apply(given[0]), plan.labels, plan.gap, *next(plan.batches(given[0], 7))
+    assert {device_of(output) for output in outputs} == {1}
+    assert_array_equal(to_host(outputs[0]), on_cpu(sampler, X, y))
+    assert cupy.cuda.runtime.getDevice() == 0
+
+
+@every_ensemble
+def test_an_ensemble_on_another_device(second_gpu, name):
+    model = ensemble_named(name).fit(second_gpu(X), second_gpu(y))
+    assert device_of(model.predict_proba(second_gpu(X))) == 1
+
+
+@pytest.mark.parametrize("on_device", [True, False])
+def test_work_follows_the_callers_stream(gpu, on_device):
+    sampler = sampler_named("SMOTEENN")
+    with cupy.cuda.Stream(non_blocking=True), gpuimb.config_context(working_memory=0.02):
+        new = to_host(sampler.fit_resample(gpu(X) + 0 if on_device else X, y)[0])
+        model = ensemble_named("bagging", n_jobs=2, sampler=over.SMOTE(k_neighbors=2))
+        table = to_host(model.fit(gpu(X) + 0, y).predict_proba(gpu(X) + 0))
+    assert_array_equal(new, on_cpu(sampler, X, y))
+    assert_array_equal(table, model.fit(X, y).predict_proba(X))
+
+
+TINY = {
+    "shrinkage": sampler_named("RandomOverSampler-shrinkage"),
+    "SMOTEENN": sampler_named("SMOTEENN"),
+    "scaled table": TableSampler(sampler_named("SMOTETomek"), scale=True, missing="ignore"),
+}
+
+
+@counts_may_miss
+@pytest.mark.parametrize("scale", [1e-20, 1e-41], ids=["squares", "values"])
+@pytest.mark.parametrize("name", TINY)
+def test_denormal_numbers_are_not_flushed(gpu, name, scale):
+    tiny = (X * scale).astype(np.float32)
+    assert_array_equal(resample(TINY[name], tiny, y, gpu)[0], on_cpu(TINY[name], tiny, y))
+
+
+def test_denormal_numbers_in_sparse_rows_and_beside_float64(gpu):
+    tiny, sampler = (X * 1e-41).astype(np.float32), sampler_named("SMOTE")
+    new = sampler.fit_resample(cupy_sparse.csr_matrix(sparse.csr_matrix(tiny)), y)[0]
+    assert_array_equal(new.get().toarray(), on_cpu(sampler, tiny, y))
+    nearest = kneighbors(gpu(tiny), 1, queries=gpu(tiny.astype(np.float64)))[1]
+    assert_array_equal(to_host(nearest)[:, 0], np.arange(len(X)))
+
+
+def test_repeat_is_not_given_device_counts(gpu, monkeypatch):
+    monkeypatch.delattr("cupy.repeat")  # which refuses them in CuPy 14.0
+    assert to_host(owners(gpu([2, 0, 0, 1, 3, 0]))).tolist() == [0, 0, 3, 4, 4, 4]
+
+
+@pytest.mark.parametrize("sampler", [over.SMOTEN(), TableSampler(over.SMOTE(), categorical=[0])])
+def test_no_long_reduction_is_left_to_a_few_blocks(gpu, sampler, monkeypatch):
+    n, lonely = 40_000, []
+
+    def watched(name):
+        reduce = getattr(cupy.ndarray, name)
+
+        def method(array, axis=None, *arguments, **keywords):
+            result = reduce(array, axis, *arguments, **keywords)
+            by_cub = array.flags.c_contiguous and axis in (None, array.ndim - 1)
+            if not by_cub and array.size // result.size >= n:
+                lonely.append((name, array.shape))
+            return result
+
+        return method
+
+    for name in "sum", "min", "max":
+        monkeypatch.setattr(cupy.ndarray, name, watched(name))
+    table = np.random.RandomState(0).randint(9, size=(n, 6))
+    labels = np.arange(n) < 20
+    sampler.set_params(**{n: 0.001 for n in sampler.get_params() if "sampling_strategy" in n})
+    for given in gpu(table), gpu(table.astype(np.float32)):
+        sampler.plan(given[:, ::2], gpu(labels))
+    assert not lonely
+
+
+def test_backend_cpu_launches_none_of_our_kernels(gpu):
+    new = on_cpu(sampler_named("SMOTEENN"), gpu(X), gpu(y))
+    assert (device_of(new), gpu.launches) == (0, [])
+    assert_array_equal(to_host(new), on_cpu(sampler_named("SMOTEENN"), X, y))
+
+
+def _edited(old, new):
+    def source_of(file, real=launch.source_of):
+        return real(file).replace(old, new)
+
+    assert any(old in launch.source_of(file) for file in ("filter", "refine", "rows"))
+    return source_of
+
+
+FAULTS = {
+    "no header": (("typedef REAL real;", "#include <absent.h>"), "cannot be built"),
+    "an empty filter": (("    __shared__ Stage stages[2];", "return; Stage* stages;"), "search"),
+    "ties the other way": (("id < other_id", "id > other_id"), "search differs"),
+    "flushed denormals": (("sub.rn.f32", "sub.rn.ftz.f32"), "interpolation differs"),
+}
+
+
+@pytest.fixture
+def unchecked(gpu):
+    """As in a new process."""
+    caches = launch.module_of, choice._warn_once
+    with mock.patch.dict(choice._faults, clear=True):
+        for cache in caches:
+            cache.cache_clear()
+        yield gpu
+    caches[0].cache_clear()
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_wrong_gpu_never_gives_rows(unchecked, fault, monkeypatch, capsys):
+    (edit, cause), sampler = FAULTS[fault], sampler_named("SMOTE")
+    monkeypatch.setattr(launch, "source_of", _edited(*edit))
+    with pytest.raises(BackendError, match=cause):
+        sampler.fit_resample(X, y)
+    unchecked.launches.clear()
+    with gpuimb.config_context(backend="auto"), pytest.warns(ResamplingWarning, match=cause):
+        new = sampler.fit_resample(unchecked(X), y)[0]
+    assert not unchecked.launches
+    assert_array_equal(new.get(), on_cpu(sampler, X, y))
+    gpuimb.show_versions()
+    assert "self-check FAILED" in capsys.readouterr().out
+
+
+def test_the_self_check_runs_once_and_before_the_users_rows(unchecked):
+    kneighbors(unchecked(X), 2)
+    with_check = list(unchecked.launches)
+    unchecked.launches.clear()
+    kneighbors(unchecked(X), 2)
+    assert "blend_rows" in with_check[: -len(unchecked.launches)]
+    assert with_check[-len(unchecked.launches) :] == unchecked.launches
+
+
+def test_a_cold_gpu_needs_a_larger_job_than_a_warm_one(unchecked):
+    with gpuimb.config_context(backend="auto"):
+        assert choice.choose_device(None, 2 * choice.GPU_WORK)[0] is None
+        kneighbors(unchecked(X), 2)
+        assert choice.choose_device(None, 2 * choice.GPU_WORK)[0] == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_asks_about_the_gpu_again(monkeypatch):
+    choice.why_no_gpu()
+    monkeypatch.setitem(choice._faults, 7, None)
+    if not (child := os.fork()):
+        os._exit(choice.why_no_gpu.cache_info().currsize + len(choice._faults))
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_bug_report_has_the_self_check(gpu):
+    report = subprocess.check_output([sys.executable, "-m", "gpuimb"], text=True)
+    assert gpuimb.__version__ in report
+    assert "self-check passed" in report
