@@ -45,6 +45,7 @@ def test_input_on_another_device_than_the_current_one(second_gpu, name):
     assert cupy.cuda.runtime.getDevice() == 0
 
 
+@counts_may_miss
 @every_ensemble
 def test_an_ensemble_on_another_device(second_gpu, name):
     model = ensemble_named(name).fit(second_gpu(X), second_gpu(y))

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from gpuimb._recipe import Layout, Recipe, Take
-from gpuimb.backend.arrays import Array, Device, extremes, move, namespace, to_host
+from gpuimb.backend.arrays import Array, Device, move, namespace, to_host
 from gpuimb.backend.matrix import Matrix
 
 ColumnKind: TypeAlias = Literal["number", "boolean", "text", "categorical", "time", "other"]
@@ -24,6 +24,7 @@ class Levels(NamedTuple):
 
 def levels_of_numbers(column: Array) -> Levels:
     xp = namespace(column)
+    column = xp.ascontiguousarray(column)  # CuPy scans an array with gaps in one block of threads
     present = ~xp.isnan(column) if column.dtype.kind in "fMm" else None
     if present is not None and not bool(present.all()):
         inner = levels_of_numbers(column[present])
@@ -31,7 +32,7 @@ def levels_of_numbers(column: Array) -> Levels:
         codes[present] = inner.codes
         return Levels(codes, inner.values)
     if column.dtype.kind in "bi" and len(column):
-        low, high = map(int, extremes(column))
+        low, high = int(column.min()), int(column.max())
         if high - low < _COUNTABLE_RANGE:  # the usual labels: counting beats sorting
             offsets = column.astype(np.int64, copy=False)
             offsets = offsets - low if low else offsets

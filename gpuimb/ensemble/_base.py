@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
@@ -253,12 +254,19 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _in_parallel(self, function: Callable[[Any], Any], items: Any, X: Any) -> Iterator[Any]:
         """In order, and by threads, which share X where processes would each need a copy."""
         config, device, n_jobs = get_config(), device_of_rows(X), self._n_jobs_for(X)
-        if device is not None and n_jobs > 1:
-            with on_device(device):  # other threads are not on the stream that made X
-                namespace_on(device).cuda.get_current_stream().synchronize()
-        verbose = int(getattr(self, "verbose", 0))
-        run = Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator")
-        results: Iterator[Any] = run(delayed(_call)(function, i, config, device) for i in items)
+        stream = None
+        if device is not None:
+            stream = namespace_on(device).cuda.get_current_stream(device)
+        run = Parallel(
+            n_jobs,
+            prefer="threads",
+            require=None if device is None else "sharedmem",
+            verbose=int(getattr(self, "verbose", 0)),
+            return_as="generator",
+        )
+        results: Iterator[Any] = run(
+            delayed(_call)(function, item, config, device, stream) for item in items
+        )
         return results
 
     def __sklearn_tags__(self) -> Any:
@@ -269,9 +277,11 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _call(function: Callable[[Any], Any], item: Any, config: dict[str, Any], device: Device) -> Any:
-    """Neither a `config_context` nor the current device reaches another thread by itself."""
-    with config_context(**config), on_device(device):
+def _call(
+    function: Callable[[Any], Any], item: Any, config: dict[str, Any], device: Device, stream: Any
+) -> Any:
+    """A `config_context`, the current device and its stream do not reach another thread unasked."""
+    with config_context(**config), on_device(device), stream or nullcontext():
         return function(item)
 
 

@@ -1,7 +1,7 @@
 """NumPy and SciPy in the place of Thrust and cuSPARSE, under CuPy's own code."""
 
 import ctypes
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import cupy
 import cupy_backends.cuda.libs
@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from tests import simulator
+
+_AVAILABLE = "csrgeam2 csr2cscEx2 csc2csrEx2 sparseToDense denseToSparse csr2coo coo2csr".split()
 
 
 def _at(pointer, dtype, shape):
@@ -35,6 +37,15 @@ def _argsort(dtype, out, data, keys, shape):
 def _lexsort(dtype, out, keys, k, n):
     _launched()
     _at(out, np.int64, n)[...] = np.lexsort(_at(keys, dtype, (k, n)))
+
+
+def _expand_rows(handle, starts, nnz, n_rows, out, base):
+    sizes = np.diff(_at(starts, np.int32, n_rows + 1))
+    _at(out, np.int32, nnz)[...] = np.repeat(np.arange(n_rows), sizes)
+
+
+def _compress_rows(handle, rows, nnz, n_rows, out, base):
+    _at(out, np.int32, n_rows + 1)[...] = _at(rows, np.int32, nnz).searchsorted(range(n_rows + 1))
 
 
 def _on_host(function):
@@ -66,11 +77,14 @@ def _sort_coo(matrix, sort_by="r"):
 def install():
     absent = cupy_backends.cuda.libs.cusparse = ModuleType("cusparse")
     absent.__getattr__ = lambda name: name  # its constants are read on import; a call fails
+    absent.xcsr2coo, absent.xcoo2csr = _expand_rows, _compress_rows
+    cupy.cuda.device.get_cusparse_handle = lambda: None
     import cupyx.cusparse
 
     vars(cupy.cuda.thrust).update(sort=_sort, argsort=_argsort, lexsort=_lexsort)
     vars(cupyx.cusparse).update(
-        check_availability=lambda name: name in _CUSPARSE,
+        check_availability=lambda name: name in _AVAILABLE,
+        MatDescriptor=SimpleNamespace(create=lambda: None),
         csrsort=_sort_compressed,
         cscsort=_sort_compressed,
         coosort=_sort_coo,
@@ -81,6 +95,3 @@ def install():
         denseToSparse=_on_host(lambda a, format="csr": sparse.csr_matrix(a).asformat(format)),
         csr2csr_compress=_on_host(lambda a, tol: a.multiply(abs(a) > tol).tocsr()),
     )
-
-
-_CUSPARSE = "csrgeam2", "csr2cscEx2", "csc2csrEx2", "sparseToDense", "denseToSparse"
