@@ -15,7 +15,7 @@ from gpuimb.backend.choice import running
 from gpuimb.backend.matrix import Dense, Matrix
 from gpuimb.backend.search import Search
 from gpuimb.base import record_columns
-from gpuimb.containers import open_container
+from gpuimb.containers import answer_for, open_container
 
 __all__ = ["WKMeans"]
 
@@ -148,7 +148,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"X's columns differ from those in fit. Give {fitted_names}.")
         with self._running(matrix, 1) as backend:
             step = self._step(backend, matrix, self.cluster_centers_, self.feature_weights_)
-            return move(step.labels, matrix.device)
+            return answer_for(X, move(step.labels, matrix.device))
 
     def _running(self, matrix: Matrix, passes: int) -> Any:
         work = 4.0 * passes * len(matrix) * matrix.shape[1] * self.n_clusters

@@ -9,7 +9,7 @@ from gpuimb._rules import check_values, integer
 from gpuimb.backend.arrays import move
 from gpuimb.backend.choice import running
 from gpuimb.backend.search import Search
-from gpuimb.containers import open_container
+from gpuimb.containers import answer_for, open_container
 
 __all__ = ["kneighbors"]
 
@@ -45,4 +45,6 @@ def kneighbors(X: Any, k: int, *, queries: Any = None) -> tuple[Any, Any]:
     with running("kneighbors", device, work, distributed=distributed) as backend:
         asked, among = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
         squared, indices = Search(backend, matrix).nearest(asked, among, k, source=source)
-        return move(backend.xp.sqrt(squared), device), move(indices, device)
+        distances, indices = move(backend.xp.sqrt(squared), device), move(indices, device)
+    given = X if queries is None else queries
+    return answer_for(given, distances), answer_for(given, indices)

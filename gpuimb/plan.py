@@ -14,6 +14,7 @@ from gpuimb._recipe import Blend, Block, Layout, Recipe, Take, Values
 from gpuimb._rules import BOOLEAN, RANDOM_STATE, check_values, integer
 from gpuimb.backend.arrays import Array, as_indices, move, on_device, spans
 from gpuimb.containers import Container, open_container
+from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 
 __all__ = ["Plan"]
 
@@ -167,7 +168,10 @@ class Plan:
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and host arrays only, so that no internal class is part of the format."""
         recipe, names = self._recipe.on(None), {kind: name for name, kind in _BLOCKS.items()}
-        index = getattr(self._index, "to_pandas", lambda: self._index)()
+        index: Any = getattr(self._index, "to_pandas", lambda: self._index)()
+        exemplars = self._exemplars
+        if is_proxy(exemplars):
+            exemplars = exemplars.as_cpu_object()
         return {
             "format": _FORMAT,
             "blocks": [
@@ -180,8 +184,8 @@ class Plan:
             "names": self._names,
             "keeps_index": self._keeps_index,
             "input_codes": move(self._input_codes, None),
-            "exemplars": open_container(self._exemplars).portable(self._exemplars),
-            "index": index,
+            "exemplars": for_pickle(open_container(exemplars).portable(exemplars)),
+            "index": for_pickle(index.as_cpu_object() if is_proxy(index) else index),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -189,6 +193,7 @@ class Plan:
             raise ValueError(
                 f"This Plan has format {state['format']}, from a newer gpuimb. Upgrade to read it."
             )
+        state = {name: from_pickle(value) for name, value in state.items()}
         blocks = [_BLOCKS[name](**parts) for name, parts in state["blocks"]]
         self._recipe, self._layout = Recipe(blocks, None, state["order"]), Layout(**state["layout"])
         self._input_shape, self._names = state["input_shape"], state["names"]

@@ -9,20 +9,18 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpuimb.backend.arrays import device_of, is_loaded_instance, on_device
+from gpuimb.backend.choice import why_no_gpu
+from gpuimb.config import get_config
 from gpuimb.containers.arrays import ArrayContainer
 from gpuimb.containers.base import Container
 from gpuimb.containers.objects import ObjectContainer
 from gpuimb.containers.pandas_like import open_pandas_like
+from gpuimb.containers.proxies import answer_for, is_proxy, real_pandas
 from gpuimb.containers.sparse import SparseContainer
 
-__all__ = ["Container", "collected", "is_dask", "is_proxy", "open_container"]
+__all__ = ["Container", "answer_for", "collected", "is_dask", "is_proxy", "open_container"]
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
-
-
-def is_proxy(data: Any) -> bool:
-    proxies = sys.modules.get("cudf.pandas")
-    return proxies is not None and bool(proxies.is_proxy_object(data))
 
 
 def is_dask(data: Any) -> bool:
@@ -42,9 +40,10 @@ def open_container(data: Any, name: str = "X") -> Container:
     # A cudf.pandas proxy passes for both a host and a device object, so it comes first.
     if is_proxy(data):
         return _open_proxy(data, name)
-    for library in ("pandas", "cudf"):
-        if is_loaded_instance(data, library, "DataFrame", "Series"):
-            return open_pandas_like(data, sys.modules[library])
+    pandas = real_pandas()
+    for library in (pandas, sys.modules.get("cudf")):
+        if library is not None and isinstance(data, library.DataFrame | library.Series):
+            return open_pandas_like(data, library)
     if is_loaded_instance(data, "cupy", "ndarray"):
         return _open_array(data, name)
     cupy_sparse = sys.modules.get("cupyx.scipy.sparse")
@@ -67,9 +66,8 @@ def open_container(data: Any, name: str = "X") -> Container:
         return DaskContainer(data)
     if is_loaded_instance(data, "torch", "Tensor"):
         return _open_tensor(data, name)
-    if is_loaded_instance(data, "pandas", "Categorical"):
-        series = sys.modules["pandas"].Series(data)
-        return open_container(series).restored_by(lambda series: series.array)
+    if pandas is not None and isinstance(data, pandas.Categorical):
+        return open_container(pandas.Series(data)).restored_by(lambda series: series.array)
     if np.ma.is_masked(data):
         raise ValueError(f"{name} has masked values. Fill them, or pass {name}.filled(np.nan).")
     if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
@@ -80,8 +78,9 @@ def open_container(data: Any, name: str = "X") -> Container:
 
 
 def _open_proxy(proxy: Any, name: str) -> Container:
+    wants_gpu = get_config()["backend"] != "cpu" and why_no_gpu() is None
     try:
-        inner = proxy.as_gpu_object()
+        inner = proxy.as_gpu_object() if wants_gpu else proxy.as_cpu_object()
     except (NotImplementedError, TypeError, ValueError):  # a dtype that only pandas has
         inner = proxy.as_cpu_object()
     return open_container(inner, name).restored_by(sys.modules["cudf.pandas"].as_proxy_object)

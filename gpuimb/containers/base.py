@@ -101,6 +101,10 @@ class Container(ABC):
     def plain(self) -> Any:
         """The data as one array or sparse matrix, for a user's own code."""
 
+    def unconverted(self) -> Any:
+        """As `plain`, but a frame of integers stays integers."""
+        return self.plain()
+
     @abstractmethod
     def _from_plain(self, values: Any) -> Any: ...
 

@@ -87,6 +87,11 @@ class PandasLike(ColumnarContainer):
         codes, distinct = series.factorize()
         return sorted_levels(codes, np.asarray(distinct.to_pandas() if self.on_gpu else distinct))
 
+    def unconverted(self) -> Any:
+        if not all(isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in self.columns):
+            return self.plain()
+        return self.data.to_cupy() if self.on_gpu else self.data.to_numpy()
+
     def _pick(self, column: int, rows: Array) -> Any:
         return self.columns[column].take(rows).reset_index(drop=True)
 

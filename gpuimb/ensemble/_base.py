@@ -31,7 +31,7 @@ from gpuimb.backend.arrays import Array, Device, namespace, namespace_on, on_dev
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.base import record_columns
 from gpuimb.config import config_context, get_config
-from gpuimb.containers import open_container
+from gpuimb.containers import answer_for, is_proxy, open_container
 from gpuimb.ensemble._answers import device_of_rows, is_boosted_trees, is_tree
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -172,7 +172,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         rows = self._read_rows(X, fitting=False)
         with on_device(device_of_rows(rows)):
-            return function(rows)
+            return answer_for(X, function(rows))
 
     def _finiteness(self) -> bool | str:
         """A member sees only some rows, so X is checked here, for what the learner refuses."""
@@ -191,6 +191,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "Call X.compute(), or use ResampledClassifier with a Dask estimator."
             )
         if container.device is None:
+            X = X.as_cpu_object() if is_proxy(X) else X  # any use of a proxy may upload it
             return validate_data(
                 self, X, reset=fitting, accept_sparse="csr", dtype=None, ensure_all_finite=finite
             )

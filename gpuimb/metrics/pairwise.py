@@ -10,6 +10,7 @@ from gpuimb import _rules as rules
 from gpuimb._labels import read_labels
 from gpuimb._learners import on_host, place_of
 from gpuimb.backend.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb.containers import answer_for
 
 __all__ = ["ValueDifferenceMetric"]
 
@@ -85,7 +86,7 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
                 )
                 between = np.linalg.norm(table[left, None] - table[right], self.k, axis=2) ** self.r
                 distances += move(between, device)[move(rows, device)][:, move(others, device)]
-        return distances
+        return answer_for(X, distances)
 
     def _codes(self, X: Any, *, reset: bool) -> Array:
         values = validate_data(self, on_host(X), reset=reset, ensure_non_negative=True)

@@ -1,0 +1,72 @@
+"""cudf.pandas, which puts a proxy of a pandas or cuDF object wherever pandas would be."""
+
+import copyreg
+import io
+import pickle
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from gpuimb.backend.arrays import to_host
+
+
+def is_proxy(data: Any) -> bool:
+    proxies = sys.modules.get("cudf.pandas")
+    return proxies is not None and bool(proxies.is_proxy_object(data))
+
+
+def answer_for(X: Any, answer: Any) -> Any:
+    """Code that holds a proxy was written for pandas, and cannot read a CuPy array."""
+    return to_host(answer) if is_proxy(X) else answer
+
+
+def _is_active() -> bool:
+    return bool(getattr(sys.modules.get("cudf.pandas"), "LOADED", False))
+
+
+def _suspended() -> Any:
+    return import_module("cudf.pandas.module_accelerator").disable_module_accelerator()
+
+
+class _Unproxied:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        with _suspended():
+            value = getattr(self._module, name)
+        return _Unproxied(value) if isinstance(value, ModuleType) else value
+
+
+def real_pandas() -> Any:
+    """pandas' own classes, which never move data to a GPU. None if pandas is not loaded."""
+    return _Unproxied(import_module("pandas")) if _is_active() else sys.modules.get("pandas")
+
+
+class _PlainPickle:
+    """Unpickles as its value, by pandas' own rules: cudf.pandas' would need it installed."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        pickler = pickle.Pickler(stream := io.BytesIO())
+        pickler.dispatch_table = {
+            kind: reduce
+            for kind, reduce in copyreg.dispatch_table.items()
+            if not getattr(reduce, "__module__", "").startswith("cudf")
+        }
+        with _suspended():
+            pickler.dump(self.value)
+        return pickle.loads, (stream.getvalue(),)
+
+
+def for_pickle(value: Any) -> Any:
+    """Host data that is no proxy, in a form that unpickles with no cuDF."""
+    return _PlainPickle(value) if _is_active() else value
+
+
+def from_pickle(value: Any) -> Any:
+    """`copy.copy` hands a state over without pickling it."""
+    return value.value if isinstance(value, _PlainPickle) else value
