@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._learners import host_array, is_passthrough, rows_of
+from gpuimb._learners import host_array, rows_of
+from gpuimb._models import is_passthrough
 from gpuimb.base import BaseSampler
 
 

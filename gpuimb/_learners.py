@@ -8,20 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from gpuimb._models import as_array, takes_device_data
+from gpuimb._models import as_array, reads_device
 from gpuimb.backend.arrays import Array, Device, move, on_device, to_host, wait_for
 from gpuimb.containers import is_dask, is_proxy, open_container
-
-
-def is_passthrough(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
-
-
-def reads_device(estimator: Any) -> bool:
-    """A pipeline does only if all its steps do, since nothing moves data between them."""
-    if hasattr(estimator, "steps"):
-        return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
-    return takes_device_data(estimator)
 
 
 def place_of(data: Any) -> Device:

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from gpuimb._data import Data
 from gpuimb._features import Features
+from gpuimb._in_codes import in_codes
 from gpuimb.backend.arrays import Array, move, namespace, to_host, wait_for
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers import open_container
@@ -18,17 +20,37 @@ def library_of(estimator: Any) -> str:
     return type(estimator).__module__.partition(".")[0]
 
 
-def takes_device_data(estimator: Any) -> bool:
+def is_passthrough(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def reads_device(estimator: Any) -> bool:
+    """A pipeline does only if all its steps do, since nothing moves data between them."""
     if hasattr(estimator, "steps"):
-        return takes_device_data(estimator.steps[0][1])
-    return library_of(estimator) in ("cuml", "xgboost", "gpuimb")
+        return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
+    if library_of(estimator) == "xgboost":
+        return str(estimator.device).startswith(("cuda", "gpu"))
+    return library_of(estimator) in ("cuml", "gpuimb")
+
+
+def needs_codes(estimator: Any) -> bool:
+    """A device holds no text, and XGBoost takes only 0, 1, 2 and so on, wherever it runs."""
+    last = estimator
+    while hasattr(last, "steps"):
+        last = last.steps[-1][1]
+    return library_of(last) == "xgboost" or reads_device(estimator)
+
+
+def clone_for(estimator: Any, classes: Array) -> Any:
+    """A clone to be fitted on codes if it `needs_codes`, and otherwise on the labels."""
+    return in_codes(estimator, classes) if needs_codes(estimator) else clone(estimator)
 
 
 def as_array(result: Any) -> Array:
     """Whatever an estimator returned, as a NumPy or CuPy array of the same shape."""
     container = open_container(result)
     wait_for(container.device)
-    return container.plain().reshape(container.shape)
+    return container.unconverted().reshape(container.shape)
 
 
 def seed_estimator(estimator: Any, rng: np.random.RandomState) -> Any:
@@ -52,6 +74,10 @@ def embedded(features: Features) -> Matrix:
     return matrix.mapped(spread_codes, n_numeric + metric.n_codes * _BUCKETS, matrix.dtype)
 
 
+def default_model(data: Data, job: str, **parameters: Any) -> Any:
+    return data.backend.model(job, sparse=embedded(data.features).is_sparse, **parameters)
+
+
 def model_rows(data: Data, matrix: Matrix, estimator: Any, rows: Array | None = None) -> Any:
     if matrix.is_distributed:
         raise NotImplementedError(
@@ -59,14 +85,14 @@ def model_rows(data: Data, matrix: Matrix, estimator: Any, rows: Array | None = 
             "collection. Use a sampler that needs no such model, or call X.compute() first."
         )
     selected = slice(0, len(matrix)) if rows is None else rows
-    device = data.backend.device if takes_device_data(estimator) else None
-    if matrix.is_sparse and (device is None or library_of(estimator) == "gpuimb"):
-        return matrix.gather_sparse(selected)
+    device = data.backend.device if reads_device(estimator) else None
     if matrix.is_sparse:
-        raise ValueError(
-            f"{type(estimator).__name__} would need all of the sparse X as a dense array. Set "
-            "engine='cupy' or backend='cpu', or pass a scikit-learn estimator."
-        )
+        if library_of(estimator) == "cuml" and not get_tags(estimator).input_tags.sparse:
+            raise ValueError(
+                f"cuML's {type(estimator).__name__} takes no sparse X. Pass a scikit-learn "
+                "estimator, or None for the default."
+            )
+        return matrix.gather_sparse(selected)
     values = move(matrix.gather(selected), device)
     wait_for(device)
     return values
@@ -74,8 +100,8 @@ def model_rows(data: Data, matrix: Matrix, estimator: Any, rows: Array | None = 
 
 def model_labels(data: Data, estimator: Any) -> Array:
     """The labels themselves, which a `class_weight` may name, unless they must be numbers."""
-    if takes_device_data(estimator):
-        return data.codes
+    if needs_codes(estimator):
+        return data.codes if reads_device(estimator) else to_host(data.codes)
     labels = data.host_labels()
     return np.asarray(labels.tolist()) if labels.dtype == object else labels
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from gpuimb._data import Data
+from gpuimb._in_codes import in_codes
 from gpuimb._models import as_array, model_rows
 from gpuimb._votes import mode
 from gpuimb.backend.arrays import Array, spans, stable_argsort, to_host
@@ -84,7 +85,7 @@ class Neighbourhood:
         return data.backend.asarray(as_array(predicted).ravel())
 
     def _fitted(self, data: Data, references: Array) -> Any:
-        fitted = clone(self.estimator)
+        fitted = in_codes(self.estimator, data.classes)
         labels = (to_host(data.codes[references]),) if hasattr(fitted, "predict") else ()
         fitted.fit(self._rows(data, references), *labels)
         return fitted

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_memory
 
 from gpuimb import _rules as rules
 from gpuimb._carry import per_row_values, resample
-from gpuimb._learners import is_passthrough
+from gpuimb._models import is_passthrough
 
 __all__ = ["Pipeline", "make_pipeline"]
 

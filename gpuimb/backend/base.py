@@ -88,8 +88,8 @@ class Backend(ABC):
         """Add the rows to `total` one after another, which rounds alike on every back end."""
 
     @abstractmethod
-    def model(self, job: str, **parameters: Any) -> Any:
-        """The default "kmeans", "minibatch_kmeans", "svm" or "forest"."""
+    def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
+        """The default "kmeans", "minibatch_kmeans", "svm" or "forest", for dense or sparse X."""
 
 
 class LocalBackend(Backend):

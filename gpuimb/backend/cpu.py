@@ -77,7 +77,7 @@ class CpuBackend(LocalBackend):
             total += row
         return total
 
-    def model(self, job: str, **parameters: Any) -> Any:
+    def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
         return scikit_learn_model(job, **parameters)
 
     def _index(self, references: Tile, question: Question, n_queries: int) -> Index:

@@ -19,11 +19,11 @@ from gpuimb._learners import (
     on_host,
     place_of,
     placed_for,
-    reads_device,
     weight_keyword,
 )
-from gpuimb._models import as_array
+from gpuimb._models import as_array, reads_device
 from gpuimb.backend.arrays import Array, device_of, move, namespace, on_device, to_host
+from gpuimb.containers import answer_for, is_proxy
 
 
 def _class_shares(y: Any, sample_weight: Any) -> tuple[Array, Array]:
@@ -128,14 +128,14 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             odds = table * move(
                 self.class_prior_ / np.where(after, after, np.inf), device_of(table)
             )
-            return odds / odds.sum(axis=1, keepdims=True)
+            return answer_for(X, odds / odds.sum(axis=1, keepdims=True))
 
     @_estimator_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         table = as_array(self.predict_proba(X))
         with np.errstate(divide="ignore"), on_device(device_of(table)):
-            return namespace(table).log(table)
+            return answer_for(X, namespace(table).log(table))
 
     @_estimator_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
@@ -155,9 +155,10 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "estimator_")
-        if reads_device(self.estimator_) or (device := place_of(X)) is None:
-            return getattr(self.estimator_, method)(X)
-        answer = np.asarray(getattr(self.estimator_, method)(on_host(X)))
+        answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
+        if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
+            return answer_for(X, answer)
+        answer = np.asarray(answer)
         return move(answer, device) if answer.dtype.kind in "biuf" else answer
 
     def __sklearn_tags__(self) -> Any:

@@ -1,8 +1,8 @@
 """Classifiers whose members each learn from balanced rows.
 
 They take host or device data, and answer in the same place. A member's rows are drawn as indices.
-They stay on the device for a learner that reads it (cuML's, XGBoost's), and only they are copied
-to the host for one that does not.
+They stay on the device for a learner that reads it (cuML's, a GPU XGBoost), and only they are
+copied to the host for one that does not.
 """
 
 from gpuimb.ensemble._balance_cascade import BalanceCascadeClassifier

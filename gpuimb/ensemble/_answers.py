@@ -13,8 +13,8 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils import check_array
 
-from gpuimb._learners import host_array, on_host, reads_device
-from gpuimb._models import as_array
+from gpuimb._learners import host_array, on_host
+from gpuimb._models import as_array, reads_device
 from gpuimb.backend.arrays import (
     Array,
     Device,
@@ -24,6 +24,7 @@ from gpuimb.backend.arrays import (
     namespace,
     namespace_on,
     spans,
+    wait_for,
 )
 
 _SMALLEST_PROBABILITY = 1e-15
@@ -97,6 +98,12 @@ def _leaves(tree: Any, X: Any) -> Array:
     return node
 
 
+def _asked(learner: Any, method: str, X: Any) -> Array:
+    device = device_of_rows(X)
+    wait_for(device)
+    return move(as_array(getattr(learner, method)(X)), device)
+
+
 def _columns(learner: Any, labels: Array) -> Array:
     """Where the learner's classes stand among `labels`: a member may have missed some."""
     return np.searchsorted(labels, host_array(learner.classes_))
@@ -116,7 +123,7 @@ def predicted_codes(learner: Any, X: Any, labels: Array) -> Array:
     if is_tree(learner):
         at_node = _columns(learner, labels)[learner.tree_.value[:, 0].argmax(axis=1)]
         return move(at_node, device)[_leaves(learner, X)]
-    predicted = move(as_array(learner.predict(X)).ravel(), device)
+    predicted = _asked(learner, "predict", X).ravel()
     return namespace_on(device).searchsorted(move(labels, device), predicted)
 
 
@@ -158,7 +165,7 @@ def probabilities(learner: Any, X: Any, labels: Array) -> Array:
     if is_boosted_trees(learner) and len(learner.classes_) > 1:
         table = softmax(_boosted_logits(learner, X))
     elif hasattr(learner, "predict_proba"):
-        table = move(as_array(learner.predict_proba(X)), device)
+        table = _asked(learner, "predict_proba", X)
     else:
         return one_hot(predicted_codes(learner, X, labels), n_classes).astype(np.float64)
     return _spread(table, _columns(learner, labels), n_classes)
@@ -168,7 +175,7 @@ def decisions(learner: Any, X: Any) -> Array:
     """The learner's `decision_function`."""
     if is_boosted_trees(learner):
         return as_decisions(_boosted_logits(learner, X), boosted=True)
-    return move(as_array(learner.decision_function(X)), device_of_rows(X))
+    return _asked(learner, "decision_function", X)
 
 
 def logits(learner: Any, X: Any, labels: Array) -> Array:

@@ -3,11 +3,11 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils import check_random_state
 
 from gpuimb import _rules as rules
+from gpuimb._in_codes import in_codes
 from gpuimb._learners import fit_learner
 from gpuimb._models import seed_estimator
 from gpuimb.backend.arrays import Array, namespace, on_device, to_host
@@ -103,7 +103,7 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
         stages = []
         for _ in range(self.n_estimators):
             rows = np.concatenate([rng.permutation(pool)[: len(minority)], minority])
-            learner = seed_estimator(clone(self._learner()), rng)
+            learner = seed_estimator(in_codes(self._learner(), self.classes_), rng)
             with on_device(answers.device_of_rows(data.X)):
                 fit_learner(learner, data.rows_of_X(rows), data.codes[rows], data.weights_of(rows))
                 margins = self._margins_of_rows(learner, data, pool)

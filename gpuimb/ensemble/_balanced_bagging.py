@@ -10,6 +10,7 @@ from sklearn.utils.random import sample_without_replacement
 
 from gpuimb import _rules as rules
 from gpuimb._carry import resample
+from gpuimb._in_codes import in_codes
 from gpuimb._learners import fit_learner, host_array, placed_for
 from gpuimb._strategy import UNTARGETED
 from gpuimb._warn import warn
@@ -143,7 +144,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         columns, rows = self._draws(len(data.codes))
         n_kept = self._n_members_kept()
         self.sampler_ = self._sampler(data.codes)
-        self.estimator_ = self._template(self.sampler_)
+        self.estimator_ = self._template(self.sampler_, self.classes_)
         bags = [_Bag(seed, columns, rows) for seed in self._seeds()[n_kept:]]
         new = list(self._in_parallel(lambda bag: self._fitted(data, bag), bags, data.X))
         if not n_kept:
@@ -191,7 +192,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         kind = getattr(sampler, "_sampling_type", "bypass")
         names = [name for name in sampler.get_params() if name.endswith("sampling_strategy")]
         if kind in UNTARGETED or not names:
-            return sampler
+            return in_codes(sampler, self.classes_)
         name = min(names, key=len)  # a TableSampler's is that of the sampler inside it
         if (own := sampler.get_params()[name]) not in ("auto", self.sampling_strategy):
             warn(
@@ -199,6 +200,7 @@ class BalancedBaggingClassifier(IndependentMembers):
                 f"its sampler's {own!r}. Set the one you want on the classifier."
             )
         strategy = strategy_in_codes(self.sampling_strategy, self.classes_, codes, kind)
+        sampler = in_codes(sampler.set_params(**{name: "auto"}), self.classes_)
         return sampler.set_params(**{name: strategy})
 
     def _fitted(self, data: Training, bag: _Bag) -> tuple[Any, Array, _Bag]:

@@ -129,7 +129,7 @@ class EasyEnsembleClassifier(IndependentMembers):
     def _member_for(self, classes: Array, codes: Array) -> Pipeline:
         strategy = strategy_in_codes(self.sampling_strategy, classes, codes, UNDER)
         sampler = RandomUnderSampler(sampling_strategy=strategy, replacement=self.replacement)
-        return self._template(sampler)
+        return self._template(sampler, classes)
 
     def _pooled_logits(self, X: Any) -> Array:
         codes = np.arange(self.n_classes_)

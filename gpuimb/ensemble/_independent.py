@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from gpuimb._in_codes import in_codes
 from gpuimb._models import seed_estimator
 from gpuimb.backend.arrays import Array, move
 from gpuimb.ensemble._answers import decisions, device_of_rows, probabilities, total, where_readable
@@ -28,8 +29,8 @@ def seeded_member(template: Pipeline, seed: int) -> Any:
 class IndependentMembers(HasMembers, BaseEnsemble):
     estimators_features_: list[Array]
 
-    def _template(self, sampler: Any) -> Pipeline:
-        return Pipeline([("sampler", sampler), ("classifier", clone(self._learner()))])
+    def _template(self, sampler: Any, classes: Array) -> Pipeline:
+        return Pipeline([("sampler", sampler), ("classifier", in_codes(self._learner(), classes))])
 
     def _seeds(self) -> list[int]:
         """One for each member, so that a warm start gives the members of a single fit."""

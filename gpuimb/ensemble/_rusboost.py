@@ -13,11 +13,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpuimb import _rules as rules
-from gpuimb._learners import fit_learner, host_array, on_host, reads_device, weight_keyword
-from gpuimb._models import seed_estimator
+from gpuimb._learners import fit_learner, host_array, on_host, weight_keyword
+from gpuimb._models import clone_for, needs_codes, seed_estimator
 from gpuimb._strategy import UNDER
 from gpuimb._warn import warn
 from gpuimb.backend.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb.containers import answer_for
 from gpuimb.ensemble import _answers as answers
 from gpuimb.ensemble._base import (
     LEARNER,
@@ -146,7 +147,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         return DecisionTreeClassifier(max_depth=1) if self.estimator is None else self.estimator
 
     def _checked_learner(self) -> Any:
-        learner = clone(self._learner())
+        learner = clone_for(self._learner(), self.classes_)
         weight_keyword(learner)
         if self.algorithm != "deprecated":
             message = "RUSBoostClassifier's algorithm is deprecated. Leave it out, to get SAMME."
@@ -157,7 +158,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
 
     def _taught(self) -> Array:
         """The labels themselves, which a `class_weight` may name, unless they must be codes."""
-        return np.arange(self.n_classes_) if reads_device(self.estimator_) else self.classes_
+        return np.arange(self.n_classes_) if needs_codes(self.estimator_) else self.classes_
 
     def _for_learners(self, X: Any) -> Any:
         X = answers.readable(self.estimator_, X)
@@ -175,7 +176,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
             sampler = seed_estimator(clone(self.base_sampler_), rng)
             rows = draw(sampler, data.codes, self.n_features_in_)
             # XGBoost and cuML weigh their penalties against the weights, so those must average 1.
-            scale = 1 / weights[rows].mean() if reads_device(learner) else 1.0
+            scale = 1 / weights[rows].mean() if needs_codes(learner) else 1.0
             fit_learner(
                 learner, data.rows_of_X(rows), taught[data.codes[rows]], weights[rows] * scale
             )
@@ -231,4 +232,4 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         for _ in self:
             with on_device(device):
                 answer = finish(move(answers.vote_logits(*next(stages)), device))
-            yield answer
+            yield answer_for(X, answer)

@@ -13,9 +13,11 @@ from sklearn.utils import check_random_state
 
 from gpuimb import _rules as rules
 from gpuimb._carry import resample
-from gpuimb._learners import fit_learner, for_scorers, host_array, placed_for, reads_device
+from gpuimb._learners import fit_learner, for_scorers, host_array, placed_for
+from gpuimb._models import clone_for, needs_codes, reads_device
 from gpuimb.backend.arrays import Array, on_device
 from gpuimb.backend.choice import backend_on, choose_device
+from gpuimb.backend.cuda.cuml_adapter import forest_takes, plain_numbers
 from gpuimb.ensemble._answers import device_of_rows, probabilities, where_readable
 from gpuimb.ensemble._base import LARGEST_SEED, BaseEnsemble, Training
 from gpuimb.over_sampling import WKSMOTE
@@ -116,7 +118,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
             forest.set_params(n_jobs=self._n_jobs_for(data.X))
         self.sampler_ = sampler
         resampled = self._resampled(sampler, forest, data.X, labels, data.weights)
-        self.best_estimator_ = fit_learner(forest.set_params(**self.best_params_), *resampled)
+        self.best_estimator_ = fit_learner(self._with(forest, self.best_params_), *resampled)
         return self
 
     def _learner(self) -> Any:
@@ -142,13 +144,16 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         if device is not None and device_of_rows(X) is not None and not hasattr(X, "indptr"):
             with on_device(device):
                 forest = backend_on(device).model("forest", random_state=seed)
-            if all(candidate.keys() <= forest.get_params().keys() for candidate in candidates):
+            if all(forest_takes(forest, candidate) for candidate in candidates):
                 return forest
         return RandomForestClassifier(random_state=seed)
 
+    def _with(self, forest: Any, candidate: dict[str, Any]) -> Any:
+        return clone_for(clone(forest).set_params(**plain_numbers(candidate)), self.classes_)
+
     def _taught(self, forest: Any) -> Array:
         """A `class_weight` in the grid names the labels themselves, but cuML needs codes."""
-        return np.arange(self.n_classes_) if reads_device(forest) else self.classes_
+        return np.arange(self.n_classes_) if needs_codes(forest) else self.classes_
 
     def _resampled(
         self, sampler: Any, forest: Any, X: Any, labels: Array, weights: Array
@@ -177,7 +182,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         def score(candidate: dict[str, Any]) -> float:
             trial = copy(self)
             trial.__dict__.pop("feature_names_in_", None)  # X_test is a bare array
-            trial.best_estimator_ = fit_learner(clone(forest).set_params(**candidate), *resampled)
+            trial.best_estimator_ = fit_learner(self._with(forest, candidate), *resampled)
             return float(scorer(for_scorers(trial, X_test), X_test, y_test))
 
         if reads_device(forest):  # one forest fills the device

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
 from gpuimb import _rules as rules
 from gpuimb._labels import read_labels
-from gpuimb._learners import host_array, placed_for, reads_device, rows_of
-from gpuimb.backend.arrays import Array, move, to_host
+from gpuimb._learners import fit_learner, placed_for, rows_of
+from gpuimb._models import as_array, clone_for, needs_codes
+from gpuimb.backend.arrays import Array, to_host
 from gpuimb.containers import open_container
 
 
@@ -62,15 +62,13 @@ class InstanceHardnessCV(BaseCrossValidator):  # type: ignore[misc]
         if min(labels.counts()) < 2:
             raise ValueError("A class has one row, whose hardness cannot be measured. Add rows.")
         positive = 1 if self.pos_label is None else classes.index(self.pos_label)
-        on_device = reads_device(self.estimator)
-        taught = codes if on_device else np.asarray(classes)[codes]
+        taught = codes if needs_codes(self.estimator) else np.asarray(classes)[codes]
         probability = np.empty(len(codes))
         for train, test in StratifiedKFold(self.n_splits).split(codes, codes):
-            model = clone(self.estimator)
-            y_train = move(taught[train], container.device if on_device else None)
-            model.fit(placed_for(model, rows_of(X, train)), y_train)
+            model = clone_for(self.estimator, labels.classes)
+            fit_learner(model, rows_of(X, train), taught[train], None)
             table = model.predict_proba(placed_for(model, rows_of(X, test)))
-            probability[test] = host_array(table)[:, positive]
+            probability[test] = to_host(as_array(table))[:, positive]
         folds = np.empty(len(codes), np.int64)
         folds[np.lexsort((probability, codes))] = np.arange(len(codes)) % self.n_splits
         for fold in range(self.n_splits):

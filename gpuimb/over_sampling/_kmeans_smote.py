@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from gpuimb import _rules as rules
 from gpuimb._data import Data
-from gpuimb._models import cluster_labels, embedded, without_device_state
+from gpuimb._models import cluster_labels, default_model, embedded, without_device_state
 from gpuimb._recipe import Block
 from gpuimb._votes import largest_remainder
 from gpuimb.backend.arrays import Array, tally, to_host
@@ -86,8 +86,8 @@ class KMeansSMOTE(BaseSMOTE):
             kmeans = clone(self.kmeans_estimator)
         else:
             n_clusters = self.kmeans_estimator or 8
-            kmeans = data.backend.model(
-                "minibatch_kmeans", n_clusters=n_clusters, random_state=self.random_state
+            kmeans = default_model(
+                data, "minibatch_kmeans", n_clusters=n_clusters, random_state=self.random_state
             )
         self.kmeans_estimator_ = kmeans
         single = kmeans.n_clusters == 1

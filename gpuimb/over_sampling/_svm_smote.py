@@ -4,12 +4,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from gpuimb import _rules as rules
 from gpuimb._data import Data
-from gpuimb._models import as_array, embedded, model_labels, model_rows, without_device_state
+from gpuimb._models import (
+    as_array,
+    clone_for,
+    default_model,
+    embedded,
+    model_labels,
+    model_rows,
+    without_device_state,
+)
 from gpuimb._neighbourhood import Neighbourhood
 from gpuimb._recipe import Block
 from gpuimb.backend.arrays import Array, to_host
@@ -80,9 +87,9 @@ class SVMSMOTE(BaseSMOTE):
     def _prepare(self, data: Data, needed: bool) -> _Shared:
         wide = Neighbourhood("m_neighbors", self.m_neighbors)
         if self.svm_estimator is None:
-            svm = data.backend.model("svm", gamma="scale", random_state=self.random_state)
+            svm = default_model(data, "svm", gamma="scale", random_state=self.random_state)
         else:
-            svm = clone(self.svm_estimator)
+            svm = clone_for(self.svm_estimator, data.classes)
         self.nn_m_, self.svm_estimator_ = wide.estimator, svm
         return _Shared(wide, check_random_state(self.random_state), svm)
 

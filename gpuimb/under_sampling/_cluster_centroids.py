@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from gpuimb import _rules as rules
 from gpuimb._data import Data
-from gpuimb._models import as_array, embedded, model_rows, without_device_state
+from gpuimb._models import as_array, default_model, embedded, model_rows, without_device_state
 from gpuimb._recipe import Block, Recipe, Take, Values
 from gpuimb.backend.arrays import Array
 from gpuimb.backend.matrix import Dense
@@ -66,7 +66,7 @@ class ClusterCentroids(BaseUnderSampler):
         real_rows = features.needs_source or features.stored.is_sparse
         self.voting_ = ("hard" if real_rows else "soft") if self.voting == "auto" else self.voting
         if self.estimator is None:
-            kmeans = data.backend.model("kmeans", random_state=self.random_state)
+            kmeans = default_model(data, "kmeans", random_state=self.random_state)
         else:
             kmeans = clone(self.estimator)
         if "n_clusters" not in kmeans.get_params():

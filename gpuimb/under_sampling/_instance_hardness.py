@@ -14,6 +14,8 @@ from gpuimb import _rules as rules
 from gpuimb._data import Data
 from gpuimb._models import (
     as_array,
+    clone_for,
+    default_model,
     embedded,
     library_of,
     model_labels,
@@ -112,10 +114,10 @@ class InstanceHardnessThreshold(BaseUnderSampler):
     def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         rng = check_random_state(self.random_state)
         if self.estimator is None:
-            model = data.backend.model("forest", n_estimators=100, random_state=self.random_state)
+            model = default_model(data, "forest", n_estimators=100, random_state=self.random_state)
             self.estimator_ = without_device_state(model, ())
         else:
-            self.estimator_ = model = seed_estimator(clone(self.estimator), rng)
+            self.estimator_ = model = seed_estimator(clone_for(self.estimator, data.classes), rng)
         probability = self._own_class_probability(data, model, rng)
 
         def surest(code: int, rows: Array) -> Array:

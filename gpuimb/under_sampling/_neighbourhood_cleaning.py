@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from gpuimb import _rules as rules
 from gpuimb._data import Data
-from gpuimb._models import embedded, model_labels, model_rows
+from gpuimb._models import clone_for, embedded, model_labels, model_rows
 from gpuimb._neighbourhood import Neighbourhood
 from gpuimb._recipe import Recipe
 from gpuimb._votes import mode
@@ -78,6 +78,7 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
         self.edited_nearest_neighbours_ = editor
         if hasattr(editor, "_run_on") and editor._makes_plans():
             return editor._run_on(data).sources()
+        self.edited_nearest_neighbours_ = editor = clone_for(editor, data.classes)
         rows = model_rows(data, embedded(data.features), editor)
         editor.fit_resample(rows, model_labels(data, editor))
         return data.backend.asarray(editor.sample_indices_)

@@ -103,8 +103,8 @@ class CudaBackend(LocalBackend):
         Kernel("rows", "running_sum", values.dtype).over(len(total), values, *values.shape, total)
         return total
 
-    def model(self, job: str, **parameters: Any) -> Any:
-        if cuml_adapter.wanted(self.config["engine"]):
+    def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
+        if cuml_adapter.supplies(job, self.config["engine"], self.device, sparse=sparse):
             return cuml_adapter.model(job, **parameters)
         if job.endswith("kmeans"):
             from gpuimb.cluster import WKMeans

@@ -1,7 +1,9 @@
 """Every call into cuML. It is imported only to be used: that replaces CuPy's allocator."""
 
 import sys
+from collections.abc import Mapping
 from importlib.util import find_spec
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from cpu_fallback.question import Advance, Found, Tile
 from cpu_fallback.space import UNCLAMPED
-from gpuimb.backend.arrays import Array, device_of, wait_for
+from gpuimb.backend.arrays import Array, Device, device_of, wait_for
 from gpuimb.backend.base import logger
 from gpuimb.backend.cuda.index import Candidates, CudaIndex
 from gpuimb.exceptions import BackendError
@@ -30,6 +32,30 @@ def wanted(engine: str) -> bool:
     return installed
 
 
+def supplies(job: str, engine: str, device: Device, *, sparse: bool) -> bool:
+    """Whether the default model for this job is cuML's."""
+    # cuML keeps one handle a thread, tied to the GPU that first used it, and takes no other.
+    if engine == "auto" and device != 0:
+        return False
+    return wanted(engine) and (job == "svm" or not sparse)
+
+
+def plain_numbers(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """cuML's forest takes a count that is not a Python int for a share of the rows."""
+    return {name: v.item() if isinstance(v, np.generic) else v for name, v in parameters.items()}
+
+
+def forest_takes(forest: Any, parameters: Mapping[str, Any]) -> bool:
+    """Whether cuML's forest has these parameters, and reads them as scikit-learn's would."""
+    return (
+        parameters.keys() <= forest.get_params().keys()
+        and not isinstance(parameters.get("max_samples", 1.0), Integral | None)
+        and parameters.get("class_weight") != "balanced_subsample"
+        and not isinstance(parameters.get("class_weight"), list)
+        and not callable(parameters.get("oob_score"))
+    )
+
+
 def model(job: str, *, random_state: Any, **parameters: Any) -> Any:
     import cuml
 
@@ -41,7 +67,7 @@ def model(job: str, *, random_state: Any, **parameters: Any) -> Any:
     }
     logger.info("Using cuML's %s", models[job].__name__)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
-    return models[job](random_state=seed, output_type="cupy", **parameters)
+    return models[job](random_state=seed, output_type="cupy", **plain_numbers(parameters))
 
 
 class CumlIndex:
@@ -60,9 +86,8 @@ class CumlIndex:
         self.usable = self.n_candidates <= _MOST_CANDIDATES and bool((norms < UNCLAMPED).all())
         if self.usable:
             logger.info("Using cuML's NearestNeighbors for candidates")
-            self.model = cuml.NearestNeighbors(
-                n_neighbors=self.n_candidates, algorithm="brute", output_type="cupy"
-            ).fit(points)
+            self.model = cuml.NearestNeighbors(n_neighbors=self.n_candidates, algorithm="brute")
+            self.model.fit(points)
 
     def _points(self, tile: Tile) -> tuple[Array, Array]:
         """Centred and scaled: packing in tiles of one row gives an ordinary C-ordered array."""
@@ -71,12 +96,15 @@ class CumlIndex:
         return packed.reshape(len(packed), -1), norms
 
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
+        import cuml
+
         own, xp, n = self.own, self.own.xp, len(queries.rows)
         if not self.usable:
             own.scan(queries, found, advance)
             return
         points, norms = self._points(queries)
-        distances, positions = self.model.kneighbors(points)
+        with cuml.using_output_type("cupy"):  # a global setting would override the model's own
+            distances, positions = self.model.kneighbors(points)
         wait_for(device_of(points))
         candidates = Candidates(
             xp.ascontiguousarray(positions, np.int32),

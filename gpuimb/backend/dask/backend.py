@@ -143,5 +143,5 @@ class DaskBackend(Backend):
     def running_sum(self, values: Array, total: Array) -> Array:
         return self._client_side.running_sum(values, total)
 
-    def model(self, job: str, **parameters: Any) -> Any:
-        return self._client_side.model(job, **parameters)
+    def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
+        return self._client_side.model(job, sparse=sparse, **parameters)
