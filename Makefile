@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 
-.PHONY: demo test test-cupy gpu-rehearsal lint peer-tests wheel-check api-docs
+.PHONY: demo test test-cupy test-rapids gpu-rehearsal lint peer-tests wheel-check api-docs
 
 demo: $(VENV)/.runtime
 	$(BIN)/python examples/demo.py
@@ -50,4 +50,19 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 
 $(VENV)/.simulator: $(VENV)/.test
 	$(PIP) -e ".[test-no-gpu]"
+	touch $@
+
+# RAPIDS takes over 4 GB and pins older libraries, so it has an environment of its own.
+RAPIDS_VENV ?= .venv-rapids
+RAPIDS_TEST := $(RAPIDS_VENV)/bin/python -m pytest -q --confcutdir tests/rapids
+
+test-rapids: $(RAPIDS_VENV)/.test
+	$(RAPIDS_TEST) tests/rapids/test_cuml.py tests/rapids/test_cudf.py
+	RAPIDS_NO_INITIALIZE=1 $(RAPIDS_TEST) -p cudf.pandas tests/rapids/test_cudf_pandas.py
+
+# Python 3.11's own pip cannot resolve the extras of RAPIDS' CUDA packages.
+$(RAPIDS_VENV)/.test: pyproject.toml
+	$(PYTHON) -m venv $(RAPIDS_VENV)
+	$(RAPIDS_VENV)/bin/python -m pip install --quiet "pip>=25"
+	$(RAPIDS_VENV)/bin/python -m pip install --quiet -e ".[test-rapids]"
 	touch $@
