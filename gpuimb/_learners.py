@@ -23,8 +23,9 @@ def on_host(data: Any) -> Any:
     """Any container as its host twin: pandas for cuDF, SciPy for CuPy's sparse, and so on."""
     if is_proxy(data):
         return data.as_cpu_object()
-    if place_of(data) is None:
+    if (device := place_of(data)) is None:
         return data
+    wait_for(device)  # it may be a model's answer
     container = open_container(data)
     twin = container.portable(data)
     return twin if place_of(twin) is None else to_host(as_array(data))
@@ -73,8 +74,10 @@ def fit_learner(learner: Any, X: Any, y: Array, weights: Array) -> Any:
     X = placed_for(learner, X)
     device = place_of(X)
     weighted = {} if weights is None else {weight_keyword(learner): move(weights, device)}
+    y = move(y, device) if y.dtype.kind in "biuf" else y
+    wait_for(device)
     with on_device(device):
-        learner.fit(X, move(y, device) if y.dtype.kind in "biuf" else y, **weighted)
+        learner.fit(X, y, **weighted)
     return learner
 
 

@@ -98,9 +98,10 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         for_trees, for_folds = (n_threads, 1) if self.estimator is None else (1, n_threads)
 
         def score(fold: Any, train: Array, test: Array) -> None:
-            rows = model_rows(data, matrix, fold, train)
+            taught = labels[move(train, device_of(labels))]
+            rows = model_rows(data, matrix, fold, train)  # last, since it waits for the device
             with parallel_config("threading", n_jobs=for_trees):
-                fold.fit(rows, labels[move(train, device_of(labels))])
+                fold.fit(rows, taught)
             table = to_host(as_array(fold.predict_proba(model_rows(data, matrix, fold, test))))
             for column, code in enumerate(np.unique(codes[train])):
                 probability[test[codes[test] == code]] = table[codes[test] == code, column]
