@@ -98,4 +98,5 @@ def description_of(data):
         return type(data), data.schema
     if hasattr(data, "columns"):
         return type(data), dict(data.dtypes)
-    return type(data), getattr(data, "dtype", None), str(getattr(data, "device", None))
+    stored = data.data if hasattr(data, "nnz") else data
+    return type(data), getattr(data, "dtype", None), str(getattr(stored, "device", None))

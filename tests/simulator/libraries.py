@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tests import simulator
 
-_AVAILABLE = "csrgeam2 csr2cscEx2 csc2csrEx2 sparseToDense denseToSparse csr2coo coo2csr".split()
+_AVAILABLE = {"csrgeam2", "csr2cscEx2", "csc2csrEx2", "csr2coo", "sparseToDense", "denseToSparse"}
 
 
 def _at(pointer, dtype, shape):
