@@ -22,7 +22,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 import gpuimb
 from benchmarks import gpu_steps
-from gpuimb.backend.arrays import namespace_on
+from gpuimb._core.arrays import namespace_on
 from gpuimb.backend.choice import why_no_gpu
 
 ROOT = Path(__file__).parents[1]

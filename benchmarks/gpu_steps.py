@@ -17,7 +17,7 @@ from benchmarks.measuring import timed
 from benchmarks.peers import plain_peer
 from benchmarks.speed import sampler_named
 from benchmarks.tuning import TUNINGS
-from gpuimb.backend.arrays import move, namespace_on, to_host
+from gpuimb._core.arrays import move, namespace_on, to_host
 from gpuimb.backend.choice import self_check
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.self_check import fault_of

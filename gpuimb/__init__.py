@@ -11,15 +11,24 @@ exact questions about rows, and decides what each output row is. The container b
 from importlib import import_module
 from types import ModuleType
 
+from gpuimb._core.version import __version__ as __version__
 from gpuimb._show_versions import show_versions
 from gpuimb.base import FunctionSampler
 from gpuimb.config import config_context, get_config, set_config
 
-__version__ = "0.1.0"
 __all__ = ["FunctionSampler", "config_context", "get_config", "set_config", "show_versions"]
 
 _MODULES = (
-    *("cluster", "combine", "compose", "datasets", "ensemble", "metrics", "model_selection"),
+    *(
+        "cluster",
+        "combine",
+        "compose",
+        "datasets",
+        "ensemble",
+        "extend",
+        "metrics",
+        "model_selection",
+    ),
     *("neighbors", "over_sampling", "pipeline", "plot", "under_sampling", "utils"),
 )
 

@@ -3,7 +3,8 @@
 import platform
 from importlib.metadata import distributions
 
-from gpuimb.backend.arrays import namespace_on
+from gpuimb._core.arrays import namespace_on
+from gpuimb._core.version import __version__
 from gpuimb.backend.choice import self_check, why_no_gpu
 from gpuimb.config import get_config
 
@@ -20,8 +21,6 @@ def show_versions() -> None:
     >>> show_versions()  # doctest: +ELLIPSIS
     gpuimb ...
     """
-    from gpuimb import __version__
-
     config, obstacle, checks = get_config(), why_no_gpu(), {}
     if obstacle is None:
         runtime = namespace_on(0).cuda.runtime

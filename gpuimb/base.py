@@ -1,34 +1,25 @@
 """The base of every sampler, and FunctionSampler."""
 
 from abc import ABCMeta
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils import TargetTags
 from sklearn.utils.metaestimators import available_if
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._features import Features, plain_features
-from gpuimb._labels import Labels, labels_from, read_labels
-from gpuimb._memory import check_output_fits, check_plan_fits
-from gpuimb._recipe import Layout, Recipe
-from gpuimb._strategy import OVER, UNDER, UNTARGETED, resolve_strategy
-from gpuimb._tags import SamplerInputTags, SamplerTags, TagsOfSampler
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Array, device_of, move, on_device, tally, to_host
-from gpuimb.backend.choice import running
-from gpuimb.config import config_context
-from gpuimb.containers import Container, open_container
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._inputs.features import Features, plain_features
+from gpuimb._sampling import run
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.strategy import UNTARGETED, resolve_strategy
+from gpuimb._sampling.tags import SamplerInputTags, SamplerTags, TagsOfSampler
+from gpuimb.containers import Container
 from gpuimb.plan import Plan
 
 __all__ = ["BaseSampler", "FunctionSampler", "SamplerMixin", "is_sampler"]
-
-_TOLERATED_MISS = 0.01
 
 
 def is_sampler(estimator: Any) -> bool:
@@ -42,14 +33,6 @@ def is_sampler(estimator: Any) -> bool:
     )
 
 
-def record_columns(estimator: Any, X: Container) -> None:
-    """Set scikit-learn's `n_features_in_` and `feature_names_in_`."""
-    estimator.n_features_in_ = X.n_columns
-    vars(estimator).pop("feature_names_in_", None)
-    if X.names and all(isinstance(name, str) for name in X.names):
-        estimator.feature_names_in_ = np.array(X.names, dtype=object)
-
-
 class SamplerMixin(metaclass=ABCMeta):  # noqa: B024
     """Marks a class as a sampler. Inherit from `BaseSampler` to get the behaviour too."""
 
@@ -60,9 +43,11 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     """The base of every sampler.
 
     To write your own, subclass this or one of the bases in `over_sampling.base` and
-    `under_sampling.base`, and define `_fit_resample(self, X, y)`. It gets checked arrays (CuPy for
-    device input) with `sampling_strategy_` set, and returns the new X and y, which are put back
-    into the caller's containers. Such a sampler has no `plan`.
+    `under_sampling.base`, and define `choose`. See `gpuimb.extend`.
+
+    A subclass written for imbalanced-learn, with `_fit_resample(self, X, y)`, works too. It gets
+    checked arrays (CuPy's for device input) with `sampling_strategy_` set, and returns the new X
+    and y, which are put back into the caller's containers. Such a sampler has no `plan`.
 
     >>> class EveryOtherRow(BaseSampler):
     ...     def _fit_resample(self, X, y):
@@ -70,11 +55,17 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     >>> EveryOtherRow().fit_resample([[1], [2], [3], [4]], [0, 0, 1, 1])
     ([[1], [3]], [0, 1])
 
+    Parameters
+    ----------
+    sampling_strategy : any
+        Which classes to resample, and to what size. This base only stores it.
+
     Attributes
     ----------
     sampling_strategy_ : dict
         For each targeted label, the rows to add (over-sampling) or to keep.
     n_features_in_ : int
+        The number of columns in X.
     feature_names_in_ : ndarray
         Set when X is a frame whose column names are all text.
     """
@@ -88,49 +79,66 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     _has_sample_indices = False
     _keeps_index = False
     _reads_features = True
+    sample_indices_: Array
 
     def __init__(self, sampling_strategy: Any = "auto") -> None:
         self.sampling_strategy = sampling_strategy
 
-    def _makes_plans(self) -> bool:
-        return type(self)._fit_resample is BaseSampler._fit_resample
-
     def fit(self, X: Any, y: Any) -> Self:
         """Check the input and work out `sampling_strategy_`, without resampling."""
-        container, labels = self._admit(X, y)
-        self._check(container, labels)
+        run.check(self, X, y)
         return self
 
     def fit_resample(self, X: Any, y: Any, **params: Any) -> Any:
         """Return the resampled `(X, y)`, each in the type, dtypes and place that it came in."""
         if not self._makes_plans():
-            return self._resample_with_own_code(X, y, params)
+            return run.resample_by_own_code(self, X, y, params)
         if params:
             raise TypeError(
                 f"{type(self).__name__} takes no {sorted(params)}. To make per-row values follow "
                 "their rows, use sampler.plan(X, y).carry(values)."
             )
-        return self._build(X, y)
+        return run.resample(self, X, y, build=True)
 
     @available_if(lambda self: self._makes_plans())  # type: ignore[untyped-decorator]
     def plan(self, X: Any, y: Any) -> Plan:
-        """Decide the output without building it. See `gpuimb.plan.Plan`."""
-        return self._plan(*self._admit(X, y), builds=False)
+        """Decide what each output row is, without building any. See `gpuimb.plan.Plan`."""
+        plan: Plan = run.resample(self, X, y, build=False)
+        return plan
+
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        """The method itself: return `data.recipe(...)`. gpuimb calls it, and a subclass defines it.
+
+        `data` is a `gpuimb.extend.Data`, and `targets` is `sampling_strategy_` keyed by class code.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} must define choose(self, data, targets), or else "
+            "_fit_resample(self, X, y)."
+        )
 
     def _fit_resample(self, X: Any, y: Any) -> Any:
-        return self._build(X, y)
+        return run.resample(self, X, y, build=True)
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        """The method itself. `targets` is `sampling_strategy_`, keyed by class code."""
-        raise NotImplementedError(f"{type(self).__name__} must define _fit_resample(self, X, y).")
+    def _makes_plans(self) -> bool:
+        return type(self)._fit_resample is BaseSampler._fit_resample
+
+    @property
+    def _follows_its_plan(self) -> bool:
+        """Whether `choose` alone decides what `fit_resample` returns."""
+        return self._makes_plans() and type(self).fit_resample is BaseSampler.fit_resample
+
+    @property
+    def _own_constraints(self) -> dict[str, Any]:
+        return self._parameter_constraints
 
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
+        """What distances are measured on, and how a new row gets each column."""
         if not self._reads_features:
             return None, Layout()
         features = plain_features(X)
         return features, Layout(dtype=features.stored.dtype.name)
 
-    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         """Roughly how many pairs of rows the method compares."""
         return float(sum(sizes)) * (sum(sizes) - max(sizes))
 
@@ -138,21 +146,8 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         """Why the method can end off its target, and what to do about it."""
         return ""
 
-    def _admit(self, X: Any, y: Any) -> tuple[Container, Labels]:
-        rules.check_parameters(self)
-        container = open_container(X)
-        if not len(container):
-            raise ValueError("X has no rows. Give rows of at least two classes.")
-        labels = read_labels(y, len(container))
-        record_columns(self, container)
-        return container, labels
-
-    def _check(self, X: Container, y: Labels) -> None:
-        self._set_targets(y.classes, y.counts(), y.codes)
-        with on_device(X.device):
-            self._features_of(X)
-
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
+        """Set `sampling_strategy_`, and return it keyed by class code."""
         self.sampling_strategy_ = resolve_strategy(
             self.sampling_strategy,
             {label: size for label, size in zip(classes, sizes, strict=True) if size},
@@ -165,93 +160,6 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         strategy = self.sampling_strategy_
         return {code: strategy[label] for code, label in enumerate(classes) if label in strategy}
 
-    def _threads(self) -> AbstractContextManager[None]:
-        n_jobs = getattr(self, "n_jobs", None)
-        return (
-            nullcontext() if n_jobs is None else config_context(n_threads=effective_n_jobs(n_jobs))
-        )
-
-    def _build(self, X: Any, y: Any) -> tuple[Any, Any]:
-        container, labels = self._admit(X, y)
-        plan = self._plan(container, labels, builds=True)
-        with self._threads():
-            return plan.apply(container), plan.labels
-
-    def _plan(self, X: Container, y: Labels, *, builds: bool) -> Plan:
-        sizes = y.counts()
-        targets = self._set_targets(y.classes, sizes, y.codes)
-        if builds and self._sampling_type == OVER:
-            check_plan_fits(sum(targets.values()), X.device)
-            check_output_fits(X, len(X) + sum(targets.values()))
-            X.check_seeds_fit(sum(sizes[code] for code, n in targets.items() if n))
-        with on_device(X.device):
-            features, layout = self._features_of(X)
-        # Wide sparse rows cost the CPU their stored values, but a GPU every column.
-        searched = features is not None and not X.is_sparse
-        work = self._work(sizes, targets) * X.n_columns if searched else 0.0
-        name = type(self).__name__
-        with (
-            self._threads(),
-            running(name, X.device, work, distributed=X.is_distributed) as backend,
-        ):
-            recipe = self._run(Data(backend, y.codes, y.classes, features), targets)
-            selects = self._keeps_index and recipe.only_takes
-            keeps_index = selects and X.can_keep_labels(y.container.index)
-            return Plan(recipe, layout, X, y, keeps_index=keeps_index)
-
-    def _run(self, data: Data, targets: dict[int, int]) -> Recipe:
-        if self._sampling_type == OVER:
-            check_plan_fits(sum(targets.values()), data.backend.device)
-        recipe = self._choose(data, targets)
-        if self._has_sample_indices:
-            self.sample_indices_ = to_host(recipe.sources())
-        self._report_counts(data, targets, recipe)
-        return recipe
-
-    def _run_on(self, data: Data) -> Recipe:
-        """As one step of another sampler."""
-        rules.check_parameters(self)
-        if not self._makes_plans():
-            raise TypeError(
-                f"{type(self).__name__} has its own _fit_resample, so it cannot be part of "
-                "another sampler. Chain the two in a gpuimb.pipeline.Pipeline."
-            )
-        return self._run(data, self._set_targets(data.classes, data.sizes, data.codes))
-
-    def _report_counts(self, data: Data, targets: dict[int, int], recipe: Recipe) -> None:
-        name, kind = type(self).__name__, self._sampling_type
-        if kind in UNTARGETED or (kind in (OVER, UNDER) and not self._missed_target()):
-            return
-        after = to_host(tally(recipe.lookup(data.codes), len(data.sizes))).tolist()
-        for code, target in targets.items():
-            if kind not in (OVER, UNDER):
-                if not after[code]:
-                    warn(
-                        f"{name} removed all {data.sizes[code]:,} rows of {data.name(code)}. "
-                        "Leave it out of sampling_strategy, or clean less strictly."
-                    )
-                continue
-            wanted = target + data.sizes[code] * (kind == OVER)
-            if abs(after[code] - wanted) > _TOLERATED_MISS * wanted and code not in data.explained:
-                warn(
-                    f"{name} left {data.name(code)} with {after[code]:,} rows, not the "
-                    f"{wanted:,} asked for. {self._missed_target()}"
-                )
-
-    def _resample_with_own_code(self, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
-        container, labels = self._admit(X, y)
-        if container.is_distributed:
-            raise NotImplementedError(
-                f"{type(self).__name__} runs its own code on whole arrays, and X is a Dask "
-                "collection. Call X.compute() first."
-            )
-        self._check(container, labels)
-        with on_device(container.device):
-            device = container.device if labels.classes.dtype.kind in "biuf" else None
-            plain_y = move(labels.classes, device)[move(labels.codes, device)]
-            X_new, y_new, *rest = self._fit_resample(container.plain(), plain_y, **params)
-            return container.from_plain(X_new), _like_labels(labels, y_new), *rest
-
     def __sklearn_tags__(self) -> Any:
         anything = not self._reads_features
         return TagsOfSampler(
@@ -260,13 +168,6 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
             input_tags=SamplerInputTags(sparse=True, allow_nan=anything, string=anything),
             sampler_tags=SamplerTags(self._has_sample_indices),
         )
-
-
-def _like_labels(labels: Labels, values: Any) -> Any:
-    host = np.asarray(values) if device_of(values) is None else to_host(values)
-    if host.ndim != 1 or not np.isin(host, labels.classes).all():
-        return values  # other labels than y's, which its container may not be able to hold
-    return labels_from(labels.exemplars(), np.searchsorted(labels.classes, host))
 
 
 class FunctionSampler(BaseSampler):

@@ -7,14 +7,15 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpuimb import _rules as rules
-from gpuimb._features import numeric_matrix
-from gpuimb.backend.arrays import Array, move, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, move, to_host
+from gpuimb._inputs.features import numeric_matrix, record_columns
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import default_model
 from gpuimb.backend.base import Backend, ClusterStep
-from gpuimb.backend.choice import running
 from gpuimb.backend.matrix import Dense, Matrix
+from gpuimb.backend.running import running
 from gpuimb.backend.search import Search
-from gpuimb.base import record_columns
 from gpuimb.containers import answer_for, open_container
 
 __all__ = ["WKMeans"]
@@ -151,8 +152,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             return answer_for(X, move(step.labels, matrix.device))
 
     def _running(self, matrix: Matrix, passes: int) -> Any:
-        work = 4.0 * passes * len(matrix) * matrix.shape[1] * self.n_clusters
-        return running("WKMeans", matrix.device, work, distributed=matrix.is_distributed)
+        return running("WKMeans", matrix, matrix, 4.0 * passes * len(matrix) * self.n_clusters)
 
     def _fit_on(self, backend: Backend, matrix: Matrix) -> Array:
         """Fit, and return the labels on the back end."""
@@ -243,3 +243,9 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _default_kmeans(data: Data, job: str, **parameters: Any) -> Any:
+    """The back end's own, or else plain k-means by WKMeans, which runs on any back end."""
+    model = default_model(data, job, **parameters)
+    return WKMeans(**{"n_clusters": 8, "beta": 0.0, **parameters}) if model is None else model

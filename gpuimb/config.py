@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any
 
-from gpuimb._rules import BOOLEAN, NONE, check_values, integer, number, one_of
+from gpuimb._core.rules import BOOLEAN, NONE, check_values, integer, number, one_of
 from gpuimb.exceptions import InvalidParameterError
 
 __all__ = ["config_context", "get_config", "set_config"]

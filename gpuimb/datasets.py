@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpuimb import _rules as rules
-from gpuimb._labels import read_labels
-from gpuimb._strategy import UNDER
+from gpuimb._core import rules
+from gpuimb._inputs.labels import read_labels
+from gpuimb._sampling.strategy import UNDER
 from gpuimb.under_sampling import RandomUnderSampler
 from gpuimb.utils import check_sampling_strategy
 

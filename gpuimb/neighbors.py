@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._features import numeric_matrix
-from gpuimb._rules import check_values, integer
-from gpuimb.backend.arrays import move
-from gpuimb.backend.choice import running
+from gpuimb._core.arrays import move
+from gpuimb._core.rules import check_values, integer
+from gpuimb._inputs.features import numeric_matrix
+from gpuimb.backend.running import running
 from gpuimb.backend.search import Search
 from gpuimb.containers import answer_for, open_container
 
@@ -40,9 +40,8 @@ def kneighbors(X: Any, k: int, *, queries: Any = None) -> tuple[Any, Any]:
             )
     asking = matrix if source is None else source
     device = asking.device if matrix.device is None else matrix.device
-    work = 0.0 if matrix.is_sparse else float(len(asking)) * len(matrix) * matrix.shape[1]
-    distributed = matrix.is_distributed or asking.is_distributed
-    with running("kneighbors", device, work, distributed=distributed) as backend:
+    placed = max(matrix, asking, key=lambda part: (part.is_distributed, part.device is not None))
+    with running("kneighbors", placed, matrix, float(len(asking)) * len(matrix)) as backend:
         asked, among = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
         squared, indices = Search(backend, matrix).nearest(asked, among, k, source=source)
         distances, indices = move(backend.xp.sqrt(squared), device), move(indices, device)

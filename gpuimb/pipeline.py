@@ -17,9 +17,9 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
-from gpuimb import _rules as rules
-from gpuimb._carry import per_row_values, resample
-from gpuimb._models import is_passthrough
+from gpuimb._core import rules
+from gpuimb._interop.estimators import is_passthrough
+from gpuimb._interop.samplers import per_row_values, resample
 
 __all__ = ["Pipeline", "make_pipeline"]
 

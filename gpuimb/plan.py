@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb._labels import Labels, labels_from
-from gpuimb._memory import output_fitting
-from gpuimb._recipe import Blend, Block, Layout, Recipe, Take, Values
-from gpuimb._rules import BOOLEAN, RANDOM_STATE, check_values, integer
-from gpuimb.backend.arrays import Array, as_indices, move, on_device, spans
+from gpuimb._core.arrays import Array, as_indices, move, on_device, spans
+from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, Values
+from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
+from gpuimb._inputs.labels import Labels, labels_from
+from gpuimb._inputs.memory import output_fitting
 from gpuimb.containers import Container, open_container
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 
 __all__ = ["Plan"]
 
 _FORMAT = 1
+_LAYOUT = "numeric", "categorical", "dtype", "gaps"  # as they are stored
 _BLOCKS = {"take": Take, "blend": Blend, "values": Values}
 
 
@@ -179,7 +180,7 @@ class Plan:
                 for block in recipe.blocks
             ],
             "order": recipe.order,
-            "layout": self._layout._asdict(),
+            "layout": dict(zip(_LAYOUT, self._layout, strict=True)),
             "input_shape": self._input_shape,
             "names": self._names,
             "keeps_index": self._keeps_index,
@@ -195,7 +196,10 @@ class Plan:
             )
         state = {name: from_pickle(value) for name, value in state.items()}
         blocks = [_BLOCKS[name](**parts) for name, parts in state["blocks"]]
-        self._recipe, self._layout = Recipe(blocks, None, state["order"]), Layout(**state["layout"])
+        self._recipe, self._layout = (
+            Recipe(blocks, None, state["order"]),
+            Layout(*(state["layout"][name] for name in _LAYOUT)),
+        )
         self._input_shape, self._names = state["input_shape"], state["names"]
         self._keeps_index, self._index = state["keeps_index"], state["index"]
         self._input_codes, self._exemplars = state["input_codes"], state["exemplars"]

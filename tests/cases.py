@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from gpuimb import combine
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 
 _KMEANS = KMeans(4, n_init=1, random_state=0)
 SAMPLERS = {

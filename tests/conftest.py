@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gpuimb
-from gpuimb.backend.arrays import move
+from gpuimb._core.arrays import move
 from gpuimb.backend.choice import self_check, why_no_gpu
 from tests import simulator
 

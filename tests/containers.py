@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpuimb.backend.arrays import is_loaded_instance, to_host
+from gpuimb._core.arrays import is_loaded_instance, to_host
 
 library = pytest.importorskip
 

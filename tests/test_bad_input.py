@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import gpuimb
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from gpuimb.backend.choice import why_no_gpu
 from gpuimb.exceptions import BackendError, InvalidParameterError
 from tests.cases import SAMPLERS, every_sampler, overlapping, sampler_named

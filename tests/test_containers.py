@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from tests.cases import SAMPLERS, counts_may_miss, overlapping, sampler_named
 from tests.conftest import running_on
 from tests.containers import (

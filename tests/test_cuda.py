@@ -13,7 +13,7 @@ import gpuimb
 from benchmarks.tuning import TUNINGS
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex
 from gpuimb.exceptions import BackendError

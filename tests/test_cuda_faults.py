@@ -12,8 +12,8 @@ from scipy import sparse
 
 import gpuimb
 from gpuimb import over_sampling as over
+from gpuimb._core.arrays import device_of, move, owners, to_host
 from gpuimb.backend import choice
-from gpuimb.backend.arrays import device_of, move, owners, to_host
 from gpuimb.backend.cuda import launch
 from gpuimb.compose import TableSampler
 from gpuimb.exceptions import BackendError, ResamplingWarning

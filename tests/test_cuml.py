@@ -17,8 +17,8 @@ from sklearn.metrics import get_scorer
 import gpuimb
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb._models import as_array, library_of, reads_device
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb._core.arrays import device_of, to_host
+from gpuimb._interop.estimators import as_array, library_of, reads_device
 from gpuimb.backend.choice import backend_on
 from gpuimb.cluster import WKMeans
 from gpuimb.compose import ResampledClassifier

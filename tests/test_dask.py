@@ -11,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 import gpuimb
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.matrix import Dense
 from gpuimb.cluster import WKMeans

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb._core.arrays import device_of, to_host
 from gpuimb.over_sampling import SMOTE
 from tests.cases import overlapping
 from tests.model_cases import WITH_A_LEARNER, ensemble_named, every_ensemble

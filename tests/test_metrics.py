@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 from sklearn.exceptions import UndefinedMetricWarning
 
 from gpuimb import metrics
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb._core.arrays import device_of, to_host
 from gpuimb.metrics.pairwise import ValueDifferenceMetric
 from tests.optional import Optional
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.preprocessing import StandardScaler
 
 from gpuimb import FunctionSampler
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from gpuimb.base import BaseSampler
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import Pipeline, make_pipeline

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb._core.arrays import device_of, to_host
 from gpuimb.plan import Plan
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.containers import ON_HOST, description_of, values_of

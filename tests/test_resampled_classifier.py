@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from gpuimb import pipeline
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb._core.arrays import device_of, to_host
 from gpuimb.compose import ResampledClassifier
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.under_sampling import RandomUnderSampler

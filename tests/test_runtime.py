@@ -42,12 +42,6 @@ def test_importing_and_a_small_job_load_nothing_heavy():
     assert not heavy & set(loaded.split())
 
 
-def test_the_cpu_package_is_a_leaf():
-    for path in (ROOT / "cpu_fallback").glob("*.py"):
-        assert "import gpuimb" not in path.read_text()
-        assert "from gpuimb" not in path.read_text()
-
-
 @counts_may_miss
 @every_sampler
 def test_threads_and_memory_budget_change_nothing(name):
@@ -106,9 +100,9 @@ def test_n_jobs_overrides_n_threads():
     seen = []
 
     class Watching(under.TomekLinks):
-        def _choose(self, data, targets):
+        def choose(self, data, targets):
             seen.append(data.backend.n_threads)
-            return super()._choose(data, targets)
+            return super().choose(data, targets)
 
     with gpuimb.config_context(n_threads=3, backend="cpu"):
         for n_jobs in None, 1:
@@ -126,7 +120,7 @@ def test_progress_is_silent_off_a_terminal_unless_asked_for(backend, capsys, set
 @pytest.mark.parametrize("quiet_seconds", [0, 60])
 def test_progress_on_a_terminal_waits_for_a_long_job(capsys, monkeypatch, quiet_seconds):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr("gpuimb._progress._QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr("gpuimb._core.progress._QUIET_SECONDS", quiet_seconds)
     kneighbors(overlapping()[0], 2)
     assert ("gpuimb" in capsys.readouterr().err) == (quiet_seconds == 0)
 

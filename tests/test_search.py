@@ -8,7 +8,7 @@ from scipy import sparse
 import gpuimb
 from cpu_fallback import search as cpu_search
 from cpu_fallback.question import NO_ROW, Metric
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from gpuimb.backend.choice import backend_on
 from gpuimb.backend.matrix import Dense, Sparse
 from gpuimb.backend.search import Search

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from gpuimb import combine
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from tests import definitions
 from tests.cases import counts_may_miss, resample, tied
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from sklearn.neighbors import NearestNeighbors
 
 from gpuimb import utils
-from gpuimb.backend.arrays import device_of, to_host
+from gpuimb._core.arrays import device_of, to_host
 from gpuimb.datasets import make_imbalance
 from tests.cases import overlapping
 from tests.optional import Optional

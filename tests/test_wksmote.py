@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuimb
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 from gpuimb.cluster import WKMeans
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.over_sampling import WKSMOTE

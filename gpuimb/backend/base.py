@@ -3,13 +3,14 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Found, Index, Kind, Metric, Question, Tile
-from gpuimb._progress import Progress
-from gpuimb.backend.arrays import Array, Device, cast, move, namespace_on, spans, tally
+from gpuimb._core.arrays import Array, Device, cast, move, namespace_on, on_device, spans, tally
+from gpuimb._core.progress import Progress
 from gpuimb.backend.matrix import Matrix, Rows, working_dtype
 from gpuimb.config import get_config
 
@@ -43,12 +44,25 @@ class Backend(ABC):
 
     name: str
     device: Device = None
+    call_pairs = 0.0  # of rows, that the whole call is expected to compare
+    checks_rows = False  # whether row numbers may come from outside gpuimb
     host_memory = HOST_WORKING_MEMORY  # unless `working_memory` is set
 
     def __init__(self) -> None:
         self.config = get_config()
         self.progress = Progress(self.config["progress"])
         self.xp = namespace_on(self.device)
+
+    @contextmanager
+    def at_work(self, who: str, reason: str) -> Iterator["Backend"]:
+        """Say in the log where the call runs, and make the device the current one."""
+        logger.info("%s runs on %s: %s", who, self.name, reason)
+        self.progress.who = who
+        try:
+            with on_device(self.device):
+                yield self
+        finally:
+            self.progress.close()
 
     def asarray(self, array: Array) -> Array:
         return move(array, self.device)

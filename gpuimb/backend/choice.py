@@ -1,16 +1,16 @@
 """Which back end runs a call, and why."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib.util import find_spec
 from typing import NoReturn
 
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Device, namespace_on, on_device
-from gpuimb.backend.base import Backend, LocalBackend, logger
+from gpuimb._core.arrays import Device, namespace_on
+from gpuimb._core.warn import warn
+from gpuimb.backend.base import Backend, LocalBackend
 from gpuimb.backend.cpu import CpuBackend
+from gpuimb.backend.matrix import Matrix
 from gpuimb.config import get_config
 from gpuimb.exceptions import BackendError
 
@@ -103,22 +103,12 @@ def choose_device(input_device: Device, work: float) -> tuple[Device, str]:
     return None, obstacle
 
 
-@contextmanager
-def running(
-    who: str, input_device: Device, work: float, *, distributed: bool = False
-) -> Iterator[Backend]:
-    """Choose a back end, say so in the log, and make its device the current one."""
-    backend: Backend
-    if distributed:
-        from gpuimb.backend.dask.backend import DaskBackend
-
-        backend, reason = DaskBackend(), "the input is a Dask collection"
-    else:
-        device, reason = choose_device(input_device, work)
-        backend = backend_on(device)
-    logger.info("%s runs on %s: %s", who, backend.name, reason)
-    try:
-        with on_device(backend.device):
-            yield backend
-    finally:
-        backend.progress.close()
+def running_locally(
+    who: str, input_device: Device, matrix: Matrix | None, pairs: float
+) -> AbstractContextManager[Backend]:
+    # Wide sparse rows cost the CPU their stored values, but a GPU every column.
+    width = 0 if matrix is None or matrix.is_sparse else matrix.shape[1]
+    device, reason = choose_device(input_device, pairs * width)
+    backend = backend_on(device)
+    backend.call_pairs = pairs
+    return backend.at_work(who, reason)

@@ -9,7 +9,7 @@ from cpu_fallback import cluster, search
 from cpu_fallback import rows as row_writer
 from cpu_fallback.question import Index, Metric, Question, Tile
 from cpu_fallback.threads import usable_cores
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
 from gpuimb.backend.base import MIB, LocalBackend, Request
 from gpuimb.backend.matrix import Dense, Matrix, Rows, Sparse
 

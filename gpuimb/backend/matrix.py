@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuimb.backend.arrays import (
+from gpuimb._core.arrays import (
     Array,
     Device,
     cast,
@@ -19,9 +19,6 @@ from gpuimb.backend.arrays import (
     namespace_on,
     spans,
 )
-
-if TYPE_CHECKING:
-    from gpuimb._recipe import Layout, Recipe
 
 _HOST_CELLS = 2**18  # stays in cache between two passes
 _DEVICE_CELLS = 2**25
@@ -91,12 +88,6 @@ class Matrix(ABC):
 
     def beside(self, other: "Matrix") -> "Matrix":
         return Beside(self, other)
-
-    def resampled(self, recipe: "Recipe", layout: "Layout") -> "Matrix":
-        """A view of a recipe's output."""
-        from gpuimb._build import Resampled
-
-        return Resampled(self, recipe, layout)
 
 
 class Rows(NamedTuple):
@@ -200,8 +191,3 @@ class Sparse(Matrix):
 
     def largest(self) -> float:
         return largest_in([self.csr.data], self.device)
-
-    def resampled(self, recipe: "Recipe", layout: "Layout") -> Matrix:
-        from gpuimb.containers.sparse import SparseContainer
-
-        return Sparse(SparseContainer(self.csr).build_csr(recipe.on(self.device), layout))

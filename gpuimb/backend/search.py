@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Kind, Metric, Question
-from gpuimb.backend.arrays import Array, cast, joined, spans, to_host
+from gpuimb._core.arrays import Array, cast, checked_rows, joined, spans, to_host
+from gpuimb._core.rules import check_values, integer
 from gpuimb.backend.base import Backend, Request
 from gpuimb.backend.matrix import Matrix, Rows
 
@@ -13,7 +14,15 @@ EUCLIDEAN = Metric()
 
 
 class Neighbours(NamedTuple):
-    """Per query, in order. Slots that no row filled hold NO_ROW."""
+    """A search's answer, with a row for each query and a column for each neighbour, in order.
+
+    Attributes
+    ----------
+    squared : array of float
+        The squared distances.
+    rows : array of int
+        The neighbours' row numbers. Where there are too few, the rest hold 2**63 - 1.
+    """
 
     squared: Array
     rows: Array
@@ -40,6 +49,12 @@ class Search:
         source: Matrix | None = None,
     ) -> Request:
         xp = self.xp
+        if self.backend.checks_rows:
+            check_values("The search", {"k": integer()}, {"k": k})
+            queries, references = (
+                checked_rows(rows, len(matrix), self.backend.device, "The search")
+                for rows, matrix in ((queries, source or self.matrix), (references, self.matrix))
+            )
         queries, references = (xp.ascontiguousarray(r, np.int64) for r in (queries, references))
         if len(references) > 1 and bool((references[1:] < references[:-1]).any()):
             references = xp.sort(references)

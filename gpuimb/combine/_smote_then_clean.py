@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 from sklearn.base import clone
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._features import Features
-from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._inputs.features import Features
+from gpuimb._sampling import run
+from gpuimb._sampling.data import Data
 from gpuimb.base import BaseSampler
 from gpuimb.containers import Container
 from gpuimb.over_sampling import SMOTE
@@ -45,12 +46,22 @@ class _SMOTEThenClean(BaseSampler):
             return self.smote_._features_of(X)
         return super()._features_of(X)
 
-    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return float(sum(sizes) + sum(targets.values())) ** 2 / 2
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        grown = self.smote_._run(data, targets)
-        return grown.select(self._cleaner()._run_on(data.resampled(grown)).sources())
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        grown = run.choose(self.smote_, data, targets)
+        return grown.select(run.choose_as_step(self._cleaner(), data.resampled(grown)).sources())
+
+    def _makes_plans(self) -> bool:
+        parts = (getattr(self, name, None) for name in ("smote", "enn", "tomek"))
+        return type(self)._fit_resample is _SMOTEThenClean._fit_resample and all(
+            getattr(part, "_follows_its_plan", True) for part in parts
+        )
+
+    def _fit_resample(self, X: Any, y: Any) -> Any:
+        """For when a part is a subclass with code of its own."""
+        return self._cleaner().fit_resample(*self.smote_.fit_resample(X, y))
 
 
 class SMOTEENN(_SMOTEThenClean):

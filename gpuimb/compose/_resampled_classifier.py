@@ -9,20 +9,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpuimb import _rules as rules
-from gpuimb._carry import per_row_values, resample
-from gpuimb._labels import read_labels
-from gpuimb._learners import (
-    checked_weights,
-    host_array,
-    labels_at,
-    on_host,
-    place_of,
-    placed_for,
-    weight_keyword,
-)
-from gpuimb._models import as_array, reads_device
-from gpuimb.backend.arrays import Array, device_of, move, namespace, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, device_of, move, namespace, on_device, to_host
+from gpuimb._inputs.labels import read_labels
+from gpuimb._interop.estimators import as_array, reads_device
+from gpuimb._interop.fitting import checked_weights, weight_keyword
+from gpuimb._interop.placement import host_array, labels_at, on_host, place_of, placed_for
+from gpuimb._interop.samplers import per_row_values, resample
 from gpuimb.containers import answer_for, is_proxy
 
 

@@ -5,12 +5,20 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._features import Features, listed
-from gpuimb._recipe import Layout, Recipe
-from gpuimb._tables import CATEGORY_KINDS, check_local_table, columns_named, moments, table_features
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._core.text import listed
+from gpuimb._inputs.features import Features
+from gpuimb._inputs.tables import (
+    CATEGORY_KINDS,
+    check_local_table,
+    columns_named,
+    moments,
+    table_features,
+)
+from gpuimb._sampling import run
+from gpuimb._sampling.data import Data
 from gpuimb.base import BaseSampler
 from gpuimb.containers import Container
 
@@ -18,7 +26,7 @@ _COLUMNS = rules.SEQUENCE | rules.instance(str, int)
 
 
 class TableSampler(BaseSampler):
-    """Give a sampler a table with categories, ids, times and gaps.
+    """Give a sampler a table with categories, ids, times and missing values.
 
     Numbers are interpolated. Each category that differs adds the square of the numeric columns'
     median standard deviation to a squared distance, and a new row takes each category that is
@@ -35,9 +43,9 @@ class TableSampler(BaseSampler):
     scale : bool
         Standardise the numeric columns, for the search only.
     missing : "raise" or "ignore"
-        With "ignore", a gap stands at its column's mean for the search only, and a missing
-        category is one more category. A new row has its source's gaps, and keeps its source's
-        value where the partner has a gap.
+        With "ignore", a missing number stands at its column's mean for the search only, and a
+        missing category is one more category. A new row lacks the values that its source lacks,
+        and keeps its source's value where the partner's is missing.
 
     Attributes
     ----------
@@ -54,8 +62,8 @@ class TableSampler(BaseSampler):
 
     _rules: ClassVar = {
         "sampler": rules.Rule(
-            "one of gpuimb's samplers that has a plan method",
-            lambda value: isinstance(value, BaseSampler) and hasattr(value, "plan"),
+            "a sampler that defines choose, and neither fit_resample nor _fit_resample",
+            lambda value: isinstance(value, BaseSampler) and value._follows_its_plan,
         ),
         "categorical": _COLUMNS,
         "passthrough": _COLUMNS | rules.NONE,
@@ -90,11 +98,8 @@ class TableSampler(BaseSampler):
     def _has_sample_indices(self) -> bool:  # type: ignore[override]
         return bool(getattr(self.sampler, "_has_sample_indices", False))
 
-    def _threads(self) -> Any:
-        return self.sampler._threads()
-
-    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
-        return float(self.sampler._work(sizes, targets))
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
+        return float(self.sampler._pairs(sizes, targets))
 
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         self.sampler_: BaseSampler = clone(self.sampler)
@@ -103,8 +108,8 @@ class TableSampler(BaseSampler):
         self.sampling_strategy_ = self.sampler_.sampling_strategy_
         return targets
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        return self.sampler_._run(data, targets)
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        return run.choose(self.sampler_, data, targets)
 
     def _sort_columns(self, X: Container) -> tuple[list[int], list[int]]:
         automatic = isinstance(self.categorical, str) and self.categorical == "auto"
@@ -134,13 +139,13 @@ class TableSampler(BaseSampler):
             return None, Layout()
         check_local_table(X, "TableSampler")
         numeric, categorical = self._sort_columns(X)
-        gaps = self.missing == "ignore"
-        fix = None if gaps else "Fill or drop them, or set missing='ignore'"
+        has_missing = self.missing == "ignore"
+        fix = None if has_missing else "Fill or drop them, or set missing='ignore'"
         features, layout, _ = table_features(
-            X, numeric, categorical, gaps=gaps, missing_category_fix=fix
+            X, numeric, categorical, has_missing=has_missing, missing_category_fix=fix
         )
-        features = features._replace(needs_source=gaps or len(numeric) < X.n_columns)
-        if not (numeric and (categorical or gaps or self.scale)):
+        features = features._replace(needs_source=has_missing or len(numeric) < X.n_columns)
+        if not (numeric and (categorical or has_missing or self.scale)):
             return features, layout
         mean, spread = moments(features.stored)
         varying = spread[: len(numeric)][spread[: len(numeric)] > 0]
@@ -150,7 +155,7 @@ class TableSampler(BaseSampler):
         elif len(varying):
             metric = features.metric._replace(penalty=float(np.median(varying)) ** 2)
             features = features._replace(metric=metric)
-        if gaps or self.scale:
+        if has_missing or self.scale:
             features = features._replace(fill=mean, unit=unit)
         return features, layout
 

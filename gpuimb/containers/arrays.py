@@ -1,15 +1,13 @@
 """NumPy and CuPy arrays of one dtype."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpuimb._build import Stored, write_rows
-from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array, device_of, to_host
-from gpuimb.backend.choice import builder_on
+from gpuimb._core.arrays import Array, device_of, to_host
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.building import built_array
 from gpuimb.backend.matrix import Columns, Dense, Matrix
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
 
@@ -56,12 +54,7 @@ class ArrayContainer(Container):
         return values
 
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
-        backend, array = builder_on(self.device), self.array
-        out = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
-        direct = None if recipe.only_takes else Dense(array).direct
-        stored = Stored(len(array), partial(backend.take, array), direct)
-        write_rows(backend, stored, recipe, layout, out)
-        return out
+        return built_array(self.array, recipe, layout)
 
     def portable(self, built: Any) -> Any:
         if self.device is None:

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuimb._recipe import Layout, Recipe, Take
-from gpuimb.backend.arrays import Array, Device, move, namespace, to_host
+from gpuimb._core.arrays import Array, Device, move, namespace, to_host
+from gpuimb._core.recipe import Layout, Recipe, Take
 from gpuimb.backend.matrix import Matrix
 
 ColumnKind: TypeAlias = Literal["number", "boolean", "text", "categorical", "time", "other"]
@@ -24,7 +24,7 @@ class Levels(NamedTuple):
 
 def levels_of_numbers(column: Array) -> Levels:
     xp = namespace(column)
-    column = xp.ascontiguousarray(column)  # CuPy scans an array with gaps in one block of threads
+    column = xp.ascontiguousarray(column)  # CuPy scans a strided array in one block of threads
     present = ~xp.isnan(column) if column.dtype.kind in "fMm" else None
     if present is not None and not bool(present.all()):
         inner = levels_of_numbers(column[present])

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpu_fallback.threads import run
-from gpuimb._build import Stored, for_columns, write_rows
-from gpuimb._recipe import Blend, Block, Layout, Recipe, Take
-from gpuimb.backend.arrays import Array, cast, namespace_on, to_host
+from gpuimb._core.arrays import Array, cast, namespace_on, to_host
+from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take
 from gpuimb.backend.base import LocalBackend
+from gpuimb.backend.building import Stored, for_columns, write_rows
 from gpuimb.backend.choice import builder_on
 from gpuimb.backend.matrix import Columns, Matrix, working_dtype
 from gpuimb.containers.base import ColumnKind, Container

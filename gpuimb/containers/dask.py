@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._memory import check_fits
-from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array, device_of, joined, move, on_device
+from gpuimb._core.arrays import Array, device_of, joined, move, on_device
+from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.dask.matrix import Partitioned
 from gpuimb.backend.dask.partitions import Partitions, RowTools, check_broadcast
 from gpuimb.backend.dask.scheduling import compute, constant, persist, task
 from gpuimb.backend.matrix import Matrix, working_dtype
-from gpuimb.containers import open_container
+from gpuimb.backend.memory import check_fits
 from gpuimb.containers.base import ColumnKind, Container, Levels
+from gpuimb.containers.local import open_local
 
 CLIENT_BYTES_PER_ROW = 128
 _STAYS_DISTRIBUTED = "X is a Dask collection, which is never collected. Call X.compute() first."
@@ -42,11 +42,11 @@ def collect(data: Any) -> Any:
 
 
 def _matrix_of(columns: Sequence[int] | None, part: Any) -> Matrix:
-    return open_container(part).matrix(columns)
+    return open_local(part).matrix(columns)
 
 
-def _build(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, rows: Any) -> Any:
-    container = open_container(rows)
+def _built_part(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, rows: Any) -> Any:
+    container = open_local(rows)
     labelled = keeps_index and container.index is not None
     with on_device(container.device):
         return container.build(
@@ -91,7 +91,7 @@ class DaskContainer(Container):
         if _is_frame(data):
             tasks, sizes, self.empty = data.to_delayed(), [np.nan], data._meta
             example = import_module("dask.dataframe.utils").meta_nonempty(self.empty)
-        elif open_container(data._meta).is_sparse:
+        elif open_local(data._meta).is_sparse:
             raise TypeError("X's chunks are sparse. Make them dense, or call X.compute() first.")
         else:
             data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if data.ndim > 1 else data
@@ -99,7 +99,7 @@ class DaskContainer(Container):
             example = self.empty = data._meta.reshape(0, *data.shape[1:])
         if np.isnan(sizes).any():
             sizes = compute(task(len)(part) for part in tasks)
-        self.parts, self.example = Partitions(tasks, sizes), open_container(example)
+        self.parts, self.example = Partitions(tasks, sizes), open_local(example)
         self.shape, self.names = (len(self.parts), *example.shape[1:]), self.example.names
         check_fits(
             f"Keeping track of {len(self):,} rows, at {CLIENT_BYTES_PER_ROW} bytes each,",
@@ -143,7 +143,7 @@ class DaskContainer(Container):
 
     def build(self, recipe: Recipe, layout: Layout, index: Any = None) -> Any:
         """`index` only says whether rows keep their labels."""
-        build = partial(_build, layout, bool(index))
+        build = partial(_built_part, layout, bool(index))
         parts = self.parts.resampled(recipe, RowTools(_pick, _join), build, self.bytes_per_row)
         return _collection(parts, self.empty, numbered=not index)
 

@@ -6,8 +6,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from gpuimb._build import rounded
-from gpuimb.backend.arrays import Array, is_loaded_instance
+from gpuimb._core.arrays import Array, is_loaded_instance
+from gpuimb.backend.building import rounded
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
 from gpuimb.containers.columnar import ColumnarContainer, Numbers
 

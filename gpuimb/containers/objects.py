@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
 from gpuimb.containers.base import ColumnKind, Levels, sorted_levels
 from gpuimb.containers.columnar import ColumnarContainer, Numbers
 

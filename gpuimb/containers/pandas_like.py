@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._build import rounded
-from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array, namespace_on
+from gpuimb._core.arrays import Array, namespace_on
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.building import rounded
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels

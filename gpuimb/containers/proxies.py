@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from gpuimb.backend.arrays import to_host
+from gpuimb._core.arrays import to_host
 
 
 def is_proxy(data: Any) -> bool:

@@ -1,21 +1,16 @@
 """SciPy and CuPy sparse matrices."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from gpuimb._build import rounded
-from gpuimb._recipe import Blend, Block, Layout, Recipe, Take, compacted
-from gpuimb.backend.arrays import as_indices, cast, device_of, joined, namespace_on, owners
-from gpuimb.backend.matrix import Matrix, Sparse, row_spans
-from gpuimb.containers.arrays import KINDS, ArrayContainer
+from gpuimb._core.arrays import device_of, namespace_on
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.matrix import Matrix, Sparse
+from gpuimb.backend.sparse_rows import built_csr
+from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
-
-
-def _stored_as(csr: Any, dtype: Any) -> Any:
-    return type(csr)((cast(csr.data, dtype), csr.indices, csr.indptr), shape=csr.shape)
 
 
 class SparseContainer(Container):
@@ -55,57 +50,8 @@ class SparseContainer(Container):
     def _from_plain(self, values: Any) -> Any:
         return values
 
-    def _stacked(self, parts: list[Any]) -> Any:
-        library = import_module("scipy.sparse" if self.device is None else "cupyx.scipy.sparse")
-        return parts[0] if len(parts) == 1 else library.vstack(parts, format="csr")
-
-    def _from_dense(self, values: Any) -> Any:
-        return type(self.csr)(rounded(values, self.csr.dtype))
-
-    def _blended(self, block: Blend, layout: Layout) -> Any:
-        """The dense arithmetic, step for step, on the stored values."""
-        start, end = (
-            _stored_as(self.csr[rows], np.float64) for rows in (block.source, block.partner)
-        )
-        step = end - start
-        step.data = cast(cast(step.data, layout.dtype), np.float64)
-        step.data *= block.gap[owners(self.xp.diff(step.indptr))]
-        new = start + step
-        new.data = cast(rounded(new.data, self.csr.dtype), np.float64)
-        new.eliminate_zeros()  # which CuPy does for floats only
-        return _stored_as(new, self.csr.dtype)
-
-    def _by_dense_tiles(self, block: Block, layout: Layout) -> Any:
-        """For layouts with categories or gaps, which no sparse arithmetic expresses."""
-        parts = []
-        for span in row_spans(len(block), self.n_columns, self.device):
-            rows, local = compacted(block.part(span), len(self))
-            pool = ArrayContainer(self.csr[rows].toarray(order="C"))
-            parts.append(type(self.csr)(pool.build(Recipe([local], self.device), layout)))
-        return self._stacked(parts)
-
-    def _block(self, block: Block, layout: Layout) -> Any:
-        if isinstance(block, Take):
-            return self.csr[as_indices(block.source, self.xp)]
-        if layout.numeric is not None or layout.gaps:
-            return self._by_dense_tiles(block, layout)
-        if isinstance(block, Blend):
-            return self._blended(block, layout)
-        return self._from_dense(block.values)
-
-    def build_csr(self, recipe: Recipe, layout: Layout) -> Any:
-        pieces = list(recipe.pieces())
-        if not pieces:
-            return self.csr[:0]
-        built = self._stacked([self._block(block, layout) for block, _ in pieces])
-        if recipe.order is not None:
-            places = joined([as_indices(where, self.xp) for _, where in pieces])
-            built = built[self.xp.argsort(places)]
-        built.sum_duplicates()
-        return built
-
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
-        return self.build_csr(recipe, layout).asformat(self.format)
+        return built_csr(self.csr, recipe, layout).asformat(self.format)
 
     def portable(self, built: Any) -> Any:
         return built if self.device is None else built.get()

@@ -13,9 +13,7 @@ from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils import check_array
 
-from gpuimb._learners import host_array, on_host
-from gpuimb._models import as_array, reads_device
-from gpuimb.backend.arrays import (
+from gpuimb._core.arrays import (
     Array,
     Device,
     device_of,
@@ -26,6 +24,8 @@ from gpuimb.backend.arrays import (
     spans,
     wait_for,
 )
+from gpuimb._interop.estimators import as_array, reads_device
+from gpuimb._interop.placement import host_array, on_host
 
 _SMALLEST_PROBABILITY = 1e-15
 _BLOCK_CELLS = 2**23

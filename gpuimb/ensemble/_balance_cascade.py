@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._in_codes import in_codes
-from gpuimb._learners import fit_learner
-from gpuimb._models import seed_estimator
-from gpuimb.backend.arrays import Array, namespace, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, namespace, on_device, to_host
+from gpuimb._interop.estimators import seed_estimator
+from gpuimb._interop.fitting import fit_learner
+from gpuimb._interop.in_codes import in_codes
 from gpuimb.ensemble import _answers as answers
 from gpuimb.ensemble._base import LEARNER, BaseEnsemble, HasMembers, Training
 

@@ -8,13 +8,14 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.random import sample_without_replacement
 
-from gpuimb import _rules as rules
-from gpuimb._carry import resample
-from gpuimb._in_codes import in_codes
-from gpuimb._learners import fit_learner, host_array, placed_for
-from gpuimb._strategy import UNTARGETED
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Array, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb._core.warn import warn
+from gpuimb._interop.fitting import fit_learner
+from gpuimb._interop.in_codes import in_codes
+from gpuimb._interop.placement import host_array, placed_for
+from gpuimb._interop.samplers import resample
+from gpuimb._sampling.strategy import UNTARGETED
 from gpuimb.ensemble._answers import blocks, device_of_rows, probabilities, readable
 from gpuimb.ensemble._base import (
     COUNT_OR_SHARE,

@@ -12,11 +12,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 
-from gpuimb import _rules as rules
-from gpuimb._learners import fit_learner, on_host
-from gpuimb._strategy import UNDER
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.warn import warn
+from gpuimb._interop.fitting import fit_learner
+from gpuimb._interop.placement import on_host
+from gpuimb._sampling.strategy import UNDER
 from gpuimb.ensemble._answers import as_trees_read, probabilities, total, where_readable
 from gpuimb.ensemble._base import (
     LARGEST_SEED,

@@ -16,20 +16,14 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuimb import _rules as rules
-from gpuimb._features import check_table, numeric_matrix
-from gpuimb._labels import plain_label, read_labels
-from gpuimb._learners import (
-    checked_weights,
-    host_array,
-    labels_at,
-    rows_of,
-    weight_keyword,
-)
-from gpuimb._strategy import resolve_strategy
-from gpuimb.backend.arrays import Array, Device, namespace, namespace_on, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, Device, namespace, namespace_on, on_device, to_host
+from gpuimb._inputs.features import check_table, numeric_matrix, record_columns
+from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._interop.fitting import checked_weights, weight_keyword
+from gpuimb._interop.placement import host_array, labels_at, rows_of
+from gpuimb._sampling.strategy import resolve_strategy
 from gpuimb.backend.cpu import CpuBackend
-from gpuimb.base import record_columns
 from gpuimb.config import config_context, get_config
 from gpuimb.containers import answer_for, is_proxy, open_container
 from gpuimb.ensemble._answers import device_of_rows, is_boosted_trees, is_tree
@@ -197,7 +191,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         check_table(container)
         if finite:
-            numeric_matrix(container, gaps=finite == "allow-nan")
+            numeric_matrix(container, has_missing=finite == "allow-nan")
         if fitting:
             record_columns(self, container)
         known = getattr(self, "feature_names_in_", None)

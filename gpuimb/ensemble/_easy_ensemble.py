@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.metaestimators import available_if
 
-from gpuimb import _rules as rules
-from gpuimb._learners import fit_learner
-from gpuimb._strategy import UNDER
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._interop.fitting import fit_learner
+from gpuimb._sampling.strategy import UNDER
 from gpuimb.ensemble._answers import as_decisions, logits, softmax, vote_weight
 from gpuimb.ensemble._base import LEARNER, draw, read_classes, strategy_in_codes
 from gpuimb.ensemble._independent import IndependentMembers, seeded_member

@@ -12,12 +12,13 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpuimb import _rules as rules
-from gpuimb._learners import fit_learner, host_array, on_host, weight_keyword
-from gpuimb._models import clone_for, needs_codes, seed_estimator
-from gpuimb._strategy import UNDER
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb._core.warn import warn
+from gpuimb._interop.estimators import clone_for, needs_codes, seed_estimator
+from gpuimb._interop.fitting import fit_learner, weight_keyword
+from gpuimb._interop.placement import host_array, on_host
+from gpuimb._sampling.strategy import UNDER
 from gpuimb.containers import answer_for
 from gpuimb.ensemble import _answers as answers
 from gpuimb.ensemble._base import (

@@ -11,11 +11,12 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._carry import resample
-from gpuimb._learners import fit_learner, for_scorers, host_array, placed_for
-from gpuimb._models import clone_for, needs_codes, reads_device
-from gpuimb.backend.arrays import Array, on_device
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, on_device
+from gpuimb._interop.estimators import clone_for, needs_codes, reads_device
+from gpuimb._interop.fitting import fit_learner, for_scorers
+from gpuimb._interop.placement import host_array, placed_for
+from gpuimb._interop.samplers import resample
 from gpuimb.backend.choice import backend_on, choose_device
 from gpuimb.backend.cuda.cuml_adapter import forest_takes, plain_numbers
 from gpuimb.ensemble._answers import device_of_rows, probabilities, where_readable

@@ -4,8 +4,8 @@ from typing import Any
 
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from gpuimb._learners import host_array, on_host
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
+from gpuimb._interop.placement import host_array, on_host
 
 
 def _labels(values: Any, name: str) -> Array:

@@ -11,9 +11,9 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import mean_absolute_error, multilabel_confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
-from gpuimb import _rules as rules
-from gpuimb._learners import host_array, on_host
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._interop.placement import host_array, on_host
 from gpuimb.metrics._inputs import read_predictions
 
 _AVERAGE = rules.one_of("binary", "micro", "macro", "weighted") | rules.NONE

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.utils.multiclass import unique_labels
 
-from gpuimb import _rules as rules
-from gpuimb._learners import host_array
-from gpuimb._text import aligned
+from gpuimb._core import rules
+from gpuimb._core.text import aligned
+from gpuimb._interop.placement import host_array
 from gpuimb.metrics._inputs import read_predictions
 from gpuimb.metrics._rates import specificity_score
 

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn import metrics
 from sklearn.utils.multiclass import unique_labels
 
-from gpuimb._learners import host_array
-from gpuimb._text import aligned
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
+from gpuimb._core.text import aligned
+from gpuimb._interop.placement import host_array
 from gpuimb.metrics._inputs import read_predictions
 
 OF_LABELS = "accuracy", "precision", "recall", "f_measure", "g_mean", "mcc"

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuimb import _rules as rules
-from gpuimb._labels import read_labels
-from gpuimb._learners import on_host, place_of
-from gpuimb.backend.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb._inputs.labels import read_labels
+from gpuimb._interop.placement import on_host, place_of
 from gpuimb.containers import answer_for
 
 __all__ = ["ValueDifferenceMetric"]

@@ -9,20 +9,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
 
-from gpuimb import _rules as rules
-from gpuimb._carry import chained_samplers, resample
-from gpuimb._labels import read_labels
-from gpuimb._learners import (
-    checked_weights,
-    fit_learner,
-    host_array,
-    on_host,
-    place_of,
-    placed_for,
-    rows_of,
-    weight_keyword,
-)
-from gpuimb.backend.arrays import Array, namespace_on, on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, namespace_on, on_device, to_host
+from gpuimb._inputs.labels import read_labels
+from gpuimb._interop.fitting import checked_weights, fit_learner, weight_keyword
+from gpuimb._interop.placement import host_array, on_host, place_of, placed_for, rows_of
+from gpuimb._interop.samplers import chained_samplers, resample
 from gpuimb.containers import open_container
 from gpuimb.model_selection._comparison import SamplerComparison
 from gpuimb.model_selection._scoring import read_scoring, scores_of

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._text import aligned
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
+from gpuimb._core.text import aligned
 
 
 def _moments(table: Array) -> tuple[Array, Array, Array]:

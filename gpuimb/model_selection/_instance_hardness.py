@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
-from gpuimb import _rules as rules
-from gpuimb._labels import read_labels
-from gpuimb._learners import fit_learner, placed_for, rows_of
-from gpuimb._models import as_array, clone_for, needs_codes
-from gpuimb.backend.arrays import Array, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._inputs.labels import read_labels
+from gpuimb._interop.estimators import as_array, clone_for, needs_codes
+from gpuimb._interop.fitting import fit_learner
+from gpuimb._interop.placement import placed_for, rows_of
 from gpuimb.containers import open_container
 
 

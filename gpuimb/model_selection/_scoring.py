@@ -5,8 +5,9 @@ from typing import Any
 
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from gpuimb._learners import for_scorers, host_array
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
+from gpuimb._interop.fitting import for_scorers
+from gpuimb._interop.placement import host_array
 from gpuimb.metrics import classification_summary
 from gpuimb.metrics._summary import OF_LABELS, OF_SCORES
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._recipe import Block
-from gpuimb._votes import largest_remainder
-from gpuimb.backend.arrays import to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import to_host
+from gpuimb._core.recipe import Block
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.votes import largest_remainder
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Blend, Block
-from gpuimb.backend.arrays import Array, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.recipe import Blend, Block
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 

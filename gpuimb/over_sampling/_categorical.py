@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from gpuimb import _rules as rules
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
 from gpuimb.over_sampling._smote import SMOTE
 
 

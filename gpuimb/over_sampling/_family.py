@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Blend, Block, Recipe, Take
-from gpuimb._tables import category_codes
-from gpuimb._votes import is_most_common
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Blend, Block, Recipe, Take
+from gpuimb._core.warn import warn
+from gpuimb._inputs.tables import category_codes
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb._sampling.votes import is_most_common
 from gpuimb.over_sampling.base import BaseOverSampler
 
 
@@ -77,7 +77,7 @@ class BaseSMOTE(BaseOverSampler):
     def _missed_target(self) -> str:
         return "The method rounds its shares, or lacks seeds. Set ensure_counts=True to make it up."
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         parameter, attribute = self._neighbours_names
         near = Neighbourhood(parameter, getattr(self, parameter))
         setattr(self, attribute, near.estimator)

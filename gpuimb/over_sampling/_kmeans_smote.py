@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._models import cluster_labels, default_model, embedded, without_device_state
-from gpuimb._recipe import Block
-from gpuimb._votes import largest_remainder
-from gpuimb.backend.arrays import Array, tally, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, tally, to_host
+from gpuimb._core.recipe import Block
+from gpuimb._interop.estimators import without_device_state
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import cluster_labels, embedded
+from gpuimb._sampling.votes import largest_remainder
+from gpuimb.cluster import _default_kmeans
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 
@@ -86,7 +88,7 @@ class KMeansSMOTE(BaseSMOTE):
             kmeans = clone(self.kmeans_estimator)
         else:
             n_clusters = self.kmeans_estimator or 8
-            kmeans = default_model(
+            kmeans = _default_kmeans(
                 data, "minibatch_kmeans", n_clusters=n_clusters, random_state=self.random_state
             )
         self.kmeans_estimator_ = kmeans

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._labels import plain_label
-from gpuimb._memory import check_fits
-from gpuimb._recipe import Block, Recipe, Take, Values
-from gpuimb.backend.arrays import Array, cast, spans
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, cast, spans
+from gpuimb._core.recipe import Block, Recipe, Take, Values
+from gpuimb._inputs.labels import plain_label
+from gpuimb._sampling.data import Data
+from gpuimb.backend.memory import check_fits
 from gpuimb.over_sampling.base import BaseOverSampler
 
 
@@ -61,10 +61,10 @@ class RandomOverSampler(BaseOverSampler):
     def _reads_features(self) -> bool:  # type: ignore[override]
         return self.shrinkage is not None
 
-    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return 0.0
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         self.shrinkage_ = self._shrinkage_by_label()
         rng = check_random_state(self.random_state)
         blocks: list[Block] = [Take(slice(0, len(data)))]

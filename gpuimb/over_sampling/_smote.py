@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._recipe import Block
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Block
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 
 
@@ -69,7 +69,7 @@ class SMOTE(BaseSMOTE):
                 self.sampling_strategy_[classes[code]] = targets[code]
         return targets
 
-    def _work(self, sizes: list[int], targets: dict[int, int]) -> float:
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return sum(float(sizes[code]) ** 2 for code, n in targets.items() if n)
 
     def _missed_target(self) -> str:

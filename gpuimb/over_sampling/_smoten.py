@@ -10,12 +10,12 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils import check_random_state
 
 from cpu_fallback.question import Metric
-from gpuimb._data import Data
-from gpuimb._features import Features
-from gpuimb._recipe import Blend, Block, Layout
-from gpuimb._tables import check_local_table, table_features
-from gpuimb._votes import modal_slot
-from gpuimb.backend.arrays import Array, device_of, down_columns, move, namespace, tally, to_host
+from gpuimb._core.arrays import Array, device_of, down_columns, move, namespace, tally, to_host
+from gpuimb._core.recipe import Blend, Block, Layout
+from gpuimb._inputs.features import Features
+from gpuimb._inputs.tables import check_local_table, table_features
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.votes import modal_slot
 from gpuimb.backend.matrix import row_spans
 from gpuimb.containers import Container
 from gpuimb.over_sampling._categorical import CategoricalSMOTE

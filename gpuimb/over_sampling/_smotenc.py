@@ -7,13 +7,19 @@ import numpy as np
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._features import Features
-from gpuimb._recipe import Block, Layout, Take
-from gpuimb._tables import CATEGORY_KINDS, check_local_table, columns_named, moments, table_features
-from gpuimb._votes import is_most_common
-from gpuimb.backend.arrays import Array, stable_argsort, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, stable_argsort, to_host
+from gpuimb._core.recipe import Block, Layout, Take
+from gpuimb._inputs.features import Features
+from gpuimb._inputs.tables import (
+    CATEGORY_KINDS,
+    check_local_table,
+    columns_named,
+    moments,
+    table_features,
+)
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.votes import is_most_common
 from gpuimb.containers import Container
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
 from gpuimb.over_sampling._family import Deficit, neighbours_categories

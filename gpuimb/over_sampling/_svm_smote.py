@@ -6,20 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._models import (
-    as_array,
-    clone_for,
-    default_model,
-    embedded,
-    model_labels,
-    model_rows,
-    without_device_state,
-)
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Block
-from gpuimb.backend.arrays import Array, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.recipe import Block
+from gpuimb._interop.estimators import as_array, clone_for, without_device_state
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import default_model, embedded, model_labels, model_rows
+from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb.over_sampling._borderline_smote import danger_and_noise
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 

@@ -6,14 +6,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._models import cluster_labels, embedded
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Block
-from gpuimb._votes import largest_remainder
-from gpuimb._warn import warn
-from gpuimb.backend.arrays import Array, ordered_row_sums, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, ordered_row_sums, to_host
+from gpuimb._core.recipe import Block
+from gpuimb._core.warn import warn
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import cluster_labels, embedded
+from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb._sampling.votes import largest_remainder
 from gpuimb.backend.search import Neighbours
 from gpuimb.cluster import WKMeans
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit

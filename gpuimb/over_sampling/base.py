@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from gpuimb import _rules as rules
-from gpuimb._strategy import OVER
+from gpuimb._core import rules
+from gpuimb._sampling.strategy import OVER
 from gpuimb.base import BaseSampler
 
 __all__ = ["BaseOverSampler"]

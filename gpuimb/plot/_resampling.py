@@ -8,11 +8,11 @@ from matplotlib import pyplot as plt
 from matplotlib.colors import to_rgb
 from sklearn.base import clone
 
-from gpuimb._features import check_table
-from gpuimb._labels import plain_label, read_labels
-from gpuimb._rules import check_values, integer
-from gpuimb._tables import columns_named
-from gpuimb.backend.arrays import Array, move, on_device, to_host
+from gpuimb._core.arrays import Array, move, on_device, to_host
+from gpuimb._core.rules import check_values, integer
+from gpuimb._inputs.features import check_table
+from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._inputs.tables import columns_named
 from gpuimb.containers import Container, open_container
 from gpuimb.plan import Plan
 

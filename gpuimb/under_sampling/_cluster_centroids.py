@@ -5,13 +5,15 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._models import as_array, default_model, embedded, model_rows, without_device_state
-from gpuimb._recipe import Block, Recipe, Take, Values
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Block, Recipe, Take, Values
+from gpuimb._interop.estimators import as_array, without_device_state
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import embedded, model_rows
 from gpuimb.backend.matrix import Dense
 from gpuimb.backend.search import Search
+from gpuimb.cluster import _default_kmeans
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -28,7 +30,7 @@ class ClusterCentroids(BaseUnderSampler):
         `WKMeans(beta=0)`.
     voting : "auto", "soft" or "hard"
         "soft" keeps the centres, and "hard" the row nearest to each. "auto" is "hard" for sparse
-        input and for tables with categories, gaps or passthrough columns.
+        input and for tables with categories, missing values or passthrough columns.
 
     Attributes
     ----------
@@ -57,16 +59,17 @@ class ClusterCentroids(BaseUnderSampler):
         self.estimator = estimator
         self.voting = voting
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         features = data.features
         if self.voting == "soft" and features.needs_source:
             raise ValueError(
-                "A centroid has no categories, gaps or passthrough values. Use voting='hard'."
+                "A centroid has no categories, and no missing or passthrough values. Use "
+                "voting='hard'."
             )
         real_rows = features.needs_source or features.stored.is_sparse
         self.voting_ = ("hard" if real_rows else "soft") if self.voting == "auto" else self.voting
         if self.estimator is None:
-            kmeans = default_model(data, "kmeans", random_state=self.random_state)
+            kmeans = _default_kmeans(data, "kmeans", random_state=self.random_state)
         else:
             kmeans = clone(self.estimator)
         if "n_clusters" not in kmeans.get_params():

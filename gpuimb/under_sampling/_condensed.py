@@ -9,11 +9,11 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Recipe
-from gpuimb.backend.arrays import Array, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.recipe import Recipe
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb.under_sampling._tomek_links import link_ends
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
@@ -68,7 +68,7 @@ class _Condensing(BaseCleaningSampler):
     ) -> Array:
         """The class's rows to keep, seeds first."""
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         voters = self.n_neighbors or 1
         voters = KNeighborsClassifier(voters) if isinstance(voters, Integral) else voters
         near, rng = Neighbourhood("n_neighbors", voters, 0), check_random_state(self.random_state)
@@ -176,7 +176,7 @@ class OneSidedSelection(_Condensing):
             wrong = _misjudged(data, code, rest, seeds, near)
         return data.xp.concatenate([seeds, rest[wrong]])
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        condensed = super()._choose(data, targets)
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        condensed = super().choose(data, targets)
         left = data.resampled(condensed)
         return condensed.select(data.xp.flatnonzero(~(link_ends(left) & left.is_any_of(targets))))

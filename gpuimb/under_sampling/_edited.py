@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Recipe, Take
-from gpuimb._votes import mode
-from gpuimb.backend.arrays import Array, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.recipe import Recipe, Take
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb._sampling.votes import mode
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
 
@@ -134,7 +134,7 @@ class EditedNearestNeighbours(_Edited):
     [[0], [1], [2], [9], [11]]
     """
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         editor = self._editor(data)
         editor.edit(targets, editor.near.k)
         return editor.recipe
@@ -181,7 +181,7 @@ class RepeatedEditedNearestNeighbours(_Edited):
         )
         self.max_iter = max_iter
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         editor = self._editor(data)
         self.n_iter_ = 0
         ks = (editor.near.k for _ in range(self.max_iter))
@@ -231,7 +231,7 @@ class AllKNN(_Edited):
         )
         self.allow_minority = allow_minority
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         editor = self._editor(data)
         ks = range(1, editor.near.k + 1)
         for _ in self._passes(editor, ks, guard_sizes=not self.allow_minority):

@@ -10,21 +10,18 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._models import (
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, device_of, move, to_host
+from gpuimb._core.recipe import Recipe
+from gpuimb._interop.estimators import (
     as_array,
     clone_for,
-    default_model,
-    embedded,
     library_of,
-    model_labels,
-    model_rows,
     seed_estimator,
     without_device_state,
 )
-from gpuimb._recipe import Recipe
-from gpuimb.backend.arrays import Array, device_of, move, to_host
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import default_model, embedded, model_labels, model_rows
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -112,7 +109,7 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         )
         return probability
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         rng = check_random_state(self.random_state)
         if self.estimator is None:
             model = default_model(data, "forest", n_estimators=100, random_state=self.random_state)

@@ -4,11 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Recipe
-from gpuimb.backend.arrays import Array, ordered_row_sums, stable_argsort
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, ordered_row_sums, stable_argsort
+from gpuimb._core.recipe import Recipe
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -90,7 +90,7 @@ class NearMiss(BaseUnderSampler):
         short = self.version == 3 and not self.shortlist_only
         return "Its shortlist is too short: raise n_neighbors_ver3." if short else ""
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         if self.shortlist_only and self.version != 3:
             raise ValueError("shortlist_only belongs to NearMiss-3. Set version=3, or drop it.")
         xp, minority = data.xp, data.rows_of(data.minority)

@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._models import clone_for, embedded, model_labels, model_rows
-from gpuimb._neighbourhood import Neighbourhood
-from gpuimb._recipe import Recipe
-from gpuimb._votes import mode
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Recipe
+from gpuimb._sampling import run
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import embedded, model_labels, model_rows
+from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb._sampling.votes import mode
 from gpuimb.under_sampling._edited import EditedNearestNeighbours
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
@@ -76,9 +77,8 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
         else:
             editor = clone(self.edited_nearest_neighbours)
         self.edited_nearest_neighbours_ = editor
-        if hasattr(editor, "_run_on") and editor._makes_plans():
-            return editor._run_on(data).sources()
-        self.edited_nearest_neighbours_ = editor = clone_for(editor, data.classes)
+        if getattr(editor, "_follows_its_plan", False):
+            return run.choose_as_step(editor, data).sources()
         rows = model_rows(data, embedded(data.features), editor)
         editor.fit_resample(rows, model_labels(data, editor))
         return data.backend.asarray(editor.sample_indices_)
@@ -91,7 +91,7 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
             voters = KNeighborsClassifier(voters.n_neighbors - 1)
         return Neighbourhood("n_neighbors", voters, extra=0)
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         near, xp = self._voters(), data.xp
         self.nn_ = near.estimator
         near.require(len(data) - 1, "other rows")

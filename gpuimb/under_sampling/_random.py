@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from sklearn.utils import check_random_state
 
-from gpuimb import _rules as rules
-from gpuimb._data import Data
-from gpuimb._recipe import Recipe
-from gpuimb.backend.arrays import Array
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Recipe
+from gpuimb._sampling.data import Data
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -45,7 +45,7 @@ class RandomUnderSampler(BaseUnderSampler):
         self.random_state = random_state
         self.replacement = replacement
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         rng = check_random_state(self.random_state)
 
         def draw(code: int, rows: Array) -> Array:

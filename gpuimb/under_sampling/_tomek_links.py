@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from cpu_fallback.question import NO_ROW
-from gpuimb._data import Data
-from gpuimb._recipe import Recipe
-from gpuimb.backend.arrays import Array
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Recipe
+from gpuimb._sampling.data import Data
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
 
@@ -68,5 +68,5 @@ class TomekLinks(BaseCleaningSampler):
         mutual = nearest[nearest] == np.arange(len(y))
         return mutual & (y[nearest] != y) & np.isin(y, list(class_type))
 
-    def _choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         return data.without(link_ends(data) & data.is_any_of(targets))

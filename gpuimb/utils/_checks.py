@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from gpuimb import _rules as rules
-from gpuimb._labels import read_labels
-from gpuimb._learners import labels_at
-from gpuimb._neighbourhood import neighbours_object
-from gpuimb._strategy import CLEAN, OVER, UNDER, UNTARGETED, resolve_strategy
-from gpuimb.backend.arrays import on_device, to_host
+from gpuimb._core import rules
+from gpuimb._core.arrays import on_device, to_host
+from gpuimb._inputs.labels import read_labels
+from gpuimb._interop.placement import labels_at
+from gpuimb._sampling.neighbourhood import neighbours_object
+from gpuimb._sampling.strategy import CLEAN, OVER, UNDER, UNTARGETED, resolve_strategy
 
 
 def check_neighbors_object(nn_name: str, nn_object: Any, additional_neighbor: int = 0) -> Any:

@@ -59,7 +59,7 @@ def test_a_proxy_is_known_and_an_array_proxy_passes_for_numpy(X):
 
 def test_backend_cpu_uploads_nothing(X, y, monkeypatch):
     uploads = []
-    monkeypatch.setattr("gpuimb.containers.why_no_gpu", lambda: None)
+    monkeypatch.setattr("gpuimb.containers.local.why_no_gpu", lambda: None)
 
     def upload(self):
         uploads.append(type(self))

@@ -18,9 +18,9 @@ from sklearn.utils import get_tags
 
 from gpuimb import _models as models
 from gpuimb import ensemble
-from gpuimb._in_codes import in_codes
-from gpuimb._learners import weight_keyword
-from gpuimb._rules import check_parameters
+from gpuimb._core.rules import check_parameters
+from gpuimb._interop.fitting import weight_keyword
+from gpuimb._interop.in_codes import in_codes
 from gpuimb.backend.cuda import cuml_adapter
 from gpuimb.ensemble._wksmote_forest import _GRID
 from gpuimb.over_sampling import SMOTE, SVMSMOTE, KMeansSMOTE

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cpu_fallback.question import Found, Index, Kind, Metric, Question, Tile
-from gpuimb.backend.arrays import Array, to_host
+from gpuimb._core.arrays import Array, to_host
 from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request, logger
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
@@ -107,9 +107,7 @@ class CudaBackend(LocalBackend):
         if cuml_adapter.supplies(job, self.config["engine"], self.device, sparse=sparse):
             return cuml_adapter.model(job, **parameters)
         if job.endswith("kmeans"):
-            from gpuimb.cluster import WKMeans
-
-            return WKMeans(**{"n_clusters": 8, "beta": 0.0, **parameters})
+            return None
         logger.info("Without cuML, the %s is fitted by scikit-learn on the host", job)
         return scikit_learn_model(job, **parameters)
 

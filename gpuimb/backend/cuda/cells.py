@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cpu_fallback.question import Found, Kind
-from gpuimb.backend.arrays import Array, namespace, to_host
+from gpuimb._core.arrays import Array, namespace, to_host
 from gpuimb.backend.base import Request
 from gpuimb.backend.matrix import Rows
 

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from cpu_fallback.question import Advance, Found, Tile
 from cpu_fallback.space import UNCLAMPED
-from gpuimb.backend.arrays import Array, Device, device_of, wait_for
+from gpuimb._core.arrays import Array, Device, device_of, wait_for
 from gpuimb.backend.base import logger
 from gpuimb.backend.cuda.index import Candidates, CudaIndex
 from gpuimb.exceptions import BackendError

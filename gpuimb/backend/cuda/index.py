@@ -13,7 +13,7 @@ import numpy as np
 
 from cpu_fallback.question import Advance, Found, Kind, Question, Tile
 from cpu_fallback.space import CLAMP, UNCLAMPED, fit_space
-from gpuimb.backend.arrays import Array, cast, namespace
+from gpuimb._core.arrays import Array, cast, namespace
 from gpuimb.backend.cuda.launch import Kernel, Tuning
 
 # In pairs x columns: a few tenths of a second. No launch is longer, and the host waits after this

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuimb.backend.arrays import namespace_on
+from gpuimb._core.arrays import namespace_on
 
 THREADS = 256
 _SCALARS = {"int": np.int32, "int64": np.int64, "double": np.float64}

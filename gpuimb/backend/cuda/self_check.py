@@ -7,7 +7,7 @@ import numpy as np
 from cpu_fallback import rows as row_writer
 from cpu_fallback.plain import PlainIndex
 from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question, Tile
-from gpuimb.backend.arrays import Array, on_device, to_host
+from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex
 

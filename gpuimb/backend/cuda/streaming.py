@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuimb.backend.arrays import Array, n_selected, namespace_on, to_host
+from gpuimb._core.arrays import Array, n_selected, namespace_on, to_host
 from gpuimb.backend.matrix import Rows, row_spans
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from cpu_fallback.question import Found, Kind, Metric
-from gpuimb._memory import check_fits
-from gpuimb.backend.arrays import Array, spans, stable_argsort
+from gpuimb._core.arrays import Array, spans, stable_argsort
 from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask import worker
 from gpuimb.backend.dask.matrix import MATRIX_TOOLS, partitions_of
 from gpuimb.backend.dask.scheduling import Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import Matrix
+from gpuimb.backend.memory import check_fits
 
 
 def _gathered(matrix: Matrix, ids: Array) -> Task:

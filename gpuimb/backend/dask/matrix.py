@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array, as_indices, joined, move, on_device, to_host
+from gpuimb._core.arrays import Array, as_indices, joined, move, on_device, to_host
+from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.dask.partitions import Partitions, RowTools
 from gpuimb.backend.dask.scheduling import compute, constant, task
 from gpuimb.backend.matrix import Dense, Matrix
+from gpuimb.backend.resampled import resampled
 
 
 def _pick(rows: Array | slice, matrix: Matrix) -> Matrix:
@@ -31,7 +32,7 @@ def _call(method: str, arguments: tuple[Any, ...], matrix: Matrix) -> Any:
 
 
 def _resampled(layout: Layout, span: slice, recipe: Recipe, rows: Matrix) -> Matrix:
-    return _pick(slice(0, len(recipe)), rows.resampled(recipe, layout))
+    return _pick(slice(0, len(recipe)), resampled(rows, recipe, layout))
 
 
 def _host_values(matrix: Dense) -> Array:
@@ -69,14 +70,14 @@ class Partitioned(Matrix):
         route = partial(self._each, "mapped", function, width, dtype)
         return Partitioned(route, (len(self), width), dtype)
 
-    def resampled(self, recipe: Recipe, layout: Layout) -> Matrix:
-        def route() -> Partitions:
-            size = self.shape[1] * self.dtype.itemsize
-            return self.partitions.resampled(
-                recipe, MATRIX_TOOLS, partial(_resampled, layout), size
-            )
 
-        return Partitioned(route, (len(recipe), self.shape[1]), self.dtype)
+@resampled.register
+def _(matrix: Partitioned, recipe: Recipe, layout: Layout) -> Matrix:
+    def route() -> Partitions:
+        size = matrix.shape[1] * matrix.dtype.itemsize
+        return matrix.partitions.resampled(recipe, MATRIX_TOOLS, partial(_resampled, layout), size)
+
+    return Partitioned(route, (len(recipe), matrix.shape[1]), matrix.dtype)
 
 
 def partitions_of(matrix: Matrix) -> Partitions:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuimb._recipe import Block, Recipe, Take
-from gpuimb.backend.arrays import Array, as_indices, n_selected
+from gpuimb._core.arrays import Array, as_indices, n_selected
+from gpuimb._core.recipe import Block, Recipe, Take
 from gpuimb.backend.dask.scheduling import Task, constant, persist, task, workers
 
 BROADCAST_SHARE = 0.125  # of a worker's memory: it also holds a copy in transit, and partitions

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Found, Kind, Question
-from gpuimb.backend.arrays import Array, Device, to_host
+from gpuimb._core.arrays import Array, Device, to_host
 from gpuimb.backend.base import Backend, ClusterStep, Request
-from gpuimb.backend.choice import running
+from gpuimb.backend.choice import running_locally
 from gpuimb.backend.matrix import Matrix, Rows
 from gpuimb.config import config_context
 
@@ -45,8 +45,13 @@ class Settings(NamedTuple):
 
 
 @contextmanager
-def _local_backend(settings: Settings, device: Device, work: float) -> Iterator[Backend]:
-    with config_context(**settings.config), running("A partition", device, work) as backend:
+def _local_backend(
+    settings: Settings, device: Device, matrix: Matrix, pairs: float
+) -> Iterator[Backend]:
+    with (
+        config_context(**settings.config),
+        running_locally("A partition", device, matrix, pairs) as backend,
+    ):
         backend.host_memory = settings.host_memory
         yield backend
 
@@ -66,9 +71,9 @@ def search(
         limits.within[asking],
         positions[np.searchsorted(ids, limits.before[asking])] if counting else None,
     ]
-    work = float(len(own_ids)) * len(references.ids) * references.matrix.shape[1]
+    pairs = float(len(own_ids)) * len(references.ids)
     device = references.matrix.device if queries.matrix.device is None else queries.matrix.device
-    with _local_backend(settings, device, work) as backend:
+    with _local_backend(settings, device, references.matrix, pairs) as backend:
         asked, among, *bounds = map(backend.asarray, arrays)
         rows = Rows(queries.matrix, asked), Rows(references.matrix, among)
         keys, found, counts = map(to_host, backend.search(Request(question, *rows, *bounds)))
@@ -97,6 +102,6 @@ def merged(question: Question, first: Found, second: Found) -> Found:
 def cluster_step(
     settings: Settings, centres: Array, weights: Array, labels: Array, matrix: Matrix
 ) -> ClusterStep:
-    with _local_backend(settings, matrix.device, 0.0) as backend:
+    with _local_backend(settings, matrix.device, matrix, 0.0) as backend:
         step = backend.cluster_step(matrix, *map(backend.asarray, (centres, weights, labels)))
         return ClusterStep(*map(to_host, step))

@@ -78,4 +78,8 @@ def check_parameters(estimator: Any) -> None:
     rules: dict[str, Rule] = {}
     for kind in reversed(type(estimator).__mro__):
         rules.update(vars(kind).get("_rules", {}))
+    # A subclass written for imbalanced-learn states its own, and they take the place of ours.
+    if constraints := getattr(estimator, "_own_constraints", None):
+        estimator._validate_params()
+        rules = {name: rule for name, rule in rules.items() if name not in constraints}
     check_values(type(estimator).__name__, rules, vars(estimator))

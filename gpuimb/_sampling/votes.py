@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuimb.backend.arrays import Array, namespace
+from gpuimb._core.arrays import Array, namespace
 
 
 def vote_counts(values: Array) -> Array:

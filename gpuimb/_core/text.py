@@ -1,4 +1,4 @@
-"""Plain-text tables."""
+"""Plain-text tables and lists."""
 
 from collections.abc import Sequence
 
@@ -14,3 +14,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
         for row in rows
     )
     return "\n".join(line.rstrip() for line in lines)
+
+
+def listed(parts: Sequence[str]) -> str:
+    return ", ".join(parts[:5]) + (f" and {len(parts) - 5:,} more" if len(parts) > 5 else "")

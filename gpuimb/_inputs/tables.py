@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from cpu_fallback.question import Metric
-from gpuimb._features import Features, check_table, listed, numeric_matrix
-from gpuimb._recipe import Layout
-from gpuimb.backend.arrays import Array, cast, device_of, move, namespace
+from gpuimb._core.arrays import Array, cast, device_of, move, namespace
+from gpuimb._core.recipe import Layout
+from gpuimb._core.text import listed
+from gpuimb._inputs.features import Features, check_table, numeric_matrix
 from gpuimb.backend.matrix import Columns, Matrix
 from gpuimb.containers import Container
 
@@ -55,14 +56,14 @@ def table_features(
     numeric: Sequence[int],
     categorical: Sequence[int],
     *,
-    gaps: bool = False,
+    has_missing: bool = False,
     missing_category_fix: str | None = None,
 ) -> tuple[Features, Layout, list[Array]]:
     """Also gives each categorical column's levels. A missing category is one more level, unless
     `missing_category_fix` is given, which makes it an error."""
-    matrix = numeric_matrix(X, numeric, gaps=gaps) if numeric else None
+    matrix = numeric_matrix(X, numeric, has_missing=has_missing) if numeric else None
     dtype = np.dtype(np.float32) if matrix is None else matrix.dtype
-    layout = Layout(tuple(numeric), tuple(categorical), dtype.name, gaps)
+    layout = Layout(tuple(numeric), tuple(categorical), dtype.name, has_missing)
     codes, levels = [], []
     for column in categorical:
         column_codes, values = X.levels(column)

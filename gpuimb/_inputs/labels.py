@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuimb.backend.arrays import Array, joined, move, namespace, on_device, tally, to_host
+from gpuimb._core.arrays import Array, joined, move, namespace, on_device, tally, to_host
 from gpuimb.backend.matrix import row_spans
 from gpuimb.containers import Container, collected, open_container
 from gpuimb.containers.base import Levels, levels_of_numbers

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
-from gpuimb._labels import plain_label
-from gpuimb._warn import warn
+from gpuimb._core.warn import warn
+from gpuimb._inputs.labels import plain_label
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
 UNTARGETED = "ensemble", "bypass"

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuimb._features import Features
-from gpuimb._labels import plain_label
-from gpuimb._recipe import Block, Recipe, Take
-from gpuimb.backend.arrays import Array, joined, tally, to_host
+from gpuimb._core.arrays import Array, joined, tally, to_host
+from gpuimb._core.recipe import Block, Recipe, Take
+from gpuimb._inputs.features import Features
+from gpuimb._inputs.labels import plain_label
 from gpuimb.backend.base import Backend
 from gpuimb.backend.search import Search
 

@@ -8,11 +8,12 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from gpuimb._data import Data
-from gpuimb._in_codes import in_codes
-from gpuimb._models import as_array, model_rows
-from gpuimb._votes import mode
-from gpuimb.backend.arrays import Array, spans, stable_argsort, to_host
+from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
+from gpuimb._interop.estimators import as_array
+from gpuimb._interop.in_codes import in_codes
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.inner_models import model_rows
+from gpuimb._sampling.votes import mode
 from gpuimb.backend.search import Neighbours
 
 

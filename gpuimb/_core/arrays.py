@@ -74,6 +74,24 @@ def as_indices(rows: Array | slice, xp: Any) -> Array:
     return xp.arange(rows.start, rows.stop, dtype=np.int64) if isinstance(rows, slice) else rows
 
 
+def checked_rows(rows: Any, n_rows: int, device: Device, what: str) -> Array:
+    """Row numbers from outside gpuimb, as int64 on the device."""
+    xp = namespace_on(device)
+    rows = move(rows if hasattr(rows, "dtype") else np.asarray(rows), device)
+    if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
+        raise TypeError(
+            f"{what} has an array of {rows.dtype} with shape {rows.shape} where row numbers "
+            "belong. Give a vector of integers; data.xp.flatnonzero makes one from a mask."
+        )
+    if len(rows) and not 0 <= int(rows.min()) <= int(rows.max()) < n_rows:
+        raise ValueError(
+            f"{what} has row numbers outside 0 to {n_rows - 1:,}. If they came from a search, it "
+            "had fewer than k rows to offer: lower k."
+        )
+    checked: Array = xp.ascontiguousarray(rows, np.int64)
+    return checked
+
+
 def joined(arrays: Sequence[Array]) -> Array:
     return arrays[0] if len(arrays) == 1 else namespace(arrays[0]).concatenate(list(arrays))
 
@@ -119,7 +137,7 @@ def down_columns(reduction: str, table: Array, **options: Any) -> Array:
 
 
 def extremes(values: Array) -> tuple[Array, Array]:
-    """The least and the greatest. CuPy scans an array with gaps in a single block of threads."""
+    """The least and the greatest. CuPy scans a strided array in a single block of threads."""
     if device_of(values) is not None:
         values = namespace(values).ascontiguousarray(values)
     return values.min(), values.max()

@@ -7,18 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpu_fallback.question import Metric
-from gpuimb._build import rounded
-from gpuimb._recipe import Layout, Recipe
-from gpuimb.backend.arrays import Array, cast, device_of, move, namespace, on_device
+from gpuimb._core.arrays import Array, cast, device_of, move, namespace, on_device
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._core.text import listed
+from gpuimb.backend.building import rounded
 from gpuimb.backend.matrix import Matrix
+from gpuimb.backend.resampled import resampled
 from gpuimb.containers import Container
 
 LARGEST_VALUE = 1e150  # beyond it a squared distance overflows float64
 _TABLE_SAMPLER = "gpuimb.compose.TableSampler"
-
-
-def listed(parts: Sequence[str]) -> str:
-    return ", ".join(parts[:5]) + (f" and {len(parts) - 5:,} more" if len(parts) > 5 else "")
 
 
 def check_table(container: Container, name: str = "X") -> None:
@@ -44,7 +42,7 @@ def _is_huge(values: Array) -> Array:
 
 
 def _refuse_bad_values(
-    container: Container, matrix: Matrix, columns: Sequence[int], gaps: bool, name: str
+    container: Container, matrix: Matrix, columns: Sequence[int], has_missing: bool, name: str
 ) -> None:
     faults = [
         (
@@ -54,7 +52,7 @@ def _refuse_bad_values(
         ),
         (_is_huge, f"infinite values, or values beyond {LARGEST_VALUE:g},", "Clip or drop them"),
     ]
-    for test, what, fix in faults[gaps:]:
+    for test, what, fix in faults[has_missing:]:
         counts = matrix.column_totals(test)
         if counts.any():
             places = [
@@ -68,10 +66,10 @@ def numeric_matrix(
     container: Container,
     columns: Sequence[int] | None = None,
     *,
-    gaps: bool = False,
+    has_missing: bool = False,
     name: str = "X",
 ) -> Matrix:
-    """A view of columns that must all be numbers, and finite unless `gaps` admits NaN."""
+    """A view of columns that must all be numbers, and finite unless `has_missing` admits NaN."""
     check_table(container, name)
     chosen, kinds = range(container.n_columns) if columns is None else columns, container.kinds()
     if unfit := [j for j in chosen if kinds[j] not in ("number", "boolean")]:
@@ -84,7 +82,7 @@ def numeric_matrix(
     with on_device(container.device):
         matrix = container.matrix(columns)
         if not matrix.largest() <= LARGEST_VALUE:
-            _refuse_bad_values(container, matrix, chosen, gaps, name)
+            _refuse_bad_values(container, matrix, chosen, has_missing, name)
     return matrix
 
 
@@ -110,7 +108,7 @@ class Features(NamedTuple):
     stored: Matrix
     dtypes: Sequence[np.dtype[Any]]  # of the numeric columns, in the container
     metric: Metric = Metric()
-    fill: Array = None  # per column, what stands in for a gap while searching
+    fill: Array = None  # per column, what stands in for a missing value while searching
     unit: Array = None  # and what it is divided by
     most_levels: int = 0  # of any categorical column
     needs_source: bool = False  # whether a new row must start from a real one
@@ -141,14 +139,14 @@ class Features(NamedTuple):
             if stored_as != dtype:
                 narrower.setdefault(stored_as, []).append(slot)
         if recipe.only_takes:
-            return self._replace(stored=self.stored.resampled(recipe, Layout()))
+            return self._replace(stored=resampled(self.stored, recipe, Layout()))
         layout = Layout(
             tuple(range(n_numeric)) if n_numeric < width else None,
             tuple(range(n_numeric, width)),
             dtype.name,
-            gaps=self.fill is not None,
+            has_missing=self.fill is not None,
         )
-        stored = self.stored.resampled(recipe, layout)
+        stored = resampled(self.stored, recipe, layout)
         if narrower:
             stored = stored.mapped(partial(_as_stored, narrower), width, dtype)
         return self._replace(stored=stored)
@@ -156,3 +154,11 @@ class Features(NamedTuple):
 
 def plain_features(container: Container) -> Features:
     return Features(numeric_matrix(container), container.dtypes(range(container.n_columns)))
+
+
+def record_columns(estimator: Any, X: Container) -> None:
+    """Set scikit-learn's `n_features_in_` and `feature_names_in_`."""
+    estimator.n_features_in_ = X.n_columns
+    vars(estimator).pop("feature_names_in_", None)
+    if X.names and all(isinstance(name, str) for name in X.names):
+        estimator.feature_names_in_ = np.array(X.names, dtype=object)

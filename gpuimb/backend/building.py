@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuimb._recipe import Blend, Block, Layout, Recipe, Take, Values, compacted
-from gpuimb.backend.arrays import Array, cast, n_selected, namespace
+from gpuimb._core.arrays import Array, cast, device_of, n_selected, namespace
+from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, Values, compacted
 from gpuimb.backend.base import LocalBackend
 from gpuimb.backend.choice import builder_on
-from gpuimb.backend.matrix import Matrix, row_spans
+from gpuimb.backend.matrix import Dense, row_spans
 
 _EXACT_IN_FLOAT64 = 2**53
 
@@ -56,7 +57,7 @@ def write_numbers(
     """The numeric columns of a block of new rows, whose row numbers point into `pool`."""
     xp = backend.xp
     if isinstance(block, Values):
-        # An integer column's gaps are put back by its container.
+        # An integer column's missing values are put back by its container.
         values = block.values if out.dtype.kind == "f" else xp.nan_to_num(block.values)
         out[...] = rounded(values, out.dtype)
         return
@@ -64,7 +65,7 @@ def write_numbers(
     floats = xp.ascontiguousarray(
         cast(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)
     )
-    if floats.dtype == out.dtype and not layout.gaps:
+    if floats.dtype == out.dtype and not layout.has_missing:
         backend.blend(floats, block.source, block.partner, block.gap, out)
         return
     large = pool.dtype.kind in "iu" and bool((xp.abs(floats) >= _EXACT_IN_FLOAT64).any())
@@ -72,7 +73,7 @@ def write_numbers(
         source, partner, gap = block.source[span], block.partner[span], block.gap[span]
         new = xp.empty(out[span].shape, floats.dtype)
         backend.blend(floats, source, partner, gap, new)
-        if layout.gaps:
+        if layout.has_missing:
             new = xp.where(xp.isnan(new), floats[source], new)
         out[span] = rounded(new, out.dtype)
         if large:
@@ -88,7 +89,7 @@ def _write_block(
     if isinstance(block, Take):
         stored.take(block.source, out)
         return
-    if layout.numeric is None and stored.direct is not None and not layout.gaps:
+    if layout.numeric is None and stored.direct is not None and not layout.has_missing:
         write_numbers(backend, stored.direct, block, layout, out)
         return
     rows, block = compacted(block, stored.n_rows)
@@ -105,7 +106,7 @@ def _write_block(
         out[:, columns] = numbers
     if isinstance(block, Blend):
         for slot, column in enumerate(layout.categorical):
-            out[:, column] = pool[:, column][block.donors[:, slot]]
+            out[:, column] = pool[:, column][block.donor_of(slot)]
 
 
 def write_rows(
@@ -121,6 +122,16 @@ def write_rows(
             out[where[span]] = rows
 
 
+def built_array(array: Array, recipe: Recipe, layout: Layout) -> Array:
+    backend = builder_on(device_of(array))
+    out: Array = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
+    direct = None if recipe.only_takes else Dense(array).direct
+    write_rows(
+        backend, Stored(len(array), partial(backend.take, array), direct), recipe, layout, out
+    )
+    return out
+
+
 def for_columns(recipe: Recipe, slots: Sequence[int]) -> Recipe:
     """The recipe for some of the numeric columns alone."""
     columns = recipe.xp.asarray(slots)
@@ -130,25 +141,3 @@ def for_columns(recipe: Recipe, slots: Sequence[int]) -> Recipe:
     ]
     plain = (replace(b, donors=None) if isinstance(b, Blend) else b for b in blocks)
     return Recipe(plain, recipe.device, recipe.order)
-
-
-class Resampled(Matrix):
-    """A recipe's output, made a tile at a time, so that one sampler can follow another."""
-
-    def __init__(self, base: Matrix, recipe: Recipe, layout: Layout) -> None:
-        self.base, self.recipe, self.layout = base, recipe.on(base.device), layout
-        self.shape, self.dtype, self.device = (len(recipe), base.shape[1]), base.dtype, base.device
-
-    def _gather(self, rows: Array | slice) -> Array:
-        backend, recipe = builder_on(self.device), self.recipe.select(rows)
-        if recipe.only_takes:
-            return self.base.gather(recipe.sources())
-
-        def take(rows: Array | slice, out: Array) -> None:
-            out[...] = self.base.gather(rows)
-
-        out = backend.xp.empty((len(recipe), self.shape[1]), self.dtype)
-        write_rows(
-            backend, Stored(len(self.base), take, self.base.direct), recipe, self.layout, out
-        )
-        return out

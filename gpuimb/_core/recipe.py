@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuimb.backend.arrays import (
+from gpuimb._core.arrays import (
     Array,
     Device,
     as_indices,
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
     numeric: tuple[int, ...] | None = None  # blended; None means every column
     categorical: tuple[int, ...] = ()  # copied from donor rows
     dtype: str = "float64"  # in which a partner's and a source's floats are subtracted
-    gaps: bool = False  # a value missing from the partner leaves the source's in place
+    has_missing: bool = False  # a value missing from the partner leaves the source's in place
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,19 +61,38 @@ class _Block:
 
 @dataclass(frozen=True, eq=False)
 class Take(_Block):
-    """Input rows, bit for bit. `source` may be a slice."""
+    """Output rows that are input rows, bit for bit.
+
+    Parameters
+    ----------
+    source : array of int
+        The input's row numbers, in the order wanted. They may repeat.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Blend(_Block):
-    """source + gap * (partner - source), with one donor row for each categorical column.
+    """New rows, each `source + gap * (partner - source)`, with its source's label.
 
-    Where no column is numeric there is no partner and no gap.
+    Parameters
+    ----------
+    source : array of int
+        For each new row, the input row that it starts from.
+    partner : array of int
+        The input row that it moves toward.
+    gap : array of float
+        How far it moves: 0 is the source, 1 the partner, and a negative gap leads away.
+    donors : array of int, or None
+        On a mixed table, the input row that gives each category, with a column for each
+        categorical column. None takes every category from the source.
     """
 
-    partner: Array = None
-    gap: Array = None
-    donors: Array = None
+    partner: Array | None = None  # None, like the gap, only where no column is numeric
+    gap: Array | None = None
+    donors: Array | None = None
+
+    def donor_of(self, slot: int) -> Array:
+        return self.source if self.donors is None else self.donors[:, slot]
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +190,7 @@ class Recipe:
 
         def rows(block: Block) -> Array:
             if donor_slot is not None and isinstance(block, Blend):
-                return block.donors[:, donor_slot]
+                return block.donor_of(donor_slot)
             return as_indices(block.source, self.xp)
 
         return self.per_row(rows, np.int64)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._learners import host_array, rows_of
-from gpuimb._models import is_passthrough
-from gpuimb.base import BaseSampler
+from gpuimb._interop.estimators import is_passthrough
+from gpuimb._interop.placement import host_array, rows_of
 
 
 def length_of(value: Any) -> int | None:
@@ -61,8 +60,7 @@ def resample(
         for step in chained_samplers(sampler):
             X, y, values = resample(step, X, y, values)
         return X, y, dict(values)
-    follows_plan = type(sampler).fit_resample is BaseSampler.fit_resample and not params
-    if values and follows_plan and hasattr(sampler, "plan"):
+    if values and not params and getattr(sampler, "_follows_its_plan", False):
         plan = sampler.plan(X, y)
         carried = {name: plan.carry(value) for name, value in values.items()}
         return plan.apply(X), plan.labels, carried

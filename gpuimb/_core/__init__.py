@@ -1,0 +1,1 @@
+"""What every layer shares: arrays, recipes, parameter rules, warnings, progress and text."""

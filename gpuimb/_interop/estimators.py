@@ -1,0 +1,63 @@
+"""Hand rows to another library's estimator in the form that it takes, and read its answers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gpuimb._core.arrays import Array, to_host, wait_for
+from gpuimb._interop.in_codes import in_codes
+from gpuimb.containers import open_container
+
+
+def library_of(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
+
+
+def is_passthrough(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def reads_device(estimator: Any) -> bool:
+    """A pipeline does only if all its steps do, since nothing moves data between them."""
+    if hasattr(estimator, "steps"):
+        return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
+    if library_of(estimator) == "xgboost":
+        return str(estimator.device).startswith(("cuda", "gpu"))
+    return library_of(estimator) in ("cuml", "gpuimb")
+
+
+def needs_codes(estimator: Any) -> bool:
+    """A device holds no text, and XGBoost takes only 0, 1, 2 and so on, wherever it runs."""
+    last = estimator
+    while hasattr(last, "steps"):
+        last = last.steps[-1][1]
+    return library_of(last) == "xgboost" or reads_device(estimator)
+
+
+def clone_for(estimator: Any, classes: Array) -> Any:
+    """A clone to be fitted on codes if it `needs_codes`, and otherwise on the labels."""
+    return in_codes(estimator, classes) if needs_codes(estimator) else clone(estimator)
+
+
+def as_array(result: Any) -> Array:
+    """Whatever an estimator returned, as a NumPy or CuPy array of the same shape."""
+    container = open_container(result)
+    wait_for(container.device)
+    return container.unconverted().reshape(container.shape)
+
+
+def seed_estimator(estimator: Any, rng: np.random.RandomState) -> Any:
+    """Draw every nested `random_state`, in the order in which scikit-learn's ensembles do."""
+    names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
+    return estimator.set_params(**{name: rng.randint(2**31 - 1) for name in names})
+
+
+def without_device_state(estimator: Any, fitted: tuple[str, ...]) -> Any:
+    """A default cuML model as its scikit-learn twin, so that the sampler pickles anywhere."""
+    if library_of(estimator) != "cuml":
+        return estimator
+    twin = clone(estimator).as_sklearn()
+    for name in fitted:
+        setattr(twin, name, to_host(as_array(getattr(estimator, name))))
+    return twin

@@ -1,0 +1,51 @@
+"""Put data where an estimator can read it."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuimb._core.arrays import Array, Device, move, on_device, to_host, wait_for
+from gpuimb._interop.estimators import as_array, reads_device
+from gpuimb.containers import is_dask, is_proxy, open_container
+
+
+def place_of(data: Any) -> Device:
+    if data is None or isinstance(data, list | tuple) or is_dask(data):
+        return None
+    return open_container(data).device
+
+
+def on_host(data: Any) -> Any:
+    """Any container as its host twin: pandas for cuDF, SciPy for CuPy's sparse, and so on."""
+    if is_proxy(data):
+        return data.as_cpu_object()
+    if (device := place_of(data)) is None:
+        return data
+    wait_for(device)  # it may be a model's answer
+    container = open_container(data)
+    twin = container.portable(data)
+    return twin if place_of(twin) is None else to_host(as_array(data))
+
+
+def rows_of(data: Any, rows: Array) -> Any:
+    """In the data's own type and place."""
+    container = open_container(data)
+    with on_device(container.device):
+        return container.take(rows)
+
+
+def placed_for(estimator: Any, data: Any) -> Any:
+    if not reads_device(estimator):
+        return on_host(data)
+    wait_for(place_of(data))
+    return data
+
+
+def host_array(data: Any) -> Array:
+    return np.asarray(on_host(data))
+
+
+def labels_at(classes: Array, codes: Array, device: Device) -> Array:
+    """Text cannot live on a device, so such labels come back on the host."""
+    device = device if classes.dtype.kind in "biuf" else None
+    return move(classes, device)[move(codes, device)]

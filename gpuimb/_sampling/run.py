@@ -1,0 +1,152 @@
+"""One call of a sampler, from top to bottom."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, device_of, move, on_device, tally, to_host
+from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._core.warn import warn
+from gpuimb._inputs.features import Features, record_columns
+from gpuimb._inputs.labels import Labels, labels_from, read_labels
+from gpuimb._inputs.memory import check_output_fits, check_plan_fits
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.strategy import OVER, UNDER, UNTARGETED
+from gpuimb._sampling.vetting import vetted
+from gpuimb.backend.running import running
+from gpuimb.config import config_context
+from gpuimb.containers import Container, open_container
+from gpuimb.plan import Plan
+
+_TOLERATED_MISS = 0.01
+
+
+class Sampler(Protocol):
+    """What a run asks of `gpuimb.base.BaseSampler`, which explains each."""
+
+    _sampling_type: str
+    _has_sample_indices: bool
+    _keeps_index: bool
+    sample_indices_: Array
+
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe: ...
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]: ...
+    def _features_of(self, X: Container) -> tuple[Features | None, Layout]: ...
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float: ...
+    def _missed_target(self) -> str: ...
+
+
+def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
+    """The new X and y or, without `build`, their Plan."""
+    table, labels = _opened(sampler, X, y)
+
+    sizes = labels.counts()
+    targets = sampler._set_targets(labels.classes, sizes, labels.codes)
+    if build and sampler._sampling_type == OVER:
+        check_plan_fits(sum(targets.values()), table.device)
+        check_output_fits(table, len(table) + sum(targets.values()))
+        table.check_seeds_fit(sum(sizes[code] for code, n in targets.items() if n))
+    with on_device(table.device):
+        features, layout = sampler._features_of(table)
+
+    name, matrix = type(sampler).__name__, None if features is None else features.stored
+    with _threads(sampler):
+        with running(name, table, matrix, sampler._pairs(sizes, targets)) as backend:
+            recipe = choose(sampler, Data(backend, labels.codes, labels.classes, features), targets)
+            selects = sampler._keeps_index and recipe.only_takes
+            keeps_index = selects and table.can_keep_labels(labels.container.index)
+            plan = Plan(recipe, layout, table, labels, keeps_index=keeps_index)
+
+        return (plan.apply(table), plan.labels) if build else plan
+
+
+def _opened(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Labels]:
+    rules.check_parameters(sampler)
+    table = open_container(X)
+    if not len(table):
+        raise ValueError("X has no rows. Give rows of at least two classes.")
+    labels = read_labels(y, len(table))
+    record_columns(sampler, table)
+    return table, labels
+
+
+def check(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Labels]:
+    """The start of a call: set `sampling_strategy_`, and refuse what the sampler cannot take."""
+    table, labels = _opened(sampler, X, y)
+    sampler._set_targets(labels.classes, labels.counts(), labels.codes)
+    with on_device(table.device):
+        sampler._features_of(table)
+    return table, labels
+
+
+def _threads(sampler: Any) -> AbstractContextManager[None]:
+    n_jobs = getattr(getattr(sampler, "sampler", sampler), "n_jobs", None)
+    return nullcontext() if n_jobs is None else config_context(n_threads=effective_n_jobs(n_jobs))
+
+
+def choose(sampler: Sampler, data: Data, targets: dict[int, int]) -> Recipe:
+    """Ask for the recipe, and say where it falls short."""
+    if sampler._sampling_type == OVER:
+        check_plan_fits(sum(targets.values()), data.backend.device)
+    # Kernels trust the row numbers that they are given, so other people's are checked first.
+    is_foreign = not sampler.choose.__module__.startswith("gpuimb.")
+    data.backend.checks_rows |= is_foreign
+    recipe = sampler.choose(data, targets)
+    if is_foreign:
+        recipe = vetted(recipe, len(data), type(sampler).__name__)
+    if sampler._has_sample_indices or (is_foreign and recipe.only_takes):
+        sampler.sample_indices_ = to_host(recipe.sources())
+    _report_counts(sampler, data, targets, recipe)
+    return recipe
+
+
+def choose_as_step(sampler: Sampler, data: Data) -> Recipe:
+    """As one step of another sampler."""
+    rules.check_parameters(sampler)
+    return choose(sampler, data, sampler._set_targets(data.classes, data.sizes, data.codes))
+
+
+def _report_counts(sampler: Sampler, data: Data, targets: dict[int, int], recipe: Recipe) -> None:
+    """One warning, however many classes it is about."""
+    kind, why = sampler._sampling_type, sampler._missed_target()
+    if kind in UNTARGETED or (kind in (OVER, UNDER) and not why):
+        return
+    after, faults = to_host(tally(recipe.lookup(data.codes), len(data.sizes))).tolist(), []
+    for code, target in targets.items():
+        wanted = target + data.sizes[code] * (kind == OVER)
+        if kind not in (OVER, UNDER):
+            if not after[code]:
+                faults.append(f"removed all {data.sizes[code]:,} rows of {data.name(code)}")
+        elif abs(after[code] - wanted) > _TOLERATED_MISS * wanted and code not in data.explained:
+            faults.append(
+                f"left {data.name(code)} with {after[code]:,} rows, not the {wanted:,} asked for"
+            )
+    if faults:
+        others = f", and did likewise with {len(faults) - 1:,} more classes" * (len(faults) > 1)
+        fix = why or "Leave such classes out of sampling_strategy, or clean less strictly."
+        warn(f"{type(sampler).__name__} {faults[0]}{others}. {fix}")
+
+
+def resample_by_own_code(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    """For a sampler that has a `_fit_resample` on whole arrays, as in imbalanced-learn."""
+    table, labels = check(sampler, X, y)
+    if table.is_distributed:
+        raise NotImplementedError(
+            f"{type(sampler).__name__} runs its own code on whole arrays, and X is a Dask "
+            "collection. Call X.compute() first."
+        )
+    with on_device(table.device):
+        device = table.device if labels.classes.dtype.kind in "biuf" else None
+        plain_y = move(labels.classes, device)[move(labels.codes, device)]
+        X_new, y_new, *rest = sampler._fit_resample(table.plain(), plain_y, **params)
+        return table.from_plain(X_new), _like_labels(labels, y_new), *rest
+
+
+def _like_labels(labels: Labels, values: Any) -> Any:
+    host = np.asarray(values) if device_of(values) is None else to_host(values)
+    if host.ndim != 1 or not np.isin(host, labels.classes).all():
+        return values  # other labels than y's, which its container may not be able to hold
+    return labels_from(labels.exemplars(), np.searchsorted(labels.classes, host))
