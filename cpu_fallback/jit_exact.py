@@ -57,6 +57,28 @@ def _choose_distance(first: Any, i: Any, second: Any, j: Any, metric: Any) -> An
     return _dense_distance if isinstance(first, types.Array) else _sparse_distance
 
 
+def surely_beyond(first: Any, i: int, second: Any, j: int, metric: Metric, key: float) -> bool:
+    """A shortcut for wide rows, whose defining sum is slow because it must go in order."""
+    raise TypeError("surely_beyond() can only be called from compiled code")
+
+
+@overload(surely_beyond, jit_options={**OPTIONS, "fastmath": {"reassoc", "contract"}})
+def _choose_shortcut(first: Any, i: Any, second: Any, j: Any, metric: Any, key: Any) -> Any:
+    def dense(first: Any, i: Any, second: Any, j: Any, metric: Any, key: Any) -> Any:
+        width, total = first.shape[1] - metric.n_codes, 0.0
+        if width < 48 or key == np.inf:
+            return False
+        ours, theirs = first[i], second[j]
+        for column in range(width):
+            total += (np.float64(ours[column]) - np.float64(theirs[column])) ** 2
+        return total * (1 - width * 2.0**-50) > key + 1e-300
+
+    def sparse(first: Any, i: Any, second: Any, j: Any, metric: Any, key: Any) -> Any:
+        return False
+
+    return dense if isinstance(first, types.Array) else sparse
+
+
 @kernel
 def distance_table(first: Array, second: Array, columns: Array, metric: Metric, out: Array) -> None:
     """All pairs. `columns` is `second` transposed, which lets many sums advance side by side."""

@@ -8,7 +8,7 @@ from cpu_fallback.jit_options import frozen, inlined, kernel
 from cpu_fallback.jit_prepare import place_rotated
 from cpu_fallback.jit_simd import LANES
 from cpu_fallback.question import Array, Tile
-from cpu_fallback.space import Space
+from cpu_fallback.space import Space, as_numbers
 from cpu_fallback.threads import run, spans
 
 SPLIT_AXES = 10  # later axes are too narrow to split on, or to repay a place in the boxes
@@ -141,8 +141,8 @@ def rotated(values: Array, rows: Array, space: Space, axes: Array, n_threads: in
     points = np.empty((len(rows), len(axes)), np.float32)
 
     def work(span: slice) -> None:
-        scratch = np.empty(values.shape[1])
-        place_rotated(frozen(values), frozen(rows[span]), space, axes, scratch, points[span])
+        numbers, own = map(frozen, as_numbers(values, rows[span], space.metric))
+        place_rotated(numbers, own, space, axes, np.empty(axes.shape[1]), points[span])
 
     run(work, spans(len(rows), _ROWS_PER_JOB), n_threads)
     return points
@@ -179,7 +179,7 @@ def build_tree(tile: Tile, space: Space, axes: Array, n_threads: int) -> tuple[T
     leading = rotated(tile.values, tile.rows, space, axes[:n_split], n_threads)
     order = _leaf_order(tree, leading, n_threads)
     del leading
-    tile = Tile(tile.values, tile.rows[order], tile.ids[order])
+    tile = tile.at(order)
 
     def fill(span: slice) -> None:
         points = rotated(tile.values, tile.rows[span], space, axes, 1)

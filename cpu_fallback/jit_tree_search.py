@@ -1,12 +1,19 @@
 """Search the k-d tree with 64 neighbouring queries at a time, so that leaves stay in cache."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpu_fallback.jit_options import bound_to_types, frozen_tile, inlined, kernel
-from cpu_fallback.jit_prepare import thinned
-from cpu_fallback.jit_select import Notes, Search, measure, new_notes, note, offer_upper, settle
+from cpu_fallback.jit_select import (
+    Job,
+    Notes,
+    measure,
+    new_notes,
+    note,
+    offer_upper,
+    sort_long_lists,
+)
 from cpu_fallback.jit_simd import LANES, lanes_near_box, lanes_near_point, lanes_under, pop_lane
 from cpu_fallback.jit_tree import MAX_DEPTH, Tree, aligned, build_tree, node_of, rotated
 from cpu_fallback.question import Advance, Array, Found, Kind, Question, Tile
@@ -31,12 +38,12 @@ class _Batch(NamedTuple):
 
 
 @inlined
-def _tighten(search: Search, space: Space, batch: _Batch, lane: int) -> None:
+def _tighten(job: Job, space: Space, batch: _Batch, lane: int) -> None:
     query, slack, growth = batch.queries[lane], batch.slack[lane], 1.0 + space.rounding
-    if search.question.kind == Kind.COUNT and search.found.counts[query] >= search.question.k:
+    if job.question.kind == Kind.COUNT and job.found.counts[query] >= job.question.k:
         batch.limits[lane] = -1.0
         return
-    reach = np.sqrt(search.found.keys[query, -1]) * space.scale
+    reach = np.sqrt(job.found.keys[query, -1]) * space.scale
     kth = batch.notes.uppers[lane, -1]
     if kth < UNCLAMPED:
         reach = min(reach, (np.sqrt(kth) + slack) * growth)
@@ -44,63 +51,74 @@ def _tighten(search: Search, space: Space, batch: _Batch, lane: int) -> None:
 
 
 @inlined
-def _count(
-    search: Search, space: Space, batch: _Batch, lane: int, leaf: int, hits: np.uint64
-) -> None:
-    query, counts = batch.queries[lane], search.found.counts
-    radius = np.sqrt(search.found.keys[query, 0]) * space.scale
+def _settle(job: Job, query: int, notes: Notes, lane: int, limit: float, spare: Any) -> None:
+    """Forget the candidates over `limit`, then measure the rest if more than `spare` remain."""
+    kept = 0
+    for slot in range(notes.sizes[lane]):
+        lower = notes.lowers[lane, slot]
+        notes.lowers[lane, kept], notes.positions[lane, kept] = lower, notes.positions[lane, slot]
+        kept += lower <= limit
+    if kept > spare:
+        for slot in range(kept):
+            measure(job, query, notes.positions[lane, slot])
+        kept = 0
+    notes.sizes[lane] = kept
+
+
+@inlined
+def _count(job: Job, space: Space, batch: _Batch, lane: int, leaf: int, hits: np.uint64) -> None:
+    query, counts = batch.queries[lane], job.found.counts
+    radius = np.sqrt(job.found.keys[query, 0]) * space.scale
     inner = max(radius / (1.0 + space.rounding) - batch.slack[lane], 0.0)
     surely_inside = min(inner * inner, UNCLAMPED) if batch.trusted[lane] else 0.0
-    while hits and counts[query] < search.question.k:
+    while hits and counts[query] < job.question.k:
         hit, hits = pop_lane(hits)
-        if search.references.ids[leaf * LANES + hit] == search.queries.ids[query]:
+        if job.references.tags[leaf * LANES + hit] == job.queries.tags[query]:
             continue
         if batch.sums[hit] < surely_inside:
             counts[query] += 1
         else:
-            measure(search, query, leaf * LANES + hit)
-    _tighten(search, space, batch, lane)
+            measure(job, query, leaf * LANES + hit)
+    _tighten(job, space, batch, lane)
 
 
 @inlined
-def _collect(
-    search: Search, space: Space, batch: _Batch, lane: int, leaf: int, hits: np.uint64
-) -> None:
+def _collect(job: Job, space: Space, batch: _Batch, lane: int, leaf: int, hits: np.uint64) -> None:
     query, notes = batch.queries[lane], batch.notes
-    ids, own_id = search.references.ids, search.queries.ids[query]
+    tags, own_tag = job.references.tags, job.queries.tags[query]
     if batch.trusted[lane]:
         # Tighten first: few of a leaf's hits are still worth a note after that.
         rest = hits
         while rest:
             hit, rest = pop_lane(rest)
-            if ids[leaf * LANES + hit] != own_id:
-                offer_upper(notes, lane, batch.sums[hit])
-        _tighten(search, space, batch, lane)
+            if tags[leaf * LANES + hit] != own_tag:
+                offer_upper(notes.uppers[lane], batch.sums[hit])
+        _tighten(job, space, batch, lane)
         hits &= lanes_under(batch.sums, 0, batch.limits[lane])
     while hits:
         hit, hits = pop_lane(hits)
         estimate, position = batch.sums[hit], leaf * LANES + hit
-        if estimate > batch.limits[lane] or ids[position] == own_id:
+        if estimate > batch.limits[lane] or tags[position] == own_tag:
             continue
         if note(notes, lane, estimate, position) or not batch.trusted[lane]:
             spare = notes.lowers.shape[1] // 2 if batch.trusted[lane] else 0
-            settle(search, query, notes, lane, batch.limits[lane], spare)
-            _tighten(search, space, batch, lane)
+            _settle(job, query, notes, lane, batch.limits[lane], spare)
+            _tighten(job, space, batch, lane)
 
 
 @inlined
 def _take_hits(
-    search: Search, space: Space, batch: _Batch, lane: int, leaf: int, hits: np.uint64
+    job: Job, space: Space, batch: _Batch, lane: int, leaf: int, hits: np.uint64
 ) -> None:
-    if search.question.kind == Kind.COUNT:
-        _count(search, space, batch, lane, leaf, hits)
+    if job.question.kind == Kind.COUNT:
+        _count(job, space, batch, lane, leaf, hits)
     else:
-        _collect(search, space, batch, lane, leaf, hits)
+        _collect(job, space, batch, lane, leaf, hits)
 
 
 @inlined
-def _start(search: Search, space: Space, batch: _Batch, points: Array, queries: Array) -> None:
-    metric = search.question.metric
+def _start(job: Job, space: Space, batch: _Batch, points: Array, queries: Array) -> None:
+    metric = job.question.metric
     batch.limits[:] = -1.0
     for lane in range(len(queries)):
         query = batch.queries[lane] = queries[lane]
@@ -114,12 +132,12 @@ def _start(search: Search, space: Space, batch: _Batch, points: Array, queries: 
         batch.slack[lane] = np.sqrt(norm) * 2.0**-22 + space.floor
         batch.trusted[lane] = norm < UNCLAMPED and metric.n_codes == 0 and metric.group == 1
         batch.notes.uppers[lane, :] = np.inf
-        _tighten(search, space, batch, lane)
+        _tighten(job, space, batch, lane)
 
 
 @kernel
 def _search_batches(
-    search: Search,
+    job: Job,
     space: Space,
     tree: Tree,
     batch: _Batch,
@@ -131,14 +149,14 @@ def _search_batches(
     stack, limits, sums = batch.stack, batch.limits, batch.sums
     for start in range(0, len(order), LANES):
         queries = order[start : start + LANES]
-        _start(search, space, batch, points, queries)
+        _start(job, space, batch, points, queries)
         # A query's own leaf comes first: it gives a limit that prunes most of the tree.
         for lane in range(len(queries)):
             home = homes[queries[lane]]
             hits = lanes_near_point(
                 tree.panels[home], batch.points[lane], width, limits[lane], sums
             )
-            _take_hits(search, space, batch, lane, home, hits)
+            _take_hits(job, space, batch, lane, home, hits)
         guide = batch.points[len(queries) // 2]
         stack[0, 0], stack[0, 1] = 0, n_leaves
         depth = 1
@@ -160,9 +178,9 @@ def _search_batches(
                 lane, near = pop_lane(near)
                 hits = lanes_near_point(panel, batch.points[lane], width, limits[lane], sums)
                 if hits and homes[queries[lane]] != first:
-                    _take_hits(search, space, batch, lane, first, hits)
+                    _take_hits(job, space, batch, lane, first, hits)
         for lane in range(len(queries)):
-            settle(search, queries[lane], batch.notes, lane, limits[lane], np.int64(0))
+            _settle(job, queries[lane], batch.notes, lane, limits[lane], np.int64(0))
 
 
 @kernel
@@ -181,9 +199,7 @@ class TreeIndex:
         self, references: Tile, question: Question, space: Space, axes: Array, n_threads: int
     ) -> None:
         self.question, self.space, self.axes, self.n_threads = question, space, axes, n_threads
-        self.tree, references = build_tree(
-            thinned(references, question.copies), space, axes, n_threads
-        )
+        self.tree, references = build_tree(references, space, axes, n_threads)
         self.references = frozen_tile(references)
 
     def _new_batch(self) -> _Batch:
@@ -202,7 +218,7 @@ class TreeIndex:
         )
 
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
-        search = Search(self.question, frozen_tile(queries), self.references, found)
+        job = Job(self.question, frozen_tile(queries), self.references, found)
         points = rotated(queries.values, queries.rows, self.space, self.axes, self.n_threads)
         homes = np.empty(len(points), np.min_scalar_type(max(len(self.tree.panels), 256)))
         _find_homes(self.tree, points, homes)
@@ -211,7 +227,7 @@ class TreeIndex:
         per_job = min(_CELLS_PER_JOB // self.tree.panels.size, len(order) // (8 * self.n_threads))
 
         def arguments(span: slice) -> tuple[object, ...]:
-            return search, self.space, self.tree, self._new_batch(), points, homes, order[span]
+            return job, self.space, self.tree, self._new_batch(), points, homes, order[span]
 
         search_batches = bound_to_types(_search_batches, *arguments(slice(None)))
 
@@ -220,3 +236,4 @@ class TreeIndex:
 
         jobs = spans(len(order), LANES * max(2, per_job // LANES))
         run(work, jobs, self.n_threads, lambda span: advance(span.stop - span.start))
+        sort_long_lists(found, self.n_threads)

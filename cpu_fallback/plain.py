@@ -1,99 +1,158 @@
-"""The search in plain NumPy, for inputs too small to repay a compiler."""
+"""The search in NumPy and SciPy, for jobs too small to repay a compiler."""
+
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from cpu_fallback.question import Advance, Array, Found, Kind, Metric, Question, Tile
-from cpu_fallback.threads import spans
+from cpu_fallback.exact import paired_distances
+from cpu_fallback.lists import record_pairs
+from cpu_fallback.question import Advance, Array, Found, Kind, Question, Tile
+from cpu_fallback.threads import run, single_threaded_blas, spans
 
-_CELLS = 2**16  # per temporary array
-
-
-def paired_distances(first: Array, second: Array, metric: Metric) -> Array:
-    """The defining squared distance between float64 rows, broadcast over the leading axes."""
-    terms = np.abs(first - second)
-    n_numeric = terms.shape[-1] - metric.n_codes
-    numeric = terms[..., :n_numeric]
-    if metric.group > 1:
-        runs = numeric.reshape(*numeric.shape[:-1], -1, metric.group)
-        numeric = np.cumsum(runs, axis=-1)[..., -1]
-    # Unlike sum, cumsum adds strictly in column order.
-    total = np.cumsum(numeric * numeric, axis=-1)[..., -1] if n_numeric else 0.0
-    if metric.n_codes:
-        total = total + metric.penalty * np.count_nonzero(terms[..., n_numeric:], axis=-1)
-    return total
+_CELLS = 2**19  # of one product
+_FOLD = 16  # columns of a product that share one least value
 
 
-def fill_distance_table(first: Array, second: Array, metric: Metric, out: Array) -> None:
-    if not metric.is_euclidean:
-        for span in spans(len(first), max(1, _CELLS // max(second.size, 1))):
-            out[span] = paired_distances(first[span, None], second, metric)
-        return
-    out[:], term = 0.0, np.empty_like(out)
-    for ours, theirs in zip(first.T.copy(), second.T.copy(), strict=True):
-        out += np.square(np.subtract(ours[:, None], theirs, out=term), out=term)
+def tree_seconds(width: int) -> float:
+    """For one query of SciPy's k-d tree, roughly."""
+    return 1.5e-6 * 1.5 ** min(width, 60)
+
+
+def product_seconds(width: int) -> float:
+    """For one pair, roughly."""
+    return 1e-9 + 3e-11 * width
+
+
+def _kth_at_most(table: Array, k: int) -> Array:
+    """For each row, a value that at least k of its entries do not exceed."""
+    if k == 1:
+        return table.min(axis=1)
+    if (n_folds := table.shape[1] // _FOLD) >= 4 * k:
+        table = table[:, : n_folds * _FOLD].reshape(len(table), _FOLD, n_folds).min(axis=1)
+    return np.partition(table, k - 1, axis=1)[:, k - 1]
 
 
 class PlainIndex:
-    """A float64 matrix product bounds every distance; the few pairs left are measured."""
+    """A float64 matrix product bounds every distance, and the few pairs left are measured."""
 
-    def __init__(self, references: Tile, question: Question) -> None:
-        self.question = question
-        self.ids = references.ids
-        self.values = references.values[references.rows].astype(np.float64)
+    def __init__(self, references: Tile, question: Question, n_threads: int = 1) -> None:
+        self.question, self.references, self.n_threads = question, references, n_threads
+        self.values = references.values[references.rows].astype(np.float64, copy=False)
         self.n_numeric = self.values.shape[1] - question.metric.n_codes
-        self.centre = self.values[:, : self.n_numeric].mean(axis=0)
-        self.centred, self.norms = self._centred(self.values)
+        self.rounding = (self.n_numeric + 16) * 2.0**-51
+        self.sign = -1.0 if question.kind == Kind.FARTHEST else 1.0
+        self.is_sparse = sparse.issparse(self.values)
+        if not self.is_sparse:
+            few = self.values[:: -(-len(self.values) // 32), : self.n_numeric]
+            self.centre = np.sort(few, axis=0)[len(few) // 2]
 
-    def _centred(self, values: Array) -> tuple[Array, Array]:
+    def _centred(self, values: Any) -> tuple[Any, Array]:
+        """Sparse rows stay as they are, because centring would fill them."""
+        if self.is_sparse:
+            return values, values.power(2) @ np.ones(self.n_numeric)
         centred = values[:, : self.n_numeric] - self.centre
         return centred, np.einsum("ij,ij->i", centred, centred)
 
+    @cached_property
+    def _stages(self) -> list[tuple[Array, Any, Array]]:
+        """(Positions, their rows transposed, their norms). A count starts with the rows nearest
+        the centre, which are near the most queries, and drops each query that is done."""
+        centred, norms = self._centred(self.values)
+        if self.question.kind != Kind.COUNT or len(norms) < 1024:
+            return [(np.arange(len(norms)), _transposed(centred), norms)]
+        cuts = [4**power for power in range(4, 20) if 2 * 4**power < len(norms)]
+        parts = np.split(norms.argsort(), cuts)
+        return [(part, _transposed(centred[part]), norms[part]) for part in parts]
+
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
-        for span in spans(len(queries.rows), max(1, _CELLS // max(self.values.shape))):
-            values = queries.values[queries.rows[span]].astype(np.float64)
-            part = found.part(span)
-            query, reference = self._candidates(values, queries.ids[span], part)
-            keys = np.empty(len(query))
-            for pairs in spans(len(query), max(1, _CELLS // values.shape[1])):
-                keys[pairs] = paired_distances(
-                    values[query[pairs]], self.values[reference[pairs]], self.question.metric
-                )
-            if self.question.kind == Kind.FARTHEST:
-                keys = -keys
-            self._record(part, query, keys, self.ids[reference])
-        advance(len(queries.rows))
+        values = queries.values[queries.rows].astype(np.float64, copy=False)
+        pending, n = self._by_tree(values, queries.tags, found), len(queries.rows)
+        advance(n - len(pending))
+        share = len(pending) / self.values.shape[0]
+        for stage in self._stages if len(pending) else ():
 
-    def _candidates(self, values: Array, ids: Array, found: Found) -> tuple[Array, Array]:
-        kind, k, _, metric = self.question
-        centred, norms = self._centred(values)
-        rounding = (self.n_numeric + 16) * 2.0**-51
-        low = (-2.0 * centred) @ self.centred.T
-        low += self.norms * (1 - rounding)
-        low += (norms * (1 - rounding) - 1e-300)[:, None]
-        itself, bound = ids[:, None] == self.ids, found.keys[:, -1]
-        if kind != Kind.COUNT:
-            high = low + self.norms * (2 * rounding)
-            high += (norms * (2 * rounding) + 2e-300)[:, None]
-            if not metric.is_euclidean:
-                high = (high * metric.group + metric.n_codes * metric.penalty) * (1 + 1e-9)
-            if kind == Kind.FARTHEST:
-                low, high = -high, -low
-            if k < len(self.ids):
-                high[itself] = np.inf
-                kth = high.min(axis=1) if k == 1 else np.partition(high, k - 1, axis=1)[:, k - 1]
-                bound = np.minimum(bound, kth)
-        return divmod(np.flatnonzero((low <= bound[:, None]) & ~itself), len(self.ids))
+            def work(which: Array, stage: Any = stage) -> None:
+                part, rows = found.part(which), values[which]
+                query, position = self._candidates(rows, queries.tags[which], part, *stage)
+                self._measure(rows, part, query, position)
+                found.put(which, part)
 
-    def _record(self, found: Found, query: Array, keys: Array, ids: Array) -> None:
-        n, k = len(found.keys), self.question.k
-        if self.question.kind == Kind.COUNT:
-            radius, last = found.keys[query, 0], found.ids[query, 0]
-            inside = (keys < radius) | ((keys == radius) & (ids < last))
-            found.counts[:] = np.minimum(found.counts + np.bincount(query[inside], minlength=n), k)
-            return
-        sizes = np.bincount(query, minlength=n) + k
-        keys = np.concatenate([found.keys.ravel(), keys])
-        ids = np.concatenate([found.ids.ravel(), ids])
-        order = np.lexsort((ids, keys, np.concatenate([np.repeat(np.arange(n), k), query])))
-        best = order[(np.cumsum(sizes) - sizes)[:, None] + np.arange(k)]
-        found.keys[:], found.ids[:] = keys[best], ids[best]
+            size = max(1, min(_CELLS // len(stage[0]), 4096))
+            jobs = [pending[span] for span in spans(len(pending), size)]
+            with single_threaded_blas(len(jobs) > 1):
+                run(work, jobs, self.n_threads)
+            advance(share * len(stage[0]))
+            pending = pending[found.counts[pending] < self.question.k]
+
+    def _measure(self, values: Array, found: Found, query: Array, position: Array) -> None:
+        keys = paired_distances(values, query, self.values, position, self.question.metric)
+        record_pairs(found, self.question, query, self.sign * keys, self.references.ids[position])
+
+    def _candidates(
+        self, values: Array, tags: Array, found: Found, places: Array, rows: Any, norms: Array
+    ) -> tuple[Array, Array]:
+        """With s the sign, s (|q|² + |r|² - 2 q·r) is within rounding (|q|² + |r|²) of a key."""
+        kind, k, metric = self.question.kind, self.question.k, self.question.metric
+        centred, own_norms = self._centred(values)
+        low = (centred * (-2.0 * self.sign)) @ rows
+        low = low.toarray() if self.is_sparse else low
+        low += norms * (self.sign - self.rounding)
+        own = own_norms * (self.sign - self.rounding) - 1e-300
+        bound, other_tags = found.keys[:, -1], self.references.tags[places]
+        if self.question.by_class:
+            low[tags[:, None] == other_tags] = np.inf
+        needed = k + (not self.question.by_class)  # one of them may be the query itself
+        if kind != Kind.COUNT and needed <= len(norms):
+            # An outlier's norm would blunt every bound, so those are added where they belong.
+            usual = min(norms.max(), 1e6 * float(norms[:: -(-len(norms) // 8)].min()))
+            high = low if usual == norms.max() else low + 2 * self.rounding * norms
+            kth = (
+                _kth_at_most(high, needed) + own + 2 * self.rounding * (own_norms + usual) + 2e-300
+            )
+            bound = np.minimum(bound, kth if kind == Kind.FARTHEST else metric.at_most(kth))
+        if kind == Kind.FARTHEST:
+            bound = -metric.at_least(-bound)
+        query, column = np.divmod(np.flatnonzero(low <= (bound - own)[:, None]), len(norms))
+        other = tags[query] != other_tags[column]
+        return query[other], places[column[other]]
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.values, 24, balanced_tree=False)
+
+    def _suits_tree(self, n_queries: int, n_asked: int) -> bool:
+        n, width = self.values.shape
+        by_tree = n_queries * (tree_seconds(width) + n_asked * 3e-7) + 4e-7 * n + 1e-3
+        return bool(by_tree < n_queries * n * product_seconds(width))
+
+    def _by_tree(self, values: Array, tags: Array, found: Found) -> Array:
+        """Answer from SciPy's k-d tree where that is sure, and return the other queries."""
+        question, pending, n_asked = self.question, np.arange(len(tags)), self.question.k + 2
+        if not question.metric.is_euclidean or self.sign < 0 or self.is_sparse:
+            return pending
+        unsure = np.ones(len(tags), bool)
+        while len(pending) and n_asked < len(self.values) and self._suits_tree(len(tags), n_asked):
+
+            def work(which: Array, n_asked: int = n_asked) -> None:
+                reach, nearest = self._tree.query(values[which], n_asked)
+                query, slot = np.nonzero(self.references.tags[nearest] != tags[which, None])
+                part = found.part(which)
+                self._measure(values[which], part, query, nearest[query, slot])
+                sure = reach[:, -1] ** 2 * (1 - self.rounding) - 1e-300 > part.keys[:, -1]
+                sure |= part.counts == question.k
+                found.put(which[sure], part.part(sure))
+                unsure[which] = ~sure
+
+            jobs = [pending[span] for span in spans(len(pending), max(16, 2**13 // n_asked))]
+            self._tree  # noqa: B018  (built here, and not by each thread)
+            run(work, jobs, self.n_threads)
+            pending, n_asked = np.flatnonzero(unsure), 4 * n_asked
+        return pending
+
+
+def _transposed(rows: Any) -> Any:
+    return rows.T.tocsr() if sparse.issparse(rows) else rows.T

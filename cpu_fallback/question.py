@@ -3,7 +3,10 @@
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-Array: TypeAlias = Any  # NumPy here; the same records hold CuPy arrays on the CUDA back end
+from numpy.typing import NDArray
+
+# The same records hold CuPy's arrays on a GPU, and those have NumPy's interface.
+Array: TypeAlias = NDArray[Any]
 
 NO_ROW = 2**63 - 1  # sorts after every real row, so an empty slot loses every tie
 
@@ -30,26 +33,46 @@ class Metric(NamedTuple):
     def is_euclidean(self) -> bool:
         return self.n_codes == 0 and self.group == 1
 
+    def at_most(self, squared: Array) -> Array:
+        """The most that a distance can be, given its numeric columns' squared Euclidean one."""
+        if self.is_euclidean:
+            return squared
+        return (squared * self.group + self.n_codes * self.penalty) * (1 + 1e-9)
+
+    def at_least(self, distance: Array) -> Array:
+        """The converse."""
+        if self.is_euclidean:
+            return distance
+        return (distance * (1 - 1e-9) - self.n_codes * self.penalty) / self.group
+
 
 class Question(NamedTuple):
     """`k` is the list length, or where a count stops. A search may ignore all but the first
-    `copies` of a set of identical reference rows."""
+    `copies` of a set of identical reference rows. With `by_class`, tags are classes and not row
+    numbers, and only rows of one class count as identical."""
 
     kind: Kind
     k: int
     copies: int
     metric: Metric
+    by_class: bool = False
 
 
 class Tile(NamedTuple):
     """The rows `values[rows]`, known to the caller as `ids`. Reference ids ascend.
 
-    A query never finds a reference row with its own id.
+    A query never finds a reference row with its own tag.
     """
 
-    values: Array
+    values: Any  # an array, or for sparse rows a CSR matrix
     rows: Array
     ids: Array
+    tags: Array
+
+    def at(self, which: Any) -> "Tile":
+        ids = self.ids[which]
+        tags = ids if self.tags is self.ids else self.tags[which]
+        return Tile(self.values, self.rows[which], ids, tags)
 
 
 class Found(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from cpu_fallback import compiler
 from cpu_fallback.question import Array
 from cpu_fallback.threads import run, spans
 
-PLAIN_CELLS = 2**21  # below this NumPy is done before Numba has loaded
 _CELLS_PER_JOB = 2**20
 
 
@@ -30,13 +30,16 @@ def blend(
     values: Array, source: Array, partner: Array, gap: Array, out: Array, n_threads: int
 ) -> None:
     """source + gap * (partner - source): the difference in the values' dtype, then float64."""
-    if out.size <= PLAIN_CELLS:
-        for span in spans(len(out), max(1, 2**15 // out.shape[1])):
-            start, step = values.take(source[span], axis=0), values.take(partner[span], axis=0)
-            step -= start
-            moved = gap[span, None] * step
-            moved += start
-            out[span] = moved
+
+    def plain(span: slice) -> None:
+        start, step = values.take(source[span], axis=0), values.take(partner[span], axis=0)
+        step -= start
+        moved = gap[span, None] * step
+        moved += start
+        out[span] = moved
+
+    if not compiler.pays(f"blend-{out.dtype}-{out.flags.c_contiguous}", out.size * 4e-9):
+        run(plain, spans(len(out), max(1, 2**16 // out.shape[1])), n_threads)
         return
     from cpu_fallback.jit_options import frozen
     from cpu_fallback.jit_rows import blend_columns, blend_rows

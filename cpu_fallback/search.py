@@ -1,70 +1,92 @@
 """Choose the cheapest exact index for a job. All of them give the same answer."""
 
-import numpy as np
 from scipy import sparse
 
-from cpu_fallback.plain import PlainIndex, fill_distance_table
-from cpu_fallback.question import Array, Index, Kind, Metric, Question, Tile
+from cpu_fallback import compiler
+from cpu_fallback.copies import thinned
+from cpu_fallback.plain import PlainIndex, product_seconds, tree_seconds
+from cpu_fallback.question import Index, Kind, Question, Tile
 from cpu_fallback.space import fit_space, principal_axes, sample_of
-from cpu_fallback.threads import run, single_threaded_blas, spans
+from cpu_fallback.table import TableIndex
+from cpu_fallback.threads import single_threaded_blas
 
-PLAIN_PAIRS = 2**22  # NumPy gets through these in less time than it takes to load Numba
-PLAIN_PAIRS_ONCE_COMPILED = 2**16
 TREE_QUERIES = 256  # fewer do not repay building a tree
 TREE_WIDTH = 48  # up to here the tree keeps pace with BLAS even when it prunes nothing
 TREE_WIDTH_IF_STRUCTURED = 160
+BYTE_WIDTH = 20  # narrower rows leave the tree too much to prune
+QUICK = 2e-3  # seconds: a compiled index takes this long to set up
+LONGEST_FILTERED_RUN = 4  # of shares: the filter's bound weakens as the run grows
 
-_compiled: set[tuple[str, str]] = set()
+
+def _plain_seconds(references: Tile, question: Question, n_queries: float) -> float:
+    n, values = len(references.rows), references.values
+    width = values.size // values.shape[0] + 1
+    per_query = n * (4e-9 + 1e-10 * width if sparse.issparse(values) else product_seconds(width))
+    if question.kind != Kind.FARTHEST and question.metric.is_euclidean:
+        per_query = min(per_query, tree_seconds(values.shape[1]) * (1 + question.k / 8))
+    return n * width * 1e-8 + n_queries * (per_query + question.k * (3e-7 + 1e-8 * width))
 
 
-def make_index(references: Tile, question: Question, n_queries: int, n_threads: int) -> Index:
-    values = references.values
-    width, pairs = values.shape[1], n_queries * len(references.rows)
-    if sparse.issparse(values):
-        from cpu_fallback.jit_products import SparseIndex
+def _suits_table(references: Tile, question: Question) -> bool:
+    n, width = len(references.rows), references.values.shape[1]
+    long_lists = question.k >= 32 and n * (6 + width / 8) < question.k * (200 + width)
+    return long_lists or question.metric.group > LONGEST_FILTERED_RUN
+
+
+def _suits_bytes(width: int, n: int, n_queries: int, question: Question) -> bool:
+    """The tree wins once both sides are many, and for counts, which mostly end in one leaf."""
+    if width > TREE_WIDTH_IF_STRUCTURED or width < BYTE_WIDTH:
+        return width >= BYTE_WIDTH
+    few = 64 * width if question.kind == Kind.COUNT else 320 * width
+    return n < few or n_queries < few // 4
+
+
+def make_index(
+    references: Tile, question: Question, n_queries: int, n_threads: int, call_pairs: float = 0.0
+) -> Index:
+    """`call_pairs` is about how many pairs the whole call compares, of which this is a part."""
+    values, width = references.values, references.values.shape[1]
+    is_sparse = sparse.issparse(values)
+    if not is_sparse:
+        references = thinned(references, question)
+    if question.kind != Kind.COUNT and not is_sparse and _suits_table(references, question):
+        return TableIndex(references, question, n_threads)
+
+    n = len(references.rows)
+    seconds = _plain_seconds(references, question, n_queries)
+    call_seconds = _plain_seconds(references, question, min(call_pairs / n, call_pairs**0.5))
+
+    def pays(kernels: str) -> bool:
+        return compiler.pays(f"{kernels}-{values.dtype}", seconds, call_seconds)
+
+    if is_sparse:
+        if not pays("sparse"):
+            return PlainIndex(references, question, n_threads)
+        from cpu_fallback.jit_sparse import SparseIndex
 
         return SparseIndex(references, question, n_threads)
 
-    tree = (
-        question.kind != Kind.FARTHEST
-        and n_queries >= TREE_QUERIES
-        and width <= TREE_WIDTH_IF_STRUCTURED
-    )
-    ready = ("tree" if tree else "blas", values.dtype.char) in _compiled
-    if pairs <= (PLAIN_PAIRS_ONCE_COMPILED if ready else PLAIN_PAIRS) and (
-        len(references.rows) * width <= PLAIN_PAIRS
+    nearby = question.kind != Kind.FARTHEST
+    tree = nearby and n_queries >= TREE_QUERIES and width <= TREE_WIDTH_IF_STRUCTURED
+    if seconds < QUICK + 2e-5 * width or not pays(
+        "tree" if tree and width <= TREE_WIDTH else "pairs"
     ):
-        return PlainIndex(references, question)
+        return PlainIndex(references, question, n_threads)
+    sample = sample_of(references, question.metric)
+    space, columns = fit_space(sample, question.metric), None
+    with single_threaded_blas():
+        if nearby and question.metric.is_euclidean and _suits_bytes(width, n, n_queries, question):
+            from cpu_fallback.jit_bytes import ByteIndex, columns_if_sharp
 
-    sample = sample_of(references)
-    space = fit_space(sample, question.metric)
-    if tree:
-        with single_threaded_blas():
+            columns = columns_if_sharp(sample, space, -(-question.k * len(sample) // n))
+            if columns is not None:
+                return ByteIndex(references, question, space, columns, n_threads)
+        if tree:
             axes, variances = principal_axes(sample, space)
-        if width <= TREE_WIDTH or variances[:16].sum() > 0.7 * variances.sum():
-            from cpu_fallback.jit_tree_search import TreeIndex
+    if tree and (width <= TREE_WIDTH or variances[:16].sum() > 0.7 * variances.sum()):
+        from cpu_fallback.jit_tree_search import TreeIndex
 
-            _compiled.add(("tree", values.dtype.char))
-            return TreeIndex(references, question, space, axes, n_threads)
-    from cpu_fallback.jit_products import BlasIndex
+        return TreeIndex(references, question, space, axes, n_threads)
+    from cpu_fallback.jit_products import ProductIndex
 
-    _compiled.add(("blas", values.dtype.char))
-    return BlasIndex(references, question, space, n_threads)
-
-
-def squared_distances(first: Array, second: Array, metric: Metric, n_threads: int) -> Array:
-    """The exact table between two small sets of rows."""
-    first, second = first.astype(np.float64), second.astype(np.float64)
-    out = np.empty((len(first), len(second)))
-    if out.size * first.shape[1] <= PLAIN_PAIRS:
-        fill_distance_table(first, second, metric, out)
-        return out
-    from cpu_fallback.jit_exact import distance_table
-
-    columns = np.ascontiguousarray(second.T)
-
-    def work(span: slice) -> None:
-        distance_table(first[span], second, columns, metric, out[span])
-
-    run(work, spans(len(first), -(-len(first) // n_threads)), n_threads)
-    return out
+    return ProductIndex(references, question, space, n_threads)

@@ -27,6 +27,12 @@ def spans(n: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, n)) for start in range(0, n, step)]
 
 
+def even_spans(n: int, most: float, multiple: int = 1) -> list[slice]:
+    """Nearly equal runs of at most `most`. Their number is a multiple of `multiple`, or near it."""
+    n_parts = -(-n // (int(most) * multiple)) * multiple
+    return spans(n, -(-n // n_parts))
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_cores(), thread_name_prefix="gpuimb")
@@ -58,7 +64,11 @@ def run(
         for job in jobs:
             if len(running) >= in_flight:
                 collect()
-            running[_pool().submit(work, job)] = job
+            try:
+                running[_pool().submit(work, job)] = job
+            except RuntimeError:  # pools close when the main thread ends, and this one goes on
+                work(job)
+                finished(job)
         while running:
             collect()
     finally:
@@ -80,7 +90,10 @@ _blas_limit()  # made before any thread can race to make it
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas(wanted: bool = True) -> Iterator[None]:
+    if not wanted:
+        yield
+        return
     limit = _blas_limit()
     with limit.lock:
         if limit.users == 0:

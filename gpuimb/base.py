@@ -80,6 +80,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     _keeps_index = False
     _reads_features = True
     sample_indices_: Array
+    metric = "euclidean"  # also for a sampler that was pickled before it had the parameter
 
     def __init__(self, sampling_strategy: Any = "auto") -> None:
         self.sampling_strategy = sampling_strategy

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import move
-from gpuimb._core.rules import check_values, integer
+from gpuimb._core.rules import METRIC, check_values, integer
+from gpuimb._inputs.cosine import unit_rows
 from gpuimb._inputs.features import numeric_matrix
 from gpuimb.backend.running import running
 from gpuimb.backend.search import Search
@@ -14,17 +15,31 @@ from gpuimb.containers import answer_for, open_container
 __all__ = ["kneighbors"]
 
 
-def kneighbors(X: Any, k: int, *, queries: Any = None) -> tuple[Any, Any]:
+def kneighbors(
+    X: Any, k: int, *, queries: Any = None, metric: str = "euclidean"
+) -> tuple[Any, Any]:
     """Return `(distances, indices)` of each query's `k` nearest rows of X, nearest first.
 
-    The order is by float64 Euclidean distance, then by row number, on every back end. Without
-    `queries`, each row of X is a query and is left out of its own answer. The results are NumPy
+    The order is by float64 distance, then by row number, on every back end. The results are NumPy
     arrays for host input and CuPy arrays for device input.
+
+    Parameters
+    ----------
+    X : table of numbers
+        The rows to search among, in any container, dense or sparse.
+    k : int
+        How many neighbours to find for each query.
+    queries : table of numbers, or None
+        The rows to find neighbours for. With None, each row of X is a query and is left out of its
+        own answer.
+    metric : "euclidean" or "cosine"
+        Straight-line distance, or 1 less the cosine of the angle between two rows. Under "cosine" a
+        row of zeros is at 0 from other rows of zeros, and at 1 from every other row.
 
     >>> kneighbors([[0.0], [1.0], [3.0]], 1)[1].ravel()
     array([1, 0, 1])
     """
-    check_values("kneighbors", {"k": integer()}, {"k": k})
+    check_values("kneighbors", {"k": integer(), "metric": METRIC}, locals())
     container = open_container(X)
     available = len(container) - (queries is None)
     if k > available:
@@ -42,8 +57,14 @@ def kneighbors(X: Any, k: int, *, queries: Any = None) -> tuple[Any, Any]:
     device = asking.device if matrix.device is None else matrix.device
     placed = max(matrix, asking, key=lambda part: (part.is_distributed, part.device is not None))
     with running("kneighbors", placed, matrix, float(len(asking)) * len(matrix)) as backend:
+        if metric == "cosine":
+            matrix = backend.resident(unit_rows(matrix))
+            source = None if source is None else unit_rows(source)
         asked, among = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
         squared, indices = Search(backend, matrix).nearest(asked, among, k, source=source)
-        distances, indices = move(backend.xp.sqrt(squared), device), move(indices, device)
+        distances, indices = (
+            move(squared / 2 if metric == "cosine" else backend.xp.sqrt(squared), device),
+            move(indices, device),
+        )
     given = X if queries is None else queries
     return answer_for(given, distances), answer_for(given, indices)

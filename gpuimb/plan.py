@@ -159,7 +159,7 @@ class Plan:
         order = check_random_state(random_state).permutation(len(self)) if shuffle else None
         return self._batches(container, batch_size, move(order, self._recipe.device))
 
-    def _batches(self, X: Container, size: int, order: Array) -> Iterator[tuple[Any, Any]]:
+    def _batches(self, X: Container, size: int, order: Array | None) -> Iterator[tuple[Any, Any]]:
         for span in spans(len(self), size):
             with on_device(self._recipe.device):
                 positions = span if order is None else order[span]

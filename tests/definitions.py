@@ -36,10 +36,12 @@ def by_class(y, keep):
     return np.concatenate([np.flatnonzero((y == label) & keep) for label in np.unique(y)])
 
 
-def tomek_kept(X, y, targeted):
+def tomek_kept(X, y, targeted, ties="first"):
     table = squared_distances(X, X)
     np.fill_diagonal(table, np.inf)
     nearest = table == table.min(axis=1, keepdims=True)
+    if ties == "first":
+        nearest = table.argmin(axis=1)[:, None] == np.arange(len(X))
     linked = (nearest & nearest.T & (y[:, None] != y)).any(axis=1)
     return np.flatnonzero(~(linked & np.isin(y, targeted)))
 

@@ -122,7 +122,7 @@ def test_progress_on_a_terminal_waits_for_a_long_job(capsys, monkeypatch, quiet_
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr("gpuimb._core.progress._QUIET_SECONDS", quiet_seconds)
     kneighbors(overlapping()[0], 2)
-    assert ("gpuimb" in capsys.readouterr().err) == (quiet_seconds == 0)
+    assert ("kneighbors, step 1: nearest rows" in capsys.readouterr().err) == (quiet_seconds == 0)
 
 
 def test_the_log_and_show_versions_name_the_back_end(backend, caplog, capsys):

@@ -1,12 +1,13 @@
 """The first promise: every index gives what a slow float64 search gives, bit for bit."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuimb
-from cpu_fallback import search as cpu_search
 from cpu_fallback.question import NO_ROW, Metric
 from gpuimb._core.arrays import to_host
 from gpuimb.backend.choice import backend_on
@@ -40,20 +41,37 @@ DATA = {
 }
 
 
-@pytest.fixture(params=["plain", "tree", "blas", "sparse", *ON_GPU])
+ON_CPU = "plain", "k-d", "table", "tree", "product", "bytes", "sparse", "plain sparse"
+
+
+def hold_to(index, patch):
+    patch("cpu_fallback.compiler.pays", lambda *_: index in ("tree", "product", "bytes", "sparse"))
+    patch("cpu_fallback.plain.PlainIndex._suits_tree", lambda *_: index == "k-d")
+    patch("cpu_fallback.search.QUICK", -np.inf)
+    patch("cpu_fallback.search.TREE_QUERIES", 0 if index == "tree" else 10**9)
+    patch("cpu_fallback.search.TREE_WIDTH", 10**9)
+    patch("cpu_fallback.search._suits_bytes", lambda *_: index == "bytes")
+    patch("cpu_fallback.search._suits_table", lambda *_: index == "table")
+    if index == "bytes":
+        if not import_module("cpu_fallback.jit_byte_dots").IS_SUPPORTED:
+            pytest.skip("this processor has no AVX2")
+        # However blunt that makes the filter, and with a column left out.
+        patch(
+            "cpu_fallback.jit_bytes.columns_if_sharp",
+            lambda sample, *_: np.arange(sample.shape[1] > 3, sample.shape[1]),
+        )
+
+
+@pytest.fixture(params=[*ON_CPU, *ON_GPU])
 def search_in(request, monkeypatch):
     """Makes a Search that is held to one index, whatever the input's size."""
     index = request.param
-    if index in ("tree", "blas"):
-        monkeypatch.setattr(cpu_search, "PLAIN_PAIRS", 0)
-        monkeypatch.setattr(cpu_search, "TREE_QUERIES", 0 if index == "tree" else 10**9)
-        monkeypatch.setattr(cpu_search, "TREE_WIDTH", 10**9)
-    monkeypatch.setattr(cpu_search, "_compiled", set())
+    hold_to(index, monkeypatch.setattr)
     monkeypatch.setattr("gpuimb.backend.cpu._DENSE_TILE_WIDTH", 0)
     with running_on(index if index == "cuda" else "cpu") as place:
 
         def make(X, metric=Metric()):  # noqa: B008
-            matrix = Sparse(sparse.csr_matrix(X)) if index == "sparse" else Dense(place(X))
+            matrix = Sparse(sparse.csr_matrix(X)) if "sparse" in index else Dense(place(X))
             return Search(backend_on(place.device), matrix, metric), place
 
         yield make
@@ -127,8 +145,11 @@ def test_ties_beyond_any_candidate_list(search_in):
 
 
 def test_tied_nearest_lists_every_tie(search_in):
-    X, rows = np.random.RandomState(0).randint(2, size=(200, 3)).astype(float), np.arange(200)
-    X[:20] += 0.5
+    X, rows = (
+        np.random.RandomState(0).permutation(np.indices([6] * 3).reshape(3, -1).T),
+        np.arange(200),
+    )
+    X = X[:200] + 0.5 * (rows < 20)[:, None]
     (search, place), table = search_in(X), squared_distances(X[:30], X[30:])
     first, second, squared = map(to_host, search.tied_nearest(place(rows[:30]), place(rows[30:])))
     expected = np.argwhere(table == table.min(axis=1, keepdims=True))

@@ -24,16 +24,18 @@ def kept(sampler, X, y, place):
     return to_host(sampler.plan(place(X), place(y)).source)
 
 
-def test_tomek_links(backend, data):
+@pytest.mark.parametrize("ties", ["first", "all"])
+def test_tomek_links(backend, data, ties):
     X, y = data
     for strategy, targeted in ("all", [0, 1, 2]), ([0], [0]):
-        rows = kept(under.TomekLinks(sampling_strategy=strategy), X, y, backend)
-        assert_array_equal(rows, definitions.tomek_kept(X, y, targeted))
+        rows = kept(under.TomekLinks(sampling_strategy=strategy, ties=ties), X, y, backend)
+        assert_array_equal(rows, definitions.tomek_kept(X, y, targeted, ties))
 
 
 def test_identical_rows_with_opposite_labels_are_linked(backend):
     X, y = [[0.0], [0.0], [0.0], [5.0], [6.0], [20.0], [21.0]], [0, 0, 1, 0, 0, 1, 1]
-    assert kept(under.TomekLinks(), X, y, backend).tolist() == [2, 3, 4, 5, 6]
+    assert kept(under.TomekLinks(ties="all"), X, y, backend).tolist() == [2, 3, 4, 5, 6]
+    assert kept(under.TomekLinks(), X, y, backend).tolist() == [0, 1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize("kind", ["all", "mode"])

@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
-from typing import Any, TypeAlias
+from functools import cache, reduce
+from operator import add
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cpu_fallback.threads import spans
 __all__ = ["Array", "spans"]
 
 Device: TypeAlias = int | None
+Movable = TypeVar("Movable")
 
 _RESULTS_AT_ONCE = 2**14
 
@@ -46,12 +48,12 @@ def on_device(device: Device) -> AbstractContextManager[object]:
     return context
 
 
-def move(array: Array, device: Device) -> Array:
+def move(array: Movable, device: Device) -> Movable:
     """Slices and None stand for rows too, and need no moving."""
     if array is None or isinstance(array, slice) or device_of(array) == device:
         return array
     if device is None:
-        return array.get()
+        return array.get()  # type: ignore[attr-defined]
     with on_device(device):
         return namespace_on(device).asarray(array)
 
@@ -62,7 +64,7 @@ def wait_for(device: Device) -> None:
         namespace_on(device).cuda.Device(device).synchronize()
 
 
-def to_host(array: Array) -> Array:
+def to_host(array: Any) -> Array:
     return move(array, None)
 
 
@@ -149,9 +151,18 @@ def tally(codes: Array, size: int) -> Array:
     return xp.bincount(codes, minlength=size) if len(codes) else xp.zeros(size, np.int64)
 
 
+@cache
+def _row_summing() -> Any:
+    code = "total = 0; for (int j = 0; j < width; ++j) total += table[i * width + j];"
+    return namespace_on(0).ElementwiseKernel(
+        "raw float64 table, int64 width", "float64 total", code
+    )
+
+
 def ordered_row_sums(table: Array) -> Array:
-    """Sum a narrow table left to right, so that every back end rounds alike."""
-    total = table[:, 0].copy()
-    for column in range(1, table.shape[1]):
-        total += table[:, column]
-    return total
+    """Sum a float64 table left to right, so that every back end rounds alike."""
+    if device_of(table) is not None:
+        return _row_summing()(table, table.shape[1], size=len(table))
+    if table.shape[1] > 16:
+        return np.cumsum(table, axis=1)[:, -1]
+    return reduce(add, table.T[1:], table[:, 0].copy())

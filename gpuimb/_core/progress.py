@@ -13,30 +13,30 @@ class Progress:
         self._wanted = watched if setting == "auto" else bool(setting)
         self._opens_at = time.monotonic() + (_QUIET_SECONDS if setting == "auto" else 0.0)
         self._bar: Any = None
-        self._stage = ""
-        self._done = 0.0
+        self.who, self._title, self._n_steps, self._done = "gpuimb", "", 0, 0.0
 
     def start(self, stage: str) -> None:
-        self._stage, self._done = stage, 0.0
+        self._n_steps += 1
+        self._title, self._done = f"{self.who}, step {self._n_steps}: {stage}", 0.0
         if self._bar is not None:
-            self._bar.set_description_str(stage, refresh=False)
+            self._bar.set_description_str(self._title, refresh=False)
             self._bar.reset()
 
     def advance(self, share: float) -> None:
-        """Add a share, between 0 and 1, of the current stage."""
-        self._done = min(self._done + share, 1.0)
-        if self._bar is not None:
-            self._bar.update(int(1000 * self._done) - self._bar.n)
-        elif self._wanted and time.monotonic() >= self._opens_at:
+        """Add a share, between 0 and 1, of the current step."""
+        self._done = min(self._done + max(share, 0.0), 1.0)
+        if self._bar is None and self._wanted and time.monotonic() >= self._opens_at:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(
-                desc=self._stage,
+                desc=self._title,
                 total=1000,
                 initial=int(1000 * self._done),
                 leave=False,
-                bar_format="gpuimb {l_bar}{bar}| {remaining} left",
+                bar_format="{l_bar}{bar}| {elapsed} so far",
             )
+        elif self._bar is not None:
+            self._bar.update(int(1000 * self._done) - self._bar.n)
 
     def close(self) -> None:
         if self._bar is not None:

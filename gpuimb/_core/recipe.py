@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Block:
-    source: Array
+    source: Any  # an array, or in a Take perhaps a slice
 
     def __len__(self) -> int:
         return n_selected(self.source)
@@ -87,8 +87,8 @@ class Blend(_Block):
         categorical column. None takes every category from the source.
     """
 
-    partner: Array | None = None  # None, like the gap, only where no column is numeric
-    gap: Array | None = None
+    partner: Any = None  # an array, as is the gap, unless no column is numeric
+    gap: Any = None
     donors: Array | None = None
 
     def donor_of(self, slot: int) -> Array:
@@ -99,7 +99,7 @@ class Blend(_Block):
 class Values(_Block):
     """Literal numeric columns. A centroid has no source, so `source` only gives it its label."""
 
-    values: Array = None
+    values: Array
     has_source: bool = True
 
 
@@ -125,7 +125,7 @@ def compacted(block: Block, n_input_rows: int) -> tuple[Array, Block]:
 class Recipe:
     """Blocks end to end, then an optional selection, `order`, from their rows."""
 
-    def __init__(self, blocks: Iterable[Block], device: Device, order: Array = None) -> None:
+    def __init__(self, blocks: Iterable[Block], device: Device, order: Array | None = None) -> None:
         self.blocks = [block for block in blocks if len(block)]
         self.device, self.order = device, order
         self.xp = namespace_on(device)

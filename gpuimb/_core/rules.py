@@ -62,6 +62,7 @@ CALLABLE = Rule("a callable", callable)
 SEQUENCE = Rule("a list", lambda value: hasattr(value, "__len__") and not isinstance(value, str))
 RANDOM_STATE = integer(0, 2**32 - 1) | instance(np.random.RandomState) | NONE
 N_JOBS = Rule("a non-zero int", lambda value: isinstance(value, Integral) and value != 0) | NONE
+METRIC = one_of("euclidean", "cosine")
 NEIGHBOURS = integer() | having("kneighbors", "kneighbors_graph")
 
 

@@ -108,8 +108,8 @@ class Features(NamedTuple):
     stored: Matrix
     dtypes: Sequence[np.dtype[Any]]  # of the numeric columns, in the container
     metric: Metric = Metric()
-    fill: Array = None  # per column, what stands in for a missing value while searching
-    unit: Array = None  # and what it is divided by
+    fill: Array | None = None  # per column, what stands in for a missing value while searching
+    unit: Array | None = None  # and what it is divided by
     most_levels: int = 0  # of any categorical column
     needs_source: bool = False  # whether a new row must start from a real one
 
@@ -118,7 +118,7 @@ class Features(NamedTuple):
         return self.stored.shape[1] - self.metric.n_codes
 
     def searched(self) -> Matrix:
-        if self.fill is None:
+        if self.fill is None or self.unit is None:
             return self.stored
         function = partial(_standardised, self.fill, self.unit)
         return self.stored.mapped(function, self.stored.shape[1], np.float64)

@@ -26,7 +26,7 @@ def weight_keyword(learner: Any) -> str:
     )
 
 
-def fit_learner(learner: Any, X: Any, y: Array, weights: Array) -> Any:
+def fit_learner(learner: Any, X: Any, y: Array, weights: Array | None) -> Any:
     """X leaves its device only if the learner needs that. Host labels and weights go to X."""
     X = placed_for(learner, X)
     device = place_of(X)
@@ -38,7 +38,7 @@ def fit_learner(learner: Any, X: Any, y: Array, weights: Array) -> Any:
     return learner
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Array:
+def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """As float64 on the host, or None."""
     if sample_weight is None:
         return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, joined, tally, to_host
 from gpuimb._core.recipe import Block, Recipe, Take
+from gpuimb._inputs.cosine import unit_rows
 from gpuimb._inputs.features import Features
 from gpuimb._inputs.labels import plain_label
 from gpuimb.backend.base import Backend
@@ -35,6 +36,17 @@ class Data:
     @cached_property
     def search(self) -> Search:
         return Search(self.backend, self.features.searched(), self.features.metric)
+
+    @cached_property
+    def by_cosine(self) -> "Data":
+        """The same rows, searched by the angles between them."""
+        if self.features.metric.n_codes:
+            raise ValueError(
+                "metric='cosine' needs numeric columns, and X has categories. Encode them as "
+                "numbers, list them in passthrough, or use metric='euclidean'."
+            )
+        directions = self.backend.resident(unit_rows(self.features.searched()))
+        return self.with_features(Features(directions, ()))
 
     @cached_property
     def rows(self) -> Array:

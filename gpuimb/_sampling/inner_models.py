@@ -1,11 +1,14 @@
 """The models inside samplers (k-means, an SVM, a forest), and the rows that they are given."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import get_tags
 
-from gpuimb._core.arrays import Array, move, namespace, to_host, wait_for
+from cpu_fallback.categories import width_with_indicators, with_indicators
+from cpu_fallback.question import Metric
+from gpuimb._core.arrays import Array, cast, move, namespace, to_host, wait_for
 from gpuimb._inputs.features import Features
 from gpuimb._interop.estimators import (
     as_array,
@@ -21,17 +24,15 @@ _BUCKETS = 16
 
 def embedded(features: Features) -> Matrix:
     """For models that know only numbers: each category as one of a fixed number of indicators."""
-    matrix, metric, n_numeric = features.searched(), features.metric, features.n_numeric
+    matrix, metric = features.searched(), features.metric
     if not metric.n_codes:
         return matrix
+    width = width_with_indicators(matrix.shape[1], metric, _BUCKETS)
+    return matrix.mapped(partial(_spread, metric), width, matrix.dtype)
 
-    def spread_codes(values: Array) -> Array:
-        xp = namespace(values)
-        hot = values[:, n_numeric:, None] % _BUCKETS == xp.arange(_BUCKETS)
-        scaled = hot.reshape(len(values), -1) * (metric.penalty / 2) ** 0.5
-        return xp.concatenate([values[:, :n_numeric], scaled], axis=1)
 
-    return matrix.mapped(spread_codes, n_numeric + metric.n_codes * _BUCKETS, matrix.dtype)
+def _spread(metric: Metric, values: Array) -> Array:
+    return with_indicators(cast(values, np.float64), metric, _BUCKETS, namespace(values))
 
 
 def default_model(data: Data, job: str, **parameters: Any) -> Any:

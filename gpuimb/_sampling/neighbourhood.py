@@ -8,24 +8,28 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
+from cpu_fallback.categories import indicators
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
 from gpuimb._interop.estimators import as_array
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.inner_models import model_rows
 from gpuimb._sampling.votes import mode
-from gpuimb.backend.search import Neighbours
+from gpuimb.backend.search import Neighbours, Search
 
 
-def is_plain_euclidean(estimator: Any) -> bool:
-    """Whether our search gives the answers that this scikit-learn object is meant to give."""
+def our_metric(estimator: Any) -> str | None:
+    """The metric by which our search gives what this scikit-learn object is meant to, if any."""
     if type(estimator) not in (NearestNeighbors, KNeighborsClassifier):
-        return False
-    euclidean = estimator.metric in ("euclidean", "l2") or (
-        estimator.metric == "minkowski" and estimator.p == 2
-    )
-    uniform = getattr(estimator, "weights", None) in (None, "uniform")
-    return bool(euclidean and uniform and not estimator.metric_params)
+        return None
+    if getattr(estimator, "weights", None) not in (None, "uniform") or estimator.metric_params:
+        return None
+    if estimator.metric in ("euclidean", "l2") or (estimator.metric, estimator.p) == (
+        "minkowski",
+        2,
+    ):
+        return "euclidean"
+    return "cosine" if estimator.metric == "cosine" else None
 
 
 def neighbours_object(parameter: Any, extra: int) -> Any:
@@ -37,15 +41,26 @@ def neighbours_object(parameter: Any, extra: int) -> Any:
 class Neighbourhood:
     """As in imbalanced-learn, an object's `n_neighbors` includes the row itself if `extra` is 1."""
 
-    def __init__(self, name: str, parameter: Any, extra: int = 1) -> None:
+    def __init__(self, name: str, parameter: Any, metric: str, extra: int = 1) -> None:
         self.name = name
         self.estimator = neighbours_object(parameter, extra)
         self.k = int(self.estimator.n_neighbors) - extra
-        self.is_ours = is_plain_euclidean(self.estimator)
+        if metric == "cosine":
+            if our_metric(self.estimator) is None:
+                raise ValueError(
+                    f"metric='cosine' is set, but {name} is an object with a search of its own. "
+                    f"Give {name} a number, or leave metric out."
+                )
+            self.estimator.set_params(metric=metric)
+        self.metric = our_metric(self.estimator)
+        self.is_ours = self.metric is not None
         if self.k < 1:
             raise ValueError(
                 f"{name}'s n_neighbors counts the row itself, which leaves no other. Raise it."
             )
+
+    def search_of(self, data: Data) -> Search:
+        return (data.by_cosine if self.metric == "cosine" else data).search
 
     def require(self, available: int, what: str, k: int | None = None) -> None:
         if available < (k or self.k):
@@ -65,7 +80,7 @@ class Neighbourhood:
     ) -> Neighbours:
         k = self.k if k is None else k
         if self.is_ours:
-            return data.search.nearest(queries, references, k, keep_self=keep_self)
+            return self.search_of(data).nearest(queries, references, k, keep_self=keep_self)
         asked = k if keep_self else min(k + 1, len(references))
         found = self._ask(data, queries, references, asked)
         if asked == k:
@@ -75,7 +90,7 @@ class Neighbourhood:
 
     def farthest(self, data: Data, queries: Array, references: Array) -> Neighbours:
         if self.is_ours:
-            return data.search.farthest(queries, references, self.k)
+            return self.search_of(data).farthest(queries, references, self.k)
         return self._ask(data, queries, references, len(references), slice(-1, -self.k - 1, -1))
 
     def classify(self, data: Data, queries: Array, references: Array) -> Array:
@@ -96,15 +111,12 @@ class Neighbourhood:
         values = model_rows(data, matrix, self.estimator, rows)
         if not metric.n_codes:
             return values
-        # One-hot, but sparse: two rows that differ in a category are `penalty` further apart.
+        # A bucket for every level, which is affordable because the indicators are sparse.
         numbers, codes = np.split(to_host(values), [-metric.n_codes], axis=1)
-        columns = (codes.astype(np.int64) * metric.n_codes + np.arange(metric.n_codes)).ravel()
+        columns, height = indicators(codes, metric, data.features.most_levels)
+        starts = np.arange(len(codes) + 1) * metric.n_codes
         hot = sparse.csr_matrix(
-            (
-                np.full(codes.size, (metric.penalty / 2) ** 0.5),
-                columns,
-                np.arange(len(codes) + 1) * metric.n_codes,
-            ),
+            (np.full(codes.size, height), columns.ravel(), starts),
             shape=(len(codes), data.features.most_levels * metric.n_codes),
         )
         return sparse.hstack([numbers, hot], format="csr")

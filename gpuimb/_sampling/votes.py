@@ -1,6 +1,7 @@
 """Counting among a row's few neighbours, and sharing out whole numbers."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpuimb._core.arrays import Array, namespace
 
@@ -27,9 +28,9 @@ def mode(values: Array) -> Array:
     return values[namespace(values).arange(len(values)), modal_slot(values)]
 
 
-def largest_remainder(weights: Array, total: int) -> Array:
+def largest_remainder(weights: ArrayLike, total: int) -> Array:
     """Whole shares of `total`, on the host. A tied remainder goes to the lower index."""
-    exact = np.asarray(weights, np.float64) / np.sum(weights) * total
+    exact = np.asarray(weights, np.float64) / np.sum(np.asarray(weights)) * total
     shares = np.floor(exact).astype(np.int64)
     # Rounded, so that remainders which differ only by floating-point noise count as tied.
     order = np.argsort(np.round(shares - exact, 9), kind="stable")

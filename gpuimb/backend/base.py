@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Found, Index, Kind, Metric, Question, Tile
-from gpuimb._core.arrays import Array, Device, cast, move, namespace_on, on_device, spans, tally
+from cpu_fallback.threads import even_spans
+from gpuimb._core.arrays import (
+    Array,
+    Device,
+    Movable,
+    cast,
+    move,
+    namespace_on,
+    on_device,
+    spans,
+    tally,
+)
 from gpuimb._core.progress import Progress
 from gpuimb.backend.matrix import Matrix, Rows, working_dtype
 from gpuimb.config import get_config
@@ -27,9 +38,20 @@ class Request(NamedTuple):
     question: Question
     queries: Rows
     references: Rows
-    own_ids: Array  # per query, the reference row to leave out, or -1
-    within: Array = None
-    before: Array = None
+    own_tags: Array  # per query, the tag of the references to leave out, or -1
+    within: Array | None = None
+    before: Array | None = None
+    tags: Array | None = (
+        None  # per reference, its class if the question is `by_class`. None is its id
+    )
+
+    def for_queries(self, which: Array | slice) -> "Request":
+        return self._replace(
+            queries=Rows(self.queries.matrix, self.queries.ids[which]),
+            own_tags=self.own_tags[which],
+            within=None if self.within is None else self.within[which],
+            before=None if self.before is None else self.before[which],
+        )
 
 
 class ClusterStep(NamedTuple):
@@ -64,7 +86,7 @@ class Backend(ABC):
         finally:
             self.progress.close()
 
-    def asarray(self, array: Array) -> Array:
+    def asarray(self, array: Movable) -> Movable:
         return move(array, self.device)
 
     def fetch(self, matrix: Matrix, rows: Array | slice) -> Array:
@@ -89,7 +111,7 @@ class Backend(ABC):
 
     @abstractmethod
     def cluster_step(
-        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array = None
+        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None
     ) -> ClusterStep:
         """Assign rows by weighted distance, or take `labels` if `weights` is None, and sum."""
 
@@ -144,7 +166,7 @@ class LocalBackend(Backend):
 
     def _tiles(
         self, rows: Rows, parts: list[slice], request: Request, dtype: Any
-    ) -> Iterator[tuple[Array, Array]]:
+    ) -> Iterator[tuple[Any, Array]]:
         """For each part of `rows`, an array that holds it, and its positions in that array."""
         for part in parts:
             if self._in_place(rows.matrix, dtype):
@@ -165,17 +187,19 @@ class LocalBackend(Backend):
         per_reference = self._bytes_per_row(references.matrix, request, dtype) + 100
         parts = _even_spans(len(references.ids), budget * 0.6 / per_reference)
         self.progress.start(STAGES[question.kind])
-        for part, tile in zip(parts, self._tiles(references, parts, request, dtype), strict=True):
-            self._scan(request, Tile(*tile, references.ids[part]), found, dtype, budget, len(parts))
+        for part, held in zip(parts, self._tiles(references, parts, request, dtype), strict=True):
+            ids = references.ids[part]
+            tile = Tile(*held, ids, ids if request.tags is None else request.tags[part])
+            self._scan(request, tile, found, dtype, budget, len(parts))
         return found
 
     def _scan(
         self, request: Request, tile: Tile, found: Found, dtype: Any, budget: int, n_tiles: int
     ) -> None:
-        question, queries, own_ids, pending = (
+        question, queries, own_tags, pending = (
             request.question,
             request.queries,
-            request.own_ids,
+            request.own_tags,
             found,
         )
         unfinished = None
@@ -184,23 +208,23 @@ class LocalBackend(Backend):
             if not len(unfinished):
                 return
             queries = Rows(queries.matrix, queries.ids[unfinished])
-            own_ids, pending = own_ids[unfinished], found.part(unfinished)
+            own_tags, pending = own_tags[unfinished], found.part(unfinished)
 
         def advance(n_queries: float) -> None:
-            self.progress.advance(n_queries / len(own_ids) / n_tiles)
+            self.progress.advance(n_queries / len(own_tags) / n_tiles)
 
-        index = self._index(tile, question, len(own_ids))
+        index = self._index(tile, question, len(own_tags))
         per_query = self._bytes_per_row(queries.matrix, request, dtype)
         parts = _even_spans(
-            len(own_ids), budget * 0.3 / (per_query + self._scratch_per_query(question))
+            len(own_tags), budget * 0.3 / (per_query + self._scratch_per_query(question))
         )
         for part, held in zip(parts, self._tiles(queries, parts, request, dtype), strict=True):
-            index.scan(Tile(*held, own_ids[part]), pending.part(part), advance)
+            index.scan(Tile(*held, queries.ids[part], own_tags[part]), pending.part(part), advance)
         if unfinished is not None:
             found.put(unfinished, pending)
 
     def cluster_step(
-        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array = None
+        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None
     ) -> ClusterStep:
         xp = self.xp
         labels = xp.empty(len(matrix), np.int32) if labels is None else labels.astype(np.int32)
@@ -213,5 +237,4 @@ class LocalBackend(Backend):
 
 
 def _even_spans(n: int, most: float) -> list[slice]:
-    n_parts = -(-n // int(min(max(most, 64), 2**30)))
-    return spans(n, -(-n // n_parts))
+    return even_spans(n, min(max(most, 64), 2**30))

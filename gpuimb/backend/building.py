@@ -21,7 +21,7 @@ class Stored(NamedTuple):
 
     n_rows: int
     take: Callable[[Array | slice, Array], None]  # (rows, out)
-    direct: Array = None  # all of them, if a kernel can blend them where they are
+    direct: Array | None = None  # all of them, if a kernel can blend them where they are
 
 
 def rounded(values: Array, dtype: Any) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback import cluster, search
+from cpu_fallback import cluster, exact, search
 from cpu_fallback import rows as row_writer
 from cpu_fallback.question import Index, Metric, Question, Tile
 from cpu_fallback.threads import usable_cores
@@ -67,7 +67,7 @@ class CpuBackend(LocalBackend):
         row_writer.blend(values, source, partner, gap, out, self.n_threads)
 
     def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
-        return search.squared_distances(first, second, metric, self.n_threads)
+        return exact.squared_distances(first, second, metric, self.n_threads)
 
     def running_sum(self, values: Array, total: Array) -> Array:
         if values.shape[1] < 128:
@@ -81,7 +81,7 @@ class CpuBackend(LocalBackend):
         return scikit_learn_model(job, **parameters)
 
     def _index(self, references: Tile, question: Question, n_queries: int) -> Index:
-        return search.make_index(references, question, n_queries, self.n_threads)
+        return search.make_index(references, question, n_queries, self.n_threads, self.call_pairs)
 
     def _scratch_per_query(self, question: Question) -> int:
         return 32

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from gpuimb._core.arrays import (
     namespace,
     namespace_on,
     spans,
+    to_host,
 )
 
 _HOST_CELLS = 2**18  # stays in cache between two passes
@@ -52,7 +55,7 @@ class Matrix(ABC):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     device: Device
-    direct: Array = None  # the whole matrix, where kernels can read it as it is stored
+    direct: Array | None = None  # the whole matrix, where kernels can read it as it is stored
     is_distributed = False
     is_sparse = False
 
@@ -80,7 +83,9 @@ class Matrix(ABC):
         """Sum `measure(rows)` down each column, in float64 on the host."""
         parts = row_spans(*self.shape, self.device)
         measured = (measure(self.gather(span)) for span in parts)
-        return move(sum(down_columns("sum", part, dtype=np.float64) for part in measured), None)
+        return to_host(
+            reduce(add, (down_columns("sum", part, dtype=np.float64) for part in measured))
+        )
 
     def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Matrix":
         """A view of `function(rows)`, which must treat each row on its own."""
@@ -126,6 +131,7 @@ class Columns(Matrix):
         xp = namespace_on(self.device)
         out = xp.empty((n_selected(rows), len(self.columns)), self.dtype)
         for span in row_spans(len(out), out.shape[1], self.device):
+            part: Array | slice
             if isinstance(rows, slice):
                 part = slice(rows.start + span.start, rows.start + span.stop)
             else:

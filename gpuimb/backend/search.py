@@ -74,7 +74,7 @@ class Search:
         *,
         keep_self: bool = False,
         source: Matrix | None = None,
-        within: Array = None,
+        within: Array | None = None,
     ) -> Neighbours:
         """`within` is a squared radius per query: farther rows are not looked for."""
         request = self._request(Kind.NEAREST, queries, references, k, keep_self, source)
@@ -104,22 +104,19 @@ class Search:
         request = self._request(Kind.COUNT, queries, references, limit, keep_self)
         return self.backend.search(request._replace(within=squared_radius, before=before)).counts
 
-    def tied_nearest(
-        self, queries: Array, references: Array, *, first_copies_only: bool = False
-    ) -> tuple[Array, Array, Array]:
+    def tied_nearest(self, queries: Array, references: Array) -> tuple[Array, Array, Array]:
         """Every (query, row, squared distance) in which no reference is nearer than the row.
 
-        `first_copies_only` lets the search skip repeats of a reference, which bounds the output.
+        Later copies of a reference may be left out, which bounds the output.
         """
         xp, k, within = self.xp, 2, None
         parts = []
         while True:
             request = self._request(Kind.NEAREST, queries, references, k)
-            if first_copies_only:
-                request = request._replace(question=request.question._replace(copies=2))
+            request = request._replace(question=request.question._replace(copies=2))
             keys, ids, _ = self.backend.search(request._replace(within=within))
             tied = (keys == keys[:, :1]) & (ids != NO_ROW)
-            cut_short = tied[:, -1]
+            cut_short = tied[:, -1] & (keys[:, 0] > 0)
             query, slot = xp.nonzero(tied & ~cut_short[:, None])
             parts.append((queries[query], ids[query, slot], keys[query, slot]))
             queries, within, k = queries[cut_short], keys[:, 0][cut_short], 8 * k

@@ -22,6 +22,7 @@ class _SMOTEThenClean(BaseSampler):
     _sampling_type = BaseOverSampler._sampling_type
     _rules: ClassVar = {
         **BaseOverSampler._rules,
+        "metric": rules.METRIC,
         "smote": rules.instance(BaseOverSampler) | rules.NONE,
     }
     smote: Any
@@ -33,7 +34,9 @@ class _SMOTEThenClean(BaseSampler):
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         if self.smote is None:
             self.smote_ = SMOTE(
-                sampling_strategy=self.sampling_strategy, random_state=self.random_state
+                sampling_strategy=self.sampling_strategy,
+                random_state=self.random_state,
+                metric=self.metric,
             )
         else:
             self.smote_ = clone(self.smote)
@@ -98,15 +101,19 @@ class SMOTEENN(_SMOTEThenClean):
         smote: Any = None,
         enn: Any = None,
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
         self.smote = smote
         self.enn = enn
         self.n_jobs = n_jobs
+        self.metric = metric
 
     def _cleaner(self) -> BaseSampler:
-        default = EditedNearestNeighbours(sampling_strategy="all", n_jobs=self.n_jobs)
+        default = EditedNearestNeighbours(
+            sampling_strategy="all", n_jobs=self.n_jobs, metric=self.metric
+        )
         self.enn_: BaseSampler = default if self.enn is None else clone(self.enn)
         return self.enn_
 
@@ -139,14 +146,22 @@ class SMOTETomek(_SMOTEThenClean):
         smote: Any = None,
         tomek: Any = None,
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
         self.smote = smote
         self.tomek = tomek
         self.n_jobs = n_jobs
+        self.metric = metric
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "metric" not in state and state["tomek"] is None:  # pickled by 0.1.0
+            default = TomekLinks(sampling_strategy="all", n_jobs=state["n_jobs"], ties="all")
+            state = {**state, "tomek": default}
+        super().__setstate__(state)
 
     def _cleaner(self) -> BaseSampler:
-        default = TomekLinks(sampling_strategy="all", n_jobs=self.n_jobs)
+        default = TomekLinks(sampling_strategy="all", n_jobs=self.n_jobs, metric=self.metric)
         self.tomek_: BaseSampler = default if self.tomek is None else clone(self.tomek)
         return self.tomek_

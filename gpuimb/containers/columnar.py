@@ -20,7 +20,7 @@ from gpuimb.containers.base import ColumnKind, Container
 
 class Numbers(NamedTuple):
     values: Array  # with anything at all where `nulls` is set
-    nulls: Array = None
+    nulls: Array | None = None
     lossless: bool = True  # whether `values` can give the column back bit for bit
 
 

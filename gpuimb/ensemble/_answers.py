@@ -5,6 +5,8 @@ device rows one block at a time.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -204,7 +206,4 @@ def vote_weight(learner: Any) -> float:
 
 
 def total(parts: Iterable[Array]) -> Array:
-    result = None
-    for part in parts:
-        result = part if result is None else result + part
-    return result
+    return reduce(add, parts)

@@ -146,7 +146,8 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
 
     def _cascaded(self, X: Any) -> Array:
         """Less 1 for each stage not reached, plus the last excess squeezed into (-1, 1)."""
-        score = passing = None
+        score: Any = None
+        passing: Any = None
         for stage, threshold in enumerate(self.thresholds_.tolist()):
             excess = self._margins(self[stage], X) - threshold
             here = excess / (1 + abs(excess)) - (len(self) - 1 - stage)

@@ -38,7 +38,7 @@ _TREE_PARAMETERS = (
 )
 
 
-def _bootstrap(tree: Any, n_rows: int, n_drawn: int, weights: Array = None) -> Array:
+def _bootstrap(tree: Any, n_rows: int, n_drawn: int, weights: Array | None = None) -> Array:
     """How often each of a tree's rows is drawn. Heavier rows are drawn more often."""
     rng = np.random.RandomState(tree.random_state)
     if weights is None:
@@ -178,7 +178,7 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
     def _learner(self) -> Any:
         return DecisionTreeClassifier()
 
-    def _with_class_weights(self, data: Training) -> Array:
+    def _with_class_weights(self, data: Training) -> Array | None:
         if self.class_weight is None or (
             self.class_weight == "balanced_subsample" and self.bootstrap
         ):

@@ -39,12 +39,12 @@ _THREADED_CELLS = 2**20  # below this, members mostly wait for the interpreter l
 class Training(NamedTuple):
     X: Any  # an array or a CSR matrix, wherever the input was
     codes: Array  # on the host, as are the weights and every row index
-    weights: Array  # or None
+    weights: Array | None
 
     def rows_of_X(self, rows: Array) -> Any:
         return rows_of(self.X, rows)
 
-    def weights_of(self, rows: Array) -> Array:
+    def weights_of(self, rows: Array) -> Array | None:
         return None if self.weights is None else self.weights[rows]
 
 

@@ -157,8 +157,8 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         return np.arange(self.n_classes_) if needs_codes(forest) else self.classes_
 
     def _resampled(
-        self, sampler: Any, forest: Any, X: Any, labels: Array, weights: Array
-    ) -> tuple[Any, Array, Array]:
+        self, sampler: Any, forest: Any, X: Any, labels: Array, weights: Array | None
+    ) -> tuple[Any, Array, Array | None]:
         values = {} if weights is None else {"sample_weight": weights}
         X, labels, values = resample(sampler, placed_for(sampler, X), labels, values)
         taught = self._taught(forest)[np.searchsorted(self.classes_, host_array(labels))]

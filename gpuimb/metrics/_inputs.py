@@ -18,7 +18,9 @@ def _labels(values: Any, name: str) -> Array:
     return column_or_1d(values)
 
 
-def read_predictions(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+def read_predictions(
+    y_true: Any, y_pred: Any, sample_weight: Any
+) -> tuple[Array, Array, Array | None]:
     y_true, y_pred = _labels(y_true, "y_true"), _labels(y_pred, "y_pred")
     weights = None if sample_weight is None else column_or_1d(host_array(sample_weight))
     check_consistent_length(y_true, y_pred, weights)

@@ -64,7 +64,7 @@ def _positive(labels: list[Any], pos_label: Any) -> Any:
 
 
 def _ranking_scores(
-    y_true: Array, y_score: Any, labels: list[Any], scored: list[Any], weights: Array
+    y_true: Array, y_score: Any, labels: list[Any], scored: list[Any], weights: Array | None
 ) -> list[float]:
     if y_score is None:
         return [np.nan, np.nan]

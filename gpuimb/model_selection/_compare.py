@@ -30,7 +30,7 @@ _RULES = {
 class _Rows(NamedTuple):
     X: Any
     y: Array
-    weights: Array
+    weights: Array | None
 
     def at(self, rows: Array) -> "_Rows":
         weights = None if self.weights is None else self.weights[rows]

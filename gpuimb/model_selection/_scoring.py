@@ -43,7 +43,9 @@ def read_scoring(scoring: Any, estimator: Any) -> dict[str, Any]:
     return {name: s if s in _SUMMARY else get_scorer(s) for name, s in named.items()}
 
 
-def _summary(model: Any, X: Any, y: Array, weights: Array, positive: Any, ranked: bool) -> Any:
+def _summary(
+    model: Any, X: Any, y: Array, weights: Array | None, positive: Any, ranked: bool
+) -> Any:
     classes, y_score = host_array(model.classes_).tolist(), None
     if lost := set(y.tolist()) - set(classes):
         raise ValueError(f"The training rows had none of the classes {sorted(lost)}.")
@@ -57,7 +59,7 @@ def _summary(model: Any, X: Any, y: Array, weights: Array, positive: Any, ranked
 
 
 def scores_of(
-    model: Any, X: Any, y: Array, weights: Array, scorers: dict[str, Any], positive: Any
+    model: Any, X: Any, y: Array, weights: Array | None, scorers: dict[str, Any], positive: Any
 ) -> dict[str, float]:
     fields = [scorer for scorer in scorers.values() if isinstance(scorer, str)]
     ranked = any(field in OF_SCORES for field in fields)

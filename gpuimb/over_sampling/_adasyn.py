@@ -46,11 +46,13 @@ class ADASYN(BaseSMOTE):
         random_state: Any = None,
         n_neighbors: Any = 5,
         ensure_counts: bool = False,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
         self.n_neighbors = n_neighbors
         self.ensure_counts = ensure_counts
+        self.metric = metric
 
     def _prepare(self, data: Data, needed: bool) -> np.random.RandomState:
         rng: np.random.RandomState = check_random_state(self.random_state)

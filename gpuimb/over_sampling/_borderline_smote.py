@@ -70,6 +70,7 @@ class BorderlineSMOTE(BaseSMOTE):
         kind: str = "borderline-1",
         alpha: float | None = None,
         ensure_counts: bool = False,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
@@ -78,11 +79,12 @@ class BorderlineSMOTE(BaseSMOTE):
         self.kind = kind
         self.alpha = alpha
         self.ensure_counts = ensure_counts
+        self.metric = metric
 
     def _prepare(self, data: Data, needed: bool) -> Neighbourhood:
         if self.alpha is not None and self.kind != "borderline-2":
             raise ValueError("alpha belongs to Borderline-2. Set kind='borderline-2', or drop it.")
-        wide = Neighbourhood("m_neighbors", self.m_neighbors)
+        wide = Neighbourhood("m_neighbors", self.m_neighbors, self.metric)
         self.nn_m_ = wide.estimator
         self.in_danger_indices: dict[Any, Array] = {}
         return wide

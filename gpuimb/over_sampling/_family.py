@@ -33,7 +33,7 @@ class Deficit:
     def name(self) -> str:
         return self.data.name(self.code)
 
-    def neighbours(self, seeds: Array, among: Array = None) -> Array:
+    def neighbours(self, seeds: Array, among: Array | None = None) -> Array:
         """Each seed's k nearest rows, by default of its own class."""
         return self.near.nearest(
             self.data, seeds, self.rows if among is None else among, self.k
@@ -61,7 +61,11 @@ def neighbours_categories(data: Data, neighbours: Array) -> list[Array]:
 
 
 class BaseSMOTE(BaseOverSampler):
-    _rules: ClassVar = {"k_neighbors": rules.NEIGHBOURS, "ensure_counts": rules.BOOLEAN}
+    _rules: ClassVar = {
+        "k_neighbors": rules.NEIGHBOURS,
+        "metric": rules.METRIC,
+        "ensure_counts": rules.BOOLEAN,
+    }
     _neighbours_names = "k_neighbors", "nn_k_"
 
     random_state: Any
@@ -79,7 +83,7 @@ class BaseSMOTE(BaseOverSampler):
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         parameter, attribute = self._neighbours_names
-        near = Neighbourhood(parameter, getattr(self, parameter))
+        near = Neighbourhood(parameter, getattr(self, parameter), self.metric)
         setattr(self, attribute, near.estimator)
         deficits = [
             Deficit(data, code, data.rows_of(code), n, near, self._usable_k(data, code, near))
@@ -120,7 +124,13 @@ class BaseSMOTE(BaseOverSampler):
             return []
 
     def _smote(
-        self, deficit: Deficit, seeds: Array, n: int, *, among: Array = None, reach: float = 1.0
+        self,
+        deficit: Deficit,
+        seeds: Array,
+        n: int,
+        *,
+        among: Array | None = None,
+        reach: float = 1.0,
     ) -> Blend:
         """`n` rows, each between a random seed and a random one of its neighbours."""
         neighbours = deficit.neighbours(seeds, among)

@@ -22,7 +22,7 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 @dataclass
 class _Shared:
     kmeans: Any
-    clusters: Array = None
+    clusters: Array | None = None
 
 
 class KMeansSMOTE(BaseSMOTE):
@@ -73,6 +73,7 @@ class KMeansSMOTE(BaseSMOTE):
         cluster_balance_threshold: Any = "auto",
         density_exponent: Any = "auto",
         ensure_counts: bool = False,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
@@ -82,6 +83,7 @@ class KMeansSMOTE(BaseSMOTE):
         self.cluster_balance_threshold = cluster_balance_threshold
         self.density_exponent = density_exponent
         self.ensure_counts = ensure_counts
+        self.metric = metric
 
     def _prepare(self, data: Data, needed: bool) -> _Shared:
         if hasattr(self.kmeans_estimator, "fit"):

@@ -49,12 +49,14 @@ class SMOTE(BaseSMOTE):
         k_neighbors: Any = 5,
         n_per_sample: int | None = None,
         ensure_counts: bool = False,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
         self.k_neighbors = k_neighbors
         self.n_per_sample = n_per_sample
         self.ensure_counts = ensure_counts
+        self.metric = metric
 
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         targets = super()._set_targets(classes, sizes, codes)

@@ -22,7 +22,7 @@ class _Shared:
     wide: Neighbourhood
     rng: np.random.RandomState
     svm: Any
-    support: Array = None
+    support: Array | None = None
 
 
 class SVMSMOTE(BaseSMOTE):
@@ -68,6 +68,7 @@ class SVMSMOTE(BaseSMOTE):
         svm_estimator: Any = None,
         out_step: float = 0.5,
         ensure_counts: bool = False,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
@@ -76,9 +77,10 @@ class SVMSMOTE(BaseSMOTE):
         self.svm_estimator = svm_estimator
         self.out_step = out_step
         self.ensure_counts = ensure_counts
+        self.metric = metric
 
     def _prepare(self, data: Data, needed: bool) -> _Shared:
-        wide = Neighbourhood("m_neighbors", self.m_neighbors)
+        wide = Neighbourhood("m_neighbors", self.m_neighbors, self.metric)
         if self.svm_estimator is None:
             svm = default_model(data, "svm", gamma="scale", random_state=self.random_state)
         else:

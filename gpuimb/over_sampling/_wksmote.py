@@ -25,7 +25,7 @@ class _Scope(NamedTuple):
     """Where neighbours are looked for."""
 
     data: Data  # whose features set the distance
-    clusters: Array  # or None, to look among all rows
+    clusters: Array | None  # None to look among all rows
     rng: np.random.RandomState
 
     def nearest(
@@ -109,6 +109,8 @@ class WKSMOTE(BaseSMOTE):
         neighborhood: str = "cluster",
         region_weights: str = "inverse_count",
         ensure_counts: bool = False,
+        *,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
@@ -119,6 +121,7 @@ class WKSMOTE(BaseSMOTE):
         self.neighborhood = neighborhood
         self.region_weights = region_weights
         self.ensure_counts = ensure_counts
+        self.metric = metric
 
     def _missed_target(self) -> str:
         return ""

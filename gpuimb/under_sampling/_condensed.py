@@ -14,7 +14,7 @@ from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.neighbourhood import Neighbourhood
-from gpuimb.under_sampling._tomek_links import link_ends
+from gpuimb.under_sampling._tomek_links import TIES, link_ends
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
 
@@ -25,10 +25,10 @@ class _Ballot:
     otherwise decide the vote. That minority row never changes, so it is found once.
     """
 
-    def __init__(self, data: Data, code: int, rows: Array, k: int) -> None:
-        self.search, self.rows = data.search, rows
+    def __init__(self, data: Data, code: int, rows: Array, near: Neighbourhood) -> None:
+        self.search, self.rows, k = near.search_of(data), rows, near.k
         self.needed = (k + 1) // 2 if code < data.minority else k // 2 + 1  # ties: the lower label
-        rivals = data.search.nearest(rows, data.rows_of(data.minority), k - self.needed + 1)
+        rivals = self.search.nearest(rows, data.rows_of(data.minority), k - self.needed + 1)
         self.radius, self.rival = rivals.squared[:, -1], rivals.rows[:, -1]
 
     def shortfall(self, which: Array | slice, store: Array) -> Array:
@@ -44,7 +44,11 @@ class _Ballot:
 
 
 class _Condensing(BaseCleaningSampler):
-    _rules: ClassVar = {"n_neighbors": rules.NEIGHBOURS | rules.NONE, "n_seeds_S": rules.integer()}
+    _rules: ClassVar = {
+        "metric": rules.METRIC,
+        "n_neighbors": rules.NEIGHBOURS | rules.NONE,
+        "n_seeds_S": rules.integer(),
+    }
     _has_sample_indices = True
 
     def __init__(
@@ -55,12 +59,14 @@ class _Condensing(BaseCleaningSampler):
         n_neighbors: Any = None,
         n_seeds_S: int = 1,
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
         self.n_neighbors = n_neighbors
         self.n_seeds_S = n_seeds_S
         self.n_jobs = n_jobs
+        self.metric = metric
 
     @abstractmethod
     def _store(
@@ -71,7 +77,10 @@ class _Condensing(BaseCleaningSampler):
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         voters = self.n_neighbors or 1
         voters = KNeighborsClassifier(voters) if isinstance(voters, Integral) else voters
-        near, rng = Neighbourhood("n_neighbors", voters, 0), check_random_state(self.random_state)
+        near, rng = (
+            Neighbourhood("n_neighbors", voters, self.metric, 0),
+            check_random_state(self.random_state),
+        )
         near.require(data.sizes[data.minority] + self.n_seeds_S, "minority rows and seeds")
         self.estimators_: list[Any] = []
 
@@ -135,7 +144,7 @@ class CondensedNearestNeighbour(_Condensing):
 
         # Storing a row never turns a right verdict wrong. So a run of rows is judged at once, and
         # only those judged wrong are then settled one by one, among themselves.
-        ballot, most = _Ballot(data, code, rest, near.k), data.search.block_rows
+        ballot, most = _Ballot(data, code, rest, near), data.search.block_rows
         start, run = 0, 64
         while start < len(rest):
             stop = min(start + run, len(rest))
@@ -167,11 +176,35 @@ class OneSidedSelection(_Condensing):
     [[0], [6], [9], [10]]
     """
 
+    _rules: ClassVar = {"ties": TIES}
+    ties = "all"  # what a sampler that was pickled by 0.1.0 did
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        n_neighbors: Any = None,
+        n_seeds_S: int = 1,
+        n_jobs: int | None = None,
+        ties: str = "first",
+        metric: str = "euclidean",
+    ) -> None:
+        super().__init__(
+            sampling_strategy=sampling_strategy,
+            random_state=random_state,
+            n_neighbors=n_neighbors,
+            n_seeds_S=n_seeds_S,
+            n_jobs=n_jobs,
+            metric=metric,
+        )
+        self.ties = ties
+
     def _store(
         self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
     ) -> Array:
         if near.is_ours:
-            wrong = _Ballot(data, code, rest, near.k).shortfall(slice(None), seeds) > 0
+            wrong = _Ballot(data, code, rest, near).shortfall(slice(None), seeds) > 0
         else:
             wrong = _misjudged(data, code, rest, seeds, near)
         return data.xp.concatenate([seeds, rest[wrong]])
@@ -179,4 +212,8 @@ class OneSidedSelection(_Condensing):
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         condensed = super().choose(data, targets)
         left = data.resampled(condensed)
-        return condensed.select(data.xp.flatnonzero(~(link_ends(left) & left.is_any_of(targets))))
+        return condensed.select(
+            data.xp.flatnonzero(
+                ~(link_ends(left, self.ties, self.metric) & left.is_any_of(targets))
+            )
+        )

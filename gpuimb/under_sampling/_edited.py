@@ -33,7 +33,7 @@ class _Editor:
         return mode(codes) == code if self.by_vote else (codes == code).all(axis=1)
 
     def _survivors(self, code: int, rows: Array, k: int) -> Array:
-        data, search = self.data, self.data.search
+        data, search = self.data, self.near.search_of(self.data)
         if not self.near.is_ours:
             return rows[self._agrees(code, rows, k)]
         enough = k // 2 + 1 if self.by_vote else k
@@ -65,7 +65,11 @@ class _Editor:
 
 
 class _Edited(BaseCleaningSampler):
-    _rules: ClassVar = {"n_neighbors": rules.NEIGHBOURS, "kind_sel": rules.one_of("all", "mode")}
+    _rules: ClassVar = {
+        "metric": rules.METRIC,
+        "n_neighbors": rules.NEIGHBOURS,
+        "kind_sel": rules.one_of("all", "mode"),
+    }
     _has_sample_indices = True
 
     def __init__(
@@ -75,14 +79,16 @@ class _Edited(BaseCleaningSampler):
         n_neighbors: Any = 3,
         kind_sel: str = "all",
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.n_neighbors = n_neighbors
         self.kind_sel = kind_sel
         self.n_jobs = n_jobs
+        self.metric = metric
 
     def _editor(self, data: Data) -> _Editor:
-        near = Neighbourhood("n_neighbors", self.n_neighbors)
+        near = Neighbourhood("n_neighbors", self.n_neighbors, self.metric)
         self.nn_ = near.estimator
         return _Editor(data, near, self.kind_sel == "mode")
 
@@ -95,6 +101,7 @@ class _Edited(BaseCleaningSampler):
             n_neighbors=self.nn_,
             kind_sel=self.kind_sel,
             n_jobs=self.n_jobs,
+            metric=self.metric,
         )
         others = [code for code in start.present if code != start.minority]
         for k in ks:
@@ -172,12 +179,14 @@ class RepeatedEditedNearestNeighbours(_Edited):
         max_iter: int = 100,
         kind_sel: str = "all",
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(
             sampling_strategy=sampling_strategy,
             n_neighbors=n_neighbors,
             kind_sel=kind_sel,
             n_jobs=n_jobs,
+            metric=metric,
         )
         self.max_iter = max_iter
 
@@ -222,12 +231,14 @@ class AllKNN(_Edited):
         kind_sel: str = "all",
         allow_minority: bool = False,
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(
             sampling_strategy=sampling_strategy,
             n_neighbors=n_neighbors,
             kind_sel=kind_sel,
             n_jobs=n_jobs,
+            metric=metric,
         )
         self.allow_minority = allow_minority
 

@@ -62,6 +62,7 @@ class NearMiss(BaseUnderSampler):
     """
 
     _rules: ClassVar = {
+        "metric": rules.METRIC,
         "version": rules.integer(1, 3),
         "n_neighbors": rules.NEIGHBOURS,
         "n_neighbors_ver3": rules.NEIGHBOURS,
@@ -78,6 +79,7 @@ class NearMiss(BaseUnderSampler):
         n_neighbors_ver3: Any = 3,
         shortlist_only: bool = False,
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.version = version
@@ -85,6 +87,7 @@ class NearMiss(BaseUnderSampler):
         self.n_neighbors_ver3 = n_neighbors_ver3
         self.shortlist_only = shortlist_only
         self.n_jobs = n_jobs
+        self.metric = metric
 
     def _missed_target(self) -> str:
         short = self.version == 3 and not self.shortlist_only
@@ -94,8 +97,8 @@ class NearMiss(BaseUnderSampler):
         if self.shortlist_only and self.version != 3:
             raise ValueError("shortlist_only belongs to NearMiss-3. Set version=3, or drop it.")
         xp, minority = data.xp, data.rows_of(data.minority)
-        near = Neighbourhood("n_neighbors", self.n_neighbors, extra=0)
-        listing = Neighbourhood("n_neighbors_ver3", self.n_neighbors_ver3, extra=0)
+        near = Neighbourhood("n_neighbors", self.n_neighbors, self.metric, extra=0)
+        listing = Neighbourhood("n_neighbors_ver3", self.n_neighbors_ver3, self.metric, extra=0)
         self.nn_ = near.estimator
         if self.version == 3:
             self.nn_ver3_ = listing.estimator

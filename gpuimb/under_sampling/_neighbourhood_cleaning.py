@@ -12,7 +12,7 @@ from gpuimb._core.recipe import Recipe
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.inner_models import embedded, model_labels, model_rows
-from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb._sampling.neighbourhood import Neighbourhood, our_metric
 from gpuimb._sampling.votes import mode
 from gpuimb.under_sampling._edited import EditedNearestNeighbours
 from gpuimb.under_sampling.base import BaseCleaningSampler
@@ -45,6 +45,7 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
     """
 
     _rules: ClassVar = {
+        "metric": rules.METRIC,
         "edited_nearest_neighbours": rules.having("fit_resample") | rules.NONE,
         "n_neighbors": rules.NEIGHBOURS,
         "threshold_cleaning": rules.number(0, above=True),
@@ -59,12 +60,14 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
         n_neighbors: Any = 3,
         threshold_cleaning: float = 0.5,
         n_jobs: int | None = None,
+        metric: str = "euclidean",
     ) -> None:
         super().__init__(sampling_strategy)
         self.edited_nearest_neighbours = edited_nearest_neighbours
         self.n_neighbors = n_neighbors
         self.threshold_cleaning = threshold_cleaning
         self.n_jobs = n_jobs
+        self.metric = metric
 
     def _kept_by_editing(self, data: Data) -> Array:
         if self.edited_nearest_neighbours is None:
@@ -73,6 +76,7 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
                 n_neighbors=self.n_neighbors,
                 kind_sel="mode",
                 n_jobs=self.n_jobs,
+                metric=self.metric,
             )
         else:
             editor = clone(self.edited_nearest_neighbours)
@@ -88,8 +92,9 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
         if isinstance(voters, Integral):
             voters = KNeighborsClassifier(voters)
         elif isinstance(voters, NearestNeighbors):
-            voters = KNeighborsClassifier(voters.n_neighbors - 1)
-        return Neighbourhood("n_neighbors", voters, extra=0)
+            cosine = {"metric": "cosine"} if our_metric(voters) == "cosine" else {}
+            voters = KNeighborsClassifier(voters.n_neighbors - 1, **cosine)
+        return Neighbourhood("n_neighbors", voters, self.metric, extra=0)
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         near, xp = self._voters(), data.xp

@@ -1,65 +1,77 @@
 """Tomek links."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cpu_fallback.question import NO_ROW
+from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
 from gpuimb._sampling.data import Data
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
+TIES = rules.one_of("first", "all")
 
-def link_ends(data: Data) -> Array:
+
+def link_ends(data: Data, ties: str, metric: str) -> Array:
     """A mask of the rows in links. Each link has an end outside the largest class, so only those
     rows search, and only the rows that they find check the way back."""
-    xp, search = data.xp, data.search
-    ends = xp.zeros(len(data), bool)
+    data = data.by_cosine if metric == "cosine" else data
     largest = max(data.present, key=data.sizes.__getitem__)
-    for code in (code for code in data.present if code != largest):
-        rows, others = data.rows_of(code), data.rows_outside(code)
-        # A row with a copy is at distance 0 from it, so it is in no longer link: skip copies.
-        first, second, length = search.tied_nearest(rows, others, first_copies_only=True)
-        twinned = xp.unique(first[length == 0])
-        if len(twinned):
-            ends[twinned] = True
-            zero = xp.zeros(len(others))
-            ends[others[search.count_within(others, twinned, zero, 1, before=NO_ROW) > 0]] = True
-        near = (length > 0) & (search.count_within(first, rows, length, 1) == 0)
-        first, second, length = first[near], second[near], length[near]
-        mutual = search.count_within(second, data.rows, length, 1) == 0
-        ends[first[mutual]] = True
-        ends[second[mutual]] = True
+    ends, rows = data.xp.zeros(len(data), bool), data.rows_outside(largest)
+    if ties == "first":
+        length, second = (table[:, 0] for table in data.search.nearest(rows, data.rows, 1))
+        first, crossing = rows, data.codes[rows] != data.codes[second]
+    else:
+        first, second, length = data.search.tied_nearest(rows, data.rows)
+        # A row with a copy is at distance 0 from it, so it is in no longer link.
+        crossing = (data.codes[first] != data.codes[second]) & (length > 0)
+        ends[_copies_across_classes(data, data.xp.unique(first[length == 0]))] = True
+    first, second, length = first[crossing], second[crossing], length[crossing]
+    before = first if ties == "first" else -1
+    mutual = data.search.count_within(second, data.rows, length, 1, before=before) == 0
+    ends[first[mutual]] = True
+    ends[second[mutual]] = True
     return ends
+
+
+def _copies_across_classes(data: Data, repeated: Array) -> Array:
+    """The rows that equal one of these and also equal a row of another class."""
+    xp = data.xp
+    zero = xp.zeros(len(data))
+    twins = data.search.nearest(data.rows, repeated, 1, keep_self=True, within=zero).rows[:, 0]
+    rows = xp.flatnonzero(twins != NO_ROW)
+    is_mixed = xp.zeros(len(data), bool)
+    is_mixed[twins[rows][data.codes[rows] != data.codes[twins[rows]]]] = True
+    return rows[is_mixed[twins[rows]]]
 
 
 class TomekLinks(BaseCleaningSampler):
     """Remove rows that form a link with a row of another class (Tomek, 1976).
 
-    Two rows are linked when no third row is strictly nearer to either, so tied links all count.
-
-    Parameters
-    ----------
-    sampling_strategy : str, list or callable
-        The classes whose ends are removed. "all" removes both ends.
-    n_jobs : int or None
-        Threads. None follows the config.
-
-    Attributes
-    ----------
-    sample_indices_ : ndarray
-        The rows kept, in input order.
+    Two rows of different classes are linked when each is the other's nearest row.
 
     >>> TomekLinks().fit_resample([[0], [1], [5], [6]], [0, 0, 0, 1])
     ([[0], [1], [6]], [0, 0, 1])
     """
 
+    _rules: ClassVar = {"ties": TIES, "metric": rules.METRIC}
     _has_sample_indices = True
+    ties = "all"  # what a sampler that was pickled by 0.1.0 did
 
-    def __init__(self, *, sampling_strategy: Any = "auto", n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_jobs: int | None = None,
+        ties: str = "first",
+        metric: str = "euclidean",
+    ) -> None:
         super().__init__(sampling_strategy)
         self.n_jobs = n_jobs
+        self.ties = ties
+        self.metric = metric
 
     @staticmethod
     def is_tomek(y: Any, nn_index: Any, class_type: Any) -> Array:
@@ -69,4 +81,4 @@ class TomekLinks(BaseCleaningSampler):
         return mutual & (y[nearest] != y) & np.isin(y, list(class_type))
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        return data.without(link_ends(data) & data.is_any_of(targets))
+        return data.without(link_ends(data, self.ties, self.metric) & data.is_any_of(targets))

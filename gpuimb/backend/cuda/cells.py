@@ -18,15 +18,6 @@ N_CELLS = 32
 WORTHWHILE_PAIRS = 2**39  # fewer do not repay a set of launches for each cell
 
 
-def _for_queries(request: Request, which: Array) -> Request:
-    return request._replace(
-        queries=Rows(request.queries.matrix, request.queries.ids[which]),
-        own_ids=request.own_ids[which],
-        within=request.within[which],
-        before=request.before[which],
-    )
-
-
 def search_by_cells(request: Request, search: Callable[[Request], Found]) -> Found:
     question, queries, references = request[:3]
     if question.kind != Kind.COUNT or len(queries.ids) * len(references.ids) < WORTHWHILE_PAIRS:
@@ -44,7 +35,9 @@ def search_by_cells(request: Request, search: Callable[[Request], Found]) -> Fou
     for pivot in to_host(pivots).tolist():
         asking = xp.flatnonzero(of_queries == pivot)
         local = Rows(references.matrix, references.ids[of_references == pivot])
-        counts[asking] = search(_for_queries(request, asking)._replace(references=local)).counts
+        counts[asking] = search(request.for_queries(asking)._replace(references=local)).counts
     unfinished = xp.flatnonzero(counts < question.k)
-    counts[unfinished] = search(_for_queries(request, unfinished)).counts
+    counts[unfinished] = search(request.for_queries(unfinished)).counts
+    assert request.within is not None
+    assert request.before is not None
     return Found(request.within[:, None], request.before[:, None], counts)

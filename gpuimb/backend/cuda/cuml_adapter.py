@@ -123,5 +123,5 @@ class CumlIndex:
         advance(n - len(doubtful))
         if len(doubtful):
             rest = found.part(doubtful)
-            own.scan(Tile(queries.values, *(ids[doubtful] for ids in queries[1:])), rest, advance)
+            own.scan(queries.at(doubtful), rest, advance)
             found.put(doubtful, rest)

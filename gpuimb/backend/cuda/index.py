@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cpu_fallback.categories import width_with_indicators, with_indicators
 from cpu_fallback.question import Advance, Found, Kind, Question, Tile
 from cpu_fallback.space import CLAMP, UNCLAMPED, fit_space
-from gpuimb._core.arrays import Array, cast, namespace
+from gpuimb._core.arrays import Array, cast, namespace, to_host
 from gpuimb.backend.cuda.launch import Kernel, Tuning
 
 # In pairs x columns: a few tenths of a second. No launch is longer, and the host waits after this
@@ -35,7 +36,7 @@ def capacity_for(question: Question, tuning: Tuning) -> int:
 
 
 def packed_width(width: int, question: Question) -> int:
-    return width + (CODE_BUCKETS - 1) * question.metric.n_codes
+    return width_with_indicators(width, question.metric, CODE_BUCKETS)
 
 
 def _scrambled(xp: Any, n: int) -> Array:
@@ -55,8 +56,8 @@ class CudaIndex:
         self.depth = -(-packed_width(self.width, question) // tuning.depth) * tuning.depth
         self.sign = -1.0 if question.kind == Kind.FARTHEST else 1.0
         self.references = references = self._thinned_and_scrambled(references)
-        sample = cast(references.values[references.rows[:128]], np.float64)
-        self.space = fit_space(sample, question.metric, xp)
+        values, rows = self._as_numbers(references.at(slice(128)))
+        self.space = fit_space(to_host(cast(values[rows], np.float64)), question.metric)
         self.packed, norms = self.pack(references, 1.0, tuning.tile_references)
         # A clamped row passes the expanded filter, and is judged by its exact distance alone.
         terms = xp.where(norms < np.inf, norms * ((self.sign - self.space.rounding) / 2), -1e38)
@@ -83,17 +84,24 @@ class CudaIndex:
             keep[copies:] = groups[copies:] != groups[:-copies]
             order = order[keep]
         order = order[_scrambled(xp, len(order))]
-        return Tile(tile.values, tile.rows[order], tile.ids[order])
+        return tile.at(order)
+
+    def _as_numbers(self, tile: Tile) -> tuple[Array, Array]:
+        if not (metric := self.question.metric).n_codes:
+            return tile.values, tile.rows
+        values = cast(tile.values[tile.rows], np.float64)
+        return with_indicators(values, metric, CODE_BUCKETS, self.xp), self.xp.arange(len(values))
 
     def pack(self, tile: Tile, sign: float, tile_rows: int) -> tuple[Array, Array]:
         n, space = len(tile.rows), self.space
         n_padded = -(-n // tile_rows) * tile_rows
         packed = self.xp.empty((n_padded // tile_rows, self.depth, tile_rows), np.float32)
         norms = self.xp.empty(n_padded, np.float64)
-        Kernel("prepare", "pack_rows", self.dtype).over(
+        values, rows = self._as_numbers(tile)
+        Kernel("prepare", "pack_rows", values.dtype).over(
             n_padded,
-            *(tile.values, tile.rows, n, n_padded, self.width, space.n_codes, CODE_BUCKETS),
-            *(space.centre, space.scale * space.stretch, space.code_step * 0.5**0.5),
+            *(values, rows, n, n_padded, values.shape[1]),
+            *(self.xp.asarray(space.centre), space.scale * space.stretch),
             *(CLAMP, UNCLAMPED),
             *(sign, self.depth, tile_rows, packed, norms),
         )
@@ -118,7 +126,7 @@ class CudaIndex:
                     break
                 if len(unfinished) < len(slots):
                     slots, pending, packed = slots[unfinished], pending.part(unfinished), None
-                    queries = Tile(queries.values, *(ids[unfinished] for ids in queries[1:]))
+                    queries = queries.at(unfinished)
                     candidates = candidates._replace(wants_direct=candidates[2][unfinished])
             packed = packed or self.pack(queries, -self.sign, tuning.tile_queries)
             most = max(CELLS_BETWEEN_WAITS // (len(slots) * self.depth), tuning.tile_references)
@@ -168,10 +176,18 @@ class CudaIndex:
         *,
         filtered: bool,
     ) -> None:
-        kind, k, _, metric = self.question
+        kind, k, _, metric, _ = self.question
         self._refine_kernel.over(
             32 * len(queries.rows),
-            *(*queries, len(queries.rows), *self.references, first, stop, filtered),
+            *(
+                *queries[:2],
+                queries.tags,
+                len(queries.rows),
+                *self.references,
+                first,
+                stop,
+                filtered,
+            ),
             *(self.width, metric.n_codes, metric.group, metric.penalty, int(kind), k),
             *(candidates.positions.shape[1], candidates.sizes, candidates.positions),
             *(candidates.wants_direct, *found),

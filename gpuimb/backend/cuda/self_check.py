@@ -29,8 +29,8 @@ def _hard_rows(dtype: Any) -> Array:
 
 def _search_agrees(backend: CudaBackend, values: Array, kind: Kind) -> bool:
     question, everyone = Question(kind, _K, _K + 1, Metric()), np.arange(_N_ROWS)
-    references = Tile(values, everyone, everyone)
-    queries = Tile(values, everyone[:_N_QUERIES], everyone[:_N_QUERIES])
+    references = Tile(values, everyone, everyone, everyone)
+    queries = references.at(slice(_N_QUERIES))
     shape, radius = ((_N_QUERIES, 1), 6.0) if kind == Kind.COUNT else ((_N_QUERIES, _K), np.inf)
     expected = Found(np.full(shape, radius), np.full(shape, NO_ROW), np.zeros(_N_QUERIES, np.int64))
     found = Found(*map(backend.asarray, expected))
@@ -45,7 +45,8 @@ def _blend_agrees(backend: CudaBackend, values: Array) -> bool:
     inputs = values, source, np.roll(source, 12), np.linspace(-0.5, 1, _N_ROWS)
     expected, found = np.empty_like(values), backend.xp.empty(values.shape, values.dtype)
     row_writer.blend(*inputs, expected, 1)
-    backend.blend(*map(backend.asarray, inputs), found)
+    rows, source, partner, gap = map(backend.asarray, inputs)
+    backend.blend(rows, source, partner, gap, found)
     return np.array_equal(to_host(found), expected)
 
 

@@ -33,9 +33,9 @@ def _streamed(matrix: Matrix, ids: Array) -> list[tuple[Task, slice]]:
 
 def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
     if request.question.kind != Kind.COUNT:
-        return worker.Limits(request.own_ids[slots], found.keys[slots, -1], None, None)
+        return worker.Limits(request.own_tags[slots], found.keys[slots, -1], None, None)
     return worker.Limits(
-        request.own_ids[slots], found.keys[slots, 0], found.ids[slots, 0], found.counts[slots]
+        request.own_tags[slots], found.keys[slots, 0], found.ids[slots, 0], found.counts[slots]
     )
 
 
@@ -124,7 +124,7 @@ class DaskBackend(Backend):
             self.progress.advance(share * len(asking) / len(pieces))
 
     def cluster_step(
-        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array = None
+        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None
     ) -> ClusterStep:
         parts = partitions_of(matrix)
         given = (
@@ -135,7 +135,7 @@ class DaskBackend(Backend):
             for own, part in zip(given, parts.tasks, strict=True)
         )
         assigned, *totals = zip(*steps, strict=True)
-        return ClusterStep(np.concatenate(assigned), *map(sum, totals))
+        return ClusterStep(np.concatenate(assigned), *(np.sum(total, axis=0) for total in totals))
 
     def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
         return self._client_side.squared_distances(first, second, metric)

@@ -64,7 +64,7 @@ class Partitioned(Matrix):
         return float(np.max(compute(self._each("largest").tasks)))
 
     def column_totals(self, measure: Callable[[Array], Array]) -> Array:
-        return sum(compute(self._each("column_totals", measure).tasks))
+        return np.sum(compute(self._each("column_totals", measure).tasks), axis=0)
 
     def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> Matrix:
         route = partial(self._each, "mapped", function, width, dtype)

@@ -35,8 +35,8 @@ class Limits(NamedTuple):
 
     own_ids: Array
     within: Array
-    before: Array
-    counts: Array
+    before: Any  # arrays for a count, and otherwise None
+    counts: Any
 
 
 class Settings(NamedTuple):
@@ -64,7 +64,7 @@ def search(
     own_ids, ids = limits.own_ids[asking], np.append(references.ids, NO_ROW)
     positions = np.append(references.positions, NO_ROW)
     own = np.searchsorted(ids, own_ids)
-    arrays = [
+    arrays: list[Any] = [
         queries.positions[asking],
         references.positions,
         np.where(ids[own] == own_ids, positions[own], -1),

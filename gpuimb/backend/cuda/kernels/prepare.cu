@@ -31,22 +31,18 @@ extern "C" __global__ void mark_changes(
 // that the filter's loads are wide and contiguous. A category is one of `buckets` indicators, and
 // padding is zero. A norm is infinite where the row may have been clamped.
 extern "C" __global__ void pack_rows(
-    const real* values, const int64* rows, int64 n, int64 n_padded, int width, int n_codes,
-    int buckets, const double* centre, double scale, double code_step, double clamp, double unclamped,
+    const real* values, const int64* rows, int64 n, int64 n_padded, int width,
+    const double* centre, double scale, double clamp, double unclamped,
     double sign, int depth, int tile_rows, float* packed, double* norms) {
     const int64 i = thread_number();
     if (i >= n_padded) return;
     const real* row = values + (i < n ? rows[i] : 0) * width;
     float* out = packed + i / tile_rows * depth * tile_rows + i % tile_rows;
-    const int n_numeric = width - n_codes;
     double norm = 0.0;
     for (int j = 0; j < depth; ++j) {
         double value = 0.0;
-        if (i < n && j < n_numeric) {
+        if (i < n && j < width) {
             value = fmin(fmax((widen(row[j]) - centre[j]) * scale, -clamp), clamp);
-        } else if (i < n && j < n_numeric + n_codes * buckets) {
-            const int column = n_numeric + (j - n_numeric) / buckets;
-            value = (int64)row[column] % buckets == (j - n_numeric) % buckets ? code_step : 0.0;
         }
         const float rounded = (float)(sign * value);
         out[(int64)j * tile_rows] = rounded;

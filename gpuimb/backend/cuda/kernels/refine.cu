@@ -25,8 +25,8 @@ __device__ inline void insert(double* keys, int64* ids, int length, double key, 
 // A query whose candidates overflowed, or every query if `filtered` is 0, is measured against all
 // of [first, stop) instead. That is slow but exact, and needs no word with the host.
 extern "C" __global__ void refine(
-    const real* query_values, const int64* query_rows, const int64* query_ids, int64 n_queries,
-    const real* values, const int64* rows, const int64* row_ids, int first, int stop, int filtered,
+    const real* query_values, const int64* query_rows, const int64* query_tags, int64 n_queries,
+    const real* values, const int64* rows, const int64* row_ids, const int64* tags, int first, int stop, int filtered,
     int width, int n_codes, int group, double penalty, int kind, int k, int capacity, int* sizes,
     const int* candidates, bool* wants_direct, double* all_keys, int64* all_ids, int64* counts) {
     const int64 query = thread_number() / 32;
@@ -55,7 +55,7 @@ extern "C" __global__ void refine(
             key = exact_distance(point, values + rows[position] * width, metric);
             if (kind == FARTHEST) key = -key;
             was_needless = key > filtered_at;
-            matters = id != query_ids[query] && sorts_before(key, id, keys[length - 1], ids[length - 1]);
+            matters = tags[position] != query_tags[query] && sorts_before(key, id, keys[length - 1], ids[length - 1]);
         }
         needless += __popc(__ballot_sync(FULL_WARP, was_needless));
         unsigned entering = __ballot_sync(FULL_WARP, matters);
