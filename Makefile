@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 
-.PHONY: demo test test-cupy test-rapids gpu-rehearsal lint peer-tests wheel-check api-docs
+.PHONY: demo test test-cupy test-rapids gpu-rehearsal gpu-work lint peer-tests wheel-check api-docs
 
 demo: $(VENV)/.runtime
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ test: $(VENV)/.test
 
 test-cupy: $(VENV)/.simulator
 	$(BIN)/python -m tests.simulator -m pytest tests -q -rs -m cuda -n auto --maxprocesses 4 --dist worksteal
+
+gpu-work: $(VENV)/.simulator
+	$(BIN)/python -m tests.simulator -m benchmarks.gpu_work
 
 gpu-rehearsal: | $(BIN)/python
 	bash .ci/rehearse-gpu-check $(BIN)/python

@@ -1,5 +1,6 @@
 """What `gpu_check` runs and times. Data is on the device unless noted."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -17,9 +18,12 @@ from benchmarks.measuring import timed
 from benchmarks.peers import plain_peer
 from benchmarks.speed import sampler_named
 from benchmarks.tuning import TUNINGS
+from cpu_fallback.threads import usable_cores
 from gpuimb._core.arrays import move, namespace_on, to_host
-from gpuimb.backend.choice import self_check
+from gpuimb.backend.choice import self_check, tensor_core_fault
+from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cuda.backend import CudaBackend
+from gpuimb.backend.cuda.index import Tuning
 from gpuimb.backend.cuda.self_check import fault_of
 from gpuimb.neighbors import kneighbors
 
@@ -50,8 +54,9 @@ def _torch_search(X, queries):
     import torch
 
     X, queries = torch.as_tensor(X, device="cuda"), torch.as_tensor(queries, device="cuda")
+    norms = X.square().sum(dim=1)
     for tile in queries.split(2**30 // len(X)):
-        torch.cdist(tile, X).topk(5, largest=False)
+        torch.addmm(norms, tile, X.T, alpha=-2).topk(5, largest=False)
 
 
 def search(n, awkward=None, *, beside_torch=False):
@@ -76,7 +81,11 @@ def self_checked():
     if fault:
         return {"error": fault}
     first = time.perf_counter() - started
-    return {"first_seconds": first, "seconds": timed(partial(fault_of, 0))[0]}
+    return {
+        "tensor_core_fault": tensor_core_fault(0),
+        "first_seconds": first,
+        "seconds": timed(partial(fault_of, 0))[0],
+    }
 
 
 def _rows(n, scale):
@@ -111,14 +120,15 @@ def beside_peer(name, n):
 
 
 def crossover(sizes):
-    """Host input on each back end, against the work that `backend="auto"` goes by."""
+    """Host input on each back end, beside what the cost model of `backend="auto"` expects."""
     result = {}
-    for n in sizes:
-        job, work = partial(kneighbors, _standard(n)[0], 5), f"{n * n * 32:.1e}"
-        result[work] = {"cuda": _seconds(job)}
+    for n, width in itertools.product(sizes, (4, 32)):
+        run, job = partial(kneighbors, workloads.standard(n, width)[0], 5), Job(n, width, n * n)
+        times = {"cuda": _seconds(run), "cuda_model": gpu_seconds(job, is_warm=True)}
         with gpuimb.config_context(backend="cpu"):
-            job()
-            result[work]["cpu"] = timed(job)[0]
+            run()
+            times |= {"cpu": timed(run)[0], "cpu_model": cpu_seconds(job, usable_cores())}
+        result[f"{n} x {width}"] = times
     return result
 
 
@@ -145,6 +155,7 @@ def tunings(scale):
 def timings(scale):
     million = _rows(10**6, scale)
     yield "search", partial(search, million, beside_torch=True)
+    yield "search, float32 filter", partial(tuned_search, million, Tuning(halves=False))
     yield "first use", first_use
     sizes = [_rows(n, scale) for n in (3000, 10_000, 30_000, 100_000)]
     yield "crossover", partial(crossover, sizes)

@@ -7,8 +7,11 @@ import time
 import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import psutil
+
+from cpu_fallback import compiler
 
 MIB = 2**20
 
@@ -22,6 +25,11 @@ def timed(job, budget=3.0, most=5):
         result = job()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def use_compiled_kernels():
+    """As in a process that has been at work for a while, whatever ran before."""
+    return mock.patch.multiple(compiler, _REPAYS_LOADING=0, _REPAYS_COMPILING=0)
 
 
 def peak_allocated(job):

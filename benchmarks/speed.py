@@ -14,7 +14,15 @@ import numpy as np
 
 import gpuimb
 from benchmarks import workloads
-from benchmarks.measuring import MIB, hardware, peak_allocated, print_header, print_row, timed
+from benchmarks.measuring import (
+    MIB,
+    hardware,
+    peak_allocated,
+    print_header,
+    print_row,
+    timed,
+    use_compiled_kernels,
+)
 from benchmarks.peers import plain_peer, plugged_peers
 from gpuimb import combine
 from gpuimb import over_sampling as over
@@ -151,7 +159,11 @@ def main(arguments=None):
     if options.only and not options.names:
         parser.error(f"--only matches none of {list(SAMPLERS)}")
     print(hardware())
-    with gpuimb.config_context(backend="cpu"), warnings.catch_warnings(action="ignore"):
+    with (
+        gpuimb.config_context(backend="cpu"),
+        warnings.catch_warnings(action="ignore"),
+        use_compiled_kernels(),
+    ):
         if options.suite == "search":
             return search_rates()
         print_header(

@@ -1,14 +1,13 @@
 """The shapes of the CUDA search that `gpu_check --tune` times, each one change from the default."""
 
-from gpuimb.backend.cuda.launch import Tuning
+from gpuimb.backend.cuda.index import Tuning
 
 TUNINGS = [
     Tuning(),
-    Tuning(depth=16),
-    Tuning(tile_references=64, depth=16),
-    Tuning(tile_references=64),
-    Tuning(tile_queries=64, tile_references=64),
-    Tuning(tile_queries=256, depth=16, tile_references=64),
-    *(Tuning(span=span) for span in (8, 128)),
-    *(Tuning(growth=growth) for growth in (2, 8)),
+    *(Tuning(halves=halves) for halves in (True, False)),
+    *(Tuning(branch_tiles=n) for n in (8, 128)),
+    *(Tuning(warps_per_sm=n) for n in (12, 96)),
+    *(Tuning(patience=n) for n in (256, 16_384)),
+    *(Tuning(growth=n) for n in (4, 64)),
+    Tuning(ordered_from=2**62),
 ]

@@ -43,12 +43,22 @@ def _outliers(X, y, rng):
     return X, y
 
 
+def _with_column(values_for):
+    def change(X, y, rng):
+        return np.c_[values_for(X[:, 0], rng), X[:, 1:]].astype(X.dtype), y
+
+    return change
+
+
 AWKWARD = {
     "sorted by a feature": _sorted_by_feature,
     "sorted by class": _sorted_by_class,
     "90% duplicates": _duplicates,
     "timestamps": _timestamps,
     "huge outliers": _outliers,
+    "a sentinel": _with_column(lambda x, rng: np.where(rng.rand(len(x)) < 0.3, -999_999_999, x)),
+    "dates": _with_column(lambda x, rng: 1.7e12 + 86_400_000 * rng.randint(365, size=len(x))),
+    "nine-digit codes": _with_column(lambda x, rng: rng.choice(rng.randint(1e8, 1e9, 20), len(x))),
 }
 
 

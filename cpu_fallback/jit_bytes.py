@@ -140,6 +140,8 @@ def _scan(job: Job, bounds: Bounds, panels: Array, scales: Array, queries: _Quer
 class ByteIndex:
     """For Euclidean nearest lists and counts."""
 
+    is_reusable = True
+
     def __init__(
         self, references: Tile, question: Question, space: Space, columns: Array, n_threads: int
     ) -> None:

@@ -48,6 +48,8 @@ def _select(job: Job, bounds: Bounds, lanes: Array, first_position: int, product
 
 
 class ProductIndex:
+    is_reusable = True
+
     def __init__(self, references: Tile, question: Question, space: Space, n_threads: int) -> None:
         self.question, self.space, self.n_threads = question, space, n_threads
         self.sign = -1.0 if question.kind == Kind.FARTHEST else 1.0

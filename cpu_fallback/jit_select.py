@@ -95,7 +95,7 @@ def _sift(heap: Array, value: float) -> None:
     while 2 * slot > last:
         lower = 2 * slot - last - 1
         if lower > 0:
-            lower -= np.int64(heap[lower] < heap[lower - 1])
+            lower -= 1 if heap[lower] < heap[lower - 1] else 0
         if heap[lower] <= value:
             break
         heap[slot] = heap[lower]

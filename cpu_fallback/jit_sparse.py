@@ -122,6 +122,8 @@ def _described(rows: Any) -> _Rows:
 
 
 class SparseIndex:
+    is_reusable = True
+
     def __init__(self, references: Tile, question: Question, n_threads: int) -> None:
         self.question, self.n_threads = question, n_threads
         rows = references.values[references.rows].astype(np.float64, copy=False)

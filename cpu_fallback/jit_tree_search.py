@@ -195,6 +195,8 @@ def _find_homes(tree: Tree, points: Array, homes: Array) -> None:
 
 
 class TreeIndex:
+    is_reusable = True
+
     def __init__(
         self, references: Tile, question: Question, space: Space, axes: Array, n_threads: int
     ) -> None:

@@ -37,6 +37,8 @@ def _kth_at_most(table: Array, k: int) -> Array:
 class PlainIndex:
     """A float64 matrix product bounds every distance, and the few pairs left are measured."""
 
+    is_reusable = False
+
     def __init__(self, references: Tile, question: Question, n_threads: int = 1) -> None:
         self.question, self.references, self.n_threads = question, references, n_threads
         self.values = references.values[references.rows].astype(np.float64, copy=False)
@@ -79,7 +81,9 @@ class PlainIndex:
                 self._measure(rows, part, query, position)
                 found.put(which, part)
 
-            size = max(1, min(_CELLS // len(stage[0]), 4096))
+            # Under another metric most pairs may be candidates, at many bytes each.
+            cells = _CELLS if self.question.metric.is_euclidean else _CELLS // 16
+            size = max(1, min(cells // len(stage[0]), 4096))
             jobs = [pending[span] for span in spans(len(pending), size)]
             with single_threaded_blas(len(jobs) > 1):
                 run(work, jobs, self.n_threads)

@@ -100,5 +100,8 @@ class Advance(Protocol):
 
 
 class Index(Protocol):
+    question: Question
+    is_reusable: bool  # whether it is worth keeping, for `question` to be swapped for a like one
+
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
         """Update `found` in place with this index's reference rows."""

@@ -60,10 +60,15 @@ def fit_space(sample: Array, metric: Metric) -> Space:
     )
 
 
-def principal_axes(sample: Array, space: Space) -> tuple[Array, Array]:
-    """One direction a row, the widest first, and the variance along each."""
+def principal_axes(sample: Array, space: Space, n: int | None = None) -> tuple[Array, Array]:
+    """One direction a row, the widest first, and the variance along each. `n` is how many."""
     # Clipping keeps outliers from claiming the leading axes.
     placed = np.clip((sample - space.centre) * space.scale, -1e3, 1e3)
     placed -= placed.mean(axis=0)
-    variances, axes = np.linalg.eigh(placed.T @ placed)
-    return np.ascontiguousarray(axes.T[::-1]), variances[::-1]
+    if n is None or placed.shape[1] <= 8 * n:
+        variances, axes = np.linalg.eigh(placed.T @ placed)
+    else:  # among the directions that a few of the rows, and one step of power iteration, suggest
+        basis = np.linalg.qr(placed.T @ (placed @ np.resize(placed, (2 * n, placed.shape[1])).T))[0]
+        variances, axes = np.linalg.eigh((placed @ basis).T @ (placed @ basis))
+        axes = basis @ axes
+    return np.ascontiguousarray(axes.T[::-1][:n]), variances[::-1][:n]

@@ -22,6 +22,8 @@ def _best(table: Array, k: int) -> Array:
 class TableIndex:
     """For lists, not counts."""
 
+    is_reusable = False
+
     def __init__(self, references: Tile, question: Question, n_threads: int) -> None:
         self.references, self.question, self.n_threads = references, question, n_threads
         self.values = references.values[references.rows].astype(np.float64)

@@ -5,7 +5,7 @@ from importlib.metadata import distributions
 
 from gpuimb._core.arrays import namespace_on
 from gpuimb._core.version import __version__
-from gpuimb.backend.choice import self_check, why_no_gpu
+from gpuimb.backend.choice import self_check, tensor_core_fault, why_no_gpu
 from gpuimb.config import get_config
 
 _PACKAGES = (
@@ -27,6 +27,8 @@ def show_versions() -> None:
         for device in range(runtime.getDeviceCount()):
             fault, name = self_check(device), runtime.getDeviceProperties(device)["name"].decode()
             outcome = "passed" if fault is None else f"FAILED, because {fault}"
+            if fault is None and (why := tensor_core_fault(device)):
+                outcome = f"passed without tensor cores, because with them {why}"
             checks[f"cuda:{device}"] = f"{name}; self-check {outcome}"
         checks["CUDA driver"] = str(runtime.driverGetVersion())
         if self_check(runtime.getDevice()) is not None:

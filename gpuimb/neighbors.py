@@ -60,6 +60,8 @@ def kneighbors(
         if metric == "cosine":
             matrix = backend.resident(unit_rows(matrix))
             source = None if source is None else unit_rows(source)
+        if source is None and backend.device is not None:
+            matrix = backend.resident(matrix)
         asked, among = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
         squared, indices = Search(backend, matrix).nearest(asked, among, k, source=source)
         distances, indices = (

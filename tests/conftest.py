@@ -45,12 +45,14 @@ def _watched(place):
         for value, declared in zip(arguments, kernel.parameters, strict=True):
             if "*" in declared:
                 kind = re.findall(r"\w+", declared.replace("const ", ""))[0]
-                assert value.dtype == _POINTEES.get(kind, kernel.dtype), (kernel.name, declared)
+                packed = "u2" if kernel.file == "tensor_filter" else "f4"
+                wanted = {**_POINTEES, "half": "u2", "packed_type": packed, "real": kernel.dtype}
+                assert value.dtype == wanted[kind], (kernel.name, declared)
                 assert value.flags.c_contiguous, (kernel.name, declared)
                 arrays.append(value)
         if simulator.driver and all(grid):
             simulator.confine_next_launch(arrays)
-        place.launches.append(kernel.name)
+        place.launches.append(kernel.file if kernel.name == "walk" else kernel.name)
         launch(kernel, grid, threads, *arguments)
 
     def recorded_get(array, *arguments, **keywords):

@@ -1,25 +1,33 @@
 """What only the CUDA back end has: streaming, running out of memory, launches, and cuML."""
 
 import gc
+import json
 import logging
 import pickle
+import threading
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import gpuimb
+from benchmarks import gpu_work
 from benchmarks.tuning import TUNINGS
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb._core.arrays import to_host
+from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cuda.backend import CudaBackend
-from gpuimb.backend.cuda.index import CudaIndex
+from gpuimb.backend.cuda.index import CudaIndex, Tuning
+from gpuimb.backend.cuda.launch import Kernel
+from gpuimb.backend.matrix import Dense
+from gpuimb.backend.search import Search
 from gpuimb.exceptions import BackendError
 from gpuimb.neighbors import kneighbors
 from tests import simulator
-from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named, tied
+from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.definitions import neighbours
 from tests.optional import Optional
 from tests.test_search import DATA
@@ -91,28 +99,83 @@ def test_every_tuning_is_exact(gpu, tuning, monkeypatch):
     assert_array_equal(to_host(kneighbors(gpu(X), 3)[1]), neighbours(X, 3))
 
 
-@pytest.mark.parametrize("kind", ["gaussian", "offset", "sorted", "duplicates", "outliers"])
-def test_the_filter_leaves_few_pairs_for_float64(gpu, kind, monkeypatch):
-    rng, listed, refine = np.random.RandomState(0), [], CudaIndex.refine
-
-    def counting(self, queries, found, candidates, *stage, **options):
-        listed.append(float(candidates.sizes.mean()))
-        refine(self, queries, found, candidates, *stage, **options)
-
-    monkeypatch.setattr(CudaIndex, "refine", counting)
-    X = DATA[kind](rng.randn(8000, 16), rng).astype(np.float32)
-    X = X[np.abs(X).max(axis=1).argsort()] if kind == "outliers" else X
-    kneighbors(gpu(X[:7780]), 5, queries=gpu(X[:7000:50]))
-    assert 0 < sum(listed) < 120
+def work_of(gpu, X, queries, k=5, **tuning):
+    """The pairs filtered on tensor cores, filtered in float32 and measured, for each query."""
+    backend, rows = CudaBackend(0), gpu(np.arange(len(X)))
+    backend.tuning = Tuning(**tuning)
+    Search(backend, Dense(gpu(X.astype(np.float32)))).nearest(gpu(queries), rows, k)
+    return backend.work.get() / len(queries)
 
 
-@pytest.mark.parametrize("data", [tied(300), overlapping(300)], ids=["tied", "tie-free"])
-@pytest.mark.parametrize("name", ["AllKNN", "TomekLinks"])
-def test_counting_in_cells_first_changes_nothing(gpu, name, data, monkeypatch):
-    monkeypatch.setattr("gpuimb.backend.cuda.cells.WORTHWHILE_PAIRS", 1)
-    monkeypatch.setattr("gpuimb.backend.cuda.cells.N_CELLS", 5)
-    sampler = sampler_named(name)
-    assert_array_equal(resample(sampler, *data, gpu)[0], on_cpu(sampler, *data))
+@pytest.mark.parametrize(
+    "kind", ["gaussian", "offset", "sorted", "duplicates", "outliers", "flags"]
+)
+def test_tensor_cores_leave_few_pairs_for_float64(gpu, kind):
+    rng = np.random.RandomState(0)
+    X = (rng.rand(8000, 32) < 0.5) if kind == "flags" else DATA[kind](rng.randn(8000, 16), rng)
+    X = X[np.abs(X).max(axis=1).argsort()][:7780] if kind == "outliers" else X
+    in_halves, in_floats, measured = work_of(gpu, X, np.arange(0, 7000, 50), ordered_from=0)
+    assert (in_halves > 500, in_floats, measured < 250) == (True, 0, True)
+
+
+def test_boxes_skip_most_of_narrow_data(gpu):
+    X = np.random.RandomState(0).randn(20_000, 3)
+    in_halves, in_floats, _ = work_of(gpu, X, np.arange(0, 20_000, 3))
+    assert in_halves == 0
+    assert in_floats < 0.2 * len(X)
+
+
+def test_a_far_query_is_given_up_and_spread_over_many_warps(gpu, monkeypatch):
+    X, walks, launch = np.random.RandomState(0).randn(9000, 12), [], Kernel.launch
+    X[0] *= 1e25
+    monkeypatch.setattr(
+        Kernel, "launch", lambda *given: walks.append((given[0].file, given[1])) or launch(*given)
+    )
+    _, in_floats, _ = work_of(gpu, X, np.arange(100), branch_tiles=2)
+    assert 9000 <= in_floats * 100 < 10_000
+    assert [grid for file, grid in walks if file == "float_filter"][-1] == (1, 64)
+
+
+@pytest.mark.parametrize("faster", ["tensor_filter", "float_filter"])
+def test_a_large_job_times_both_filters_once_and_keeps_the_faster(gpu, faster, monkeypatch):
+    monkeypatch.setattr("gpuimb.backend.cuda.index.halves_were_faster", {})
+    timed, seconds = [], CudaIndex._seconds
+
+    def rigged(index, asking, slots, halves):
+        timed.append(seconds(index, asking, slots, halves))
+        return halves != (faster == "tensor_filter")
+
+    monkeypatch.setattr(CudaIndex, "_seconds", rigged)
+    monkeypatch.setattr(CudaBackend, "tuning", Tuning(timed_from=1000))
+    X = overlapping(200, width=12)[0]
+    for _ in range(2):
+        gpu.launches.clear()
+        assert_array_equal(to_host(kneighbors(gpu(X), 3)[1]), neighbours(X, 3))
+    assert len(timed) == 2
+    assert {name for name in gpu.launches if "filter" in name} == {faster}
+
+
+def test_host_input_goes_up_once_and_an_index_serves_two_searches(simulated):
+    X, y = overlapping(1500, (0.9,), width=40)
+    for name in "AllKNN", "BorderlineSMOTE-1", "TomekLinks":
+        before = simulator.counts()["uploaded"]
+        simulated.launches.clear()
+        sampler_named(name).fit_resample(X, y)
+        assert simulator.counts()["uploaded"] - before < 1.15 * X.nbytes
+    assert simulated.launches.count("fill_boxes") == 2  # of one index: its tiles and its branches
+
+
+def test_smote_draws_while_the_device_searches(gpu):
+    drawn, search = threading.Event(), CudaBackend.search
+
+    class Watched(np.random.RandomState):
+        def random_sample(self, n):
+            drawn.set()
+            return super().random_sample(n)
+
+    with mock.patch.object(CudaBackend, "search", lambda *given: drawn.wait(20) and search(*given)):
+        rows = resample(over.SMOTE(random_state=Watched(0)), *overlapping(), gpu)[0]
+    assert_array_equal(rows, on_cpu(sampler_named("SMOTE"), *overlapping()))
 
 
 def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, caplog):
@@ -120,10 +183,22 @@ def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, ca
     with gpuimb.config_context(backend="auto"), caplog.at_level(logging.INFO, "gpuimb"):
         over.SMOTE().fit_resample(X, y)
         over.SMOTE().fit_resample(gpu(X), y)
-        monkeypatch.setattr("gpuimb.backend.choice.GPU_WORK", 1000)
+        monkeypatch.setattr("gpuimb.backend.choice.gpu_seconds", lambda job, is_warm: 0)
         over.SMOTE().fit_resample(X, y)
     assert [message.split()[3] for message in caplog.messages] == ["cpu:", "cuda:0:", "cuda:0:"]
     assert "repays the copy" in caplog.messages[2]
+
+
+def test_the_cost_model_knows_that_narrow_rows_suit_the_cpu():
+    narrow, wide = (Job(10**6, width, 2e10) for width in (4, 128))
+    assert cpu_seconds(narrow, 16) < gpu_seconds(narrow, is_warm=True)
+    assert cpu_seconds(wide, 16) > gpu_seconds(wide, is_warm=True)
+
+
+def test_work_is_counted(simulated, tmp_path):
+    assert gpu_work.main(["--scale", "0", "--out", str(tmp_path / "work.json")]) == 0
+    jobs = json.loads((tmp_path / "work.json").read_text())["jobs"]
+    assert [job["tensor_core_share"] for job in jobs.values()] == [1, 1, 1, 0, 1]
 
 
 DEFAULT_MODELS = {

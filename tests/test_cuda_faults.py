@@ -14,11 +14,14 @@ import gpuimb
 from gpuimb import over_sampling as over
 from gpuimb._core.arrays import device_of, move, owners, to_host
 from gpuimb.backend import choice
+from gpuimb.backend.costs import Job
 from gpuimb.backend.cuda import launch
+from gpuimb.backend.cuda.backend import without_tensor_cores
 from gpuimb.compose import TableSampler
 from gpuimb.exceptions import BackendError, ResamplingWarning
 from gpuimb.neighbors import kneighbors
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
+from tests.definitions import neighbours
 from tests.model_cases import ensemble_named, every_ensemble
 from tests.optional import Optional
 from tests.test_cuda import on_cpu
@@ -127,13 +130,16 @@ def _edited(old, new):
     def source_of(file, real=launch.source_of):
         return real(file).replace(old, new)
 
-    assert any(old in launch.source_of(file) for file in ("filter", "refine", "rows"))
+    assert any(old in launch.source_of(file) for file in ("tensor_filter", "float_filter", "rows"))
     return source_of
 
 
 FAULTS = {
     "no header": (("typedef REAL real;", "#include <absent.h>"), "cannot be built"),
-    "an empty filter": (("    __shared__ Stage stages[2];", "return; Stage* stages;"), "search"),
+    "an empty walk": (
+        ("if (first_query >= n_queries) return;", "return;"),
+        "search differs|cannot be",
+    ),
     "ties the other way": (("id < other_id", "id > other_id"), "search differs"),
     "flushed denormals": (("sub.rn.f32", "sub.rn.ftz.f32"), "interpolation differs"),
 }
@@ -143,7 +149,7 @@ FAULTS = {
 def unchecked(gpu):
     """As in a new process."""
     caches = launch.module_of, choice._warn_once
-    with mock.patch.dict(choice._faults, clear=True):
+    with mock.patch.dict(choice._faults, clear=True), mock.patch.dict(without_tensor_cores):
         for cache in caches:
             cache.cache_clear()
         yield gpu
@@ -165,6 +171,16 @@ def test_a_wrong_gpu_never_gives_rows(unchecked, fault, monkeypatch, capsys):
     assert "self-check FAILED" in capsys.readouterr().out
 
 
+def test_faulty_tensor_cores_leave_the_float32_filter(unchecked, monkeypatch, capsys):
+    monkeypatch.setattr(launch, "source_of", _edited("signs < 0", "signs == 12345"))
+    wide = overlapping(120, width=12)[0]
+    gpuimb.show_versions()
+    unchecked.launches.clear()
+    assert_array_equal(kneighbors(wide, 2)[1], neighbours(wide, 2))
+    assert "passed without tensor cores" in capsys.readouterr().out
+    assert "tensor_filter" not in unchecked.launches
+
+
 def test_the_self_check_runs_once_and_before_the_users_rows(unchecked):
     kneighbors(unchecked(X), 2)
     with_check = list(unchecked.launches)
@@ -175,10 +191,11 @@ def test_the_self_check_runs_once_and_before_the_users_rows(unchecked):
 
 
 def test_a_cold_gpu_needs_a_larger_job_than_a_warm_one(unchecked):
-    with gpuimb.config_context(backend="auto"):
-        assert choice.choose_device(None, 2 * choice.GPU_WORK)[0] is None
+    job = Job(100_000, 128, 1e9)
+    with gpuimb.config_context(backend="auto", n_threads=2):
+        assert choice.choose_device(None, job)[0] is None
         kneighbors(unchecked(X), 2)
-        assert choice.choose_device(None, 2 * choice.GPU_WORK)[0] == 0
+        assert choice.choose_device(None, job)[0] == 0
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")

@@ -67,7 +67,7 @@ def test_workers_search_on_their_own_back_end(gpu, name):
     assert_same_rows(sampler_named(name), X, y, cut(X), y)
     gpu.launches.clear()
     sampler_named(name).plan(cut(X), y)
-    assert "refine" in gpu.launches
+    assert "commit" in gpu.launches
 
 
 def test_a_workers_host_memory_does_not_size_its_gpus_work(gpu, monkeypatch):
@@ -156,7 +156,7 @@ def test_search_and_clustering():
         *map(sampler_named, REFUSING),
         over.SMOTEN(),
         over.SMOTENC([0]),
-        over.SMOTE(k_neighbors=NearestNeighbors(metric="cosine")),
+        over.SMOTE(k_neighbors=NearestNeighbors(metric="manhattan")),
         TableSampler(over.SMOTE()),
         gpuimb.FunctionSampler(),
     ],

@@ -11,10 +11,11 @@ import gpuimb
 from cpu_fallback.question import NO_ROW, Metric
 from gpuimb._core.arrays import to_host
 from gpuimb.backend.choice import backend_on
+from gpuimb.backend.cuda.index import Tuning
 from gpuimb.backend.matrix import Dense, Sparse
 from gpuimb.backend.search import Search
 from gpuimb.neighbors import kneighbors
-from tests.conftest import ON_GPU, running_on
+from tests.conftest import running_on
 from tests.definitions import neighbours, ranked, squared_distances
 
 
@@ -41,6 +42,7 @@ DATA = {
 }
 
 
+ON_CUDA = [pytest.param(name, marks=pytest.mark.cuda) for name in ("halves", "floats")]
 ON_CPU = "plain", "k-d", "table", "tree", "product", "bytes", "sparse", "plain sparse"
 
 
@@ -52,6 +54,9 @@ def hold_to(index, patch):
     patch("cpu_fallback.search.TREE_WIDTH", 10**9)
     patch("cpu_fallback.search._suits_bytes", lambda *_: index == "bytes")
     patch("cpu_fallback.search._suits_table", lambda *_: index == "table")
+    # Small branches and little patience, so that these few rows meet every part of the walk.
+    tuning = Tuning(index == "halves", branch_tiles=1, ordered_from=0, patience=40, growth=2)
+    patch("gpuimb.backend.cuda.backend.CudaBackend.tuning", tuning)
     if index == "bytes":
         if not import_module("cpu_fallback.jit_byte_dots").IS_SUPPORTED:
             pytest.skip("this processor has no AVX2")
@@ -62,13 +67,13 @@ def hold_to(index, patch):
         )
 
 
-@pytest.fixture(params=[*ON_CPU, *ON_GPU])
+@pytest.fixture(params=[*ON_CPU, *ON_CUDA])
 def search_in(request, monkeypatch):
     """Makes a Search that is held to one index, whatever the input's size."""
     index = request.param
     hold_to(index, monkeypatch.setattr)
-    monkeypatch.setattr("gpuimb.backend.cpu._DENSE_TILE_WIDTH", 0)
-    with running_on(index if index == "cuda" else "cpu") as place:
+    monkeypatch.setattr("gpuimb.backend.matrix._DENSE_TILE_WIDTH", 0)
+    with running_on("cpu" if index in ON_CPU else "cuda") as place:
 
         def make(X, metric=Metric()):  # noqa: B008
             matrix = Sparse(sparse.csr_matrix(X)) if "sparse" in index else Dense(place(X))
@@ -131,7 +136,7 @@ def test_a_tiny_memory_budget_changes_nothing(search_in, kind):
 def test_many_stages_and_blocks(search_in):
     rng = np.random.RandomState(0)
     X = rng.randn(9001, 20).astype(np.float32)
-    X[:, 0] += 3e4 * (np.arange(len(X)) % 2)  # cancellation, so that the direct filter takes over
+    X[:, 0] += 3e4 * (np.arange(len(X)) % 2)  # which half precision cannot filter
     (search, place), rows = search_in(X), np.arange(len(X))
     table = squared_distances(X[:140], X)
     found = search.nearest(place(rows[:140]), place(rows), 3)
@@ -155,6 +160,57 @@ def test_tied_nearest_lists_every_tie(search_in):
     expected = np.argwhere(table == table.min(axis=1, keepdims=True))
     assert sorted(zip(first, second - 30, strict=True)) == list(map(tuple, expected))
     assert_array_equal(squared, table[first, second - 30])
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "lattice", "duplicates"])
+@pytest.mark.parametrize("largest", [0.1, 0.9])
+def test_strangers_are_of_other_classes(search_in, kind, largest):
+    X, queries, references, k = case(kind, np.float32)
+    rng = np.random.RandomState(0)
+    classes = rng.randint(1, 9, len(X)) * (rng.rand(len(X)) > largest)
+    queries = np.tile(queries, 2)
+    (search, place), table = search_in(X), squared_distances(X, X)
+    expected = [
+        ranked(table, [q], references[classes[references] != classes[q]], k)[0] for q in queries
+    ]
+    found = search.nearest_strangers(place(queries), place(references), k, place(classes))
+    assert_lists(found, table, queries, np.array(expected))
+
+
+FAR_COLUMNS = {
+    "sentinel": lambda x, rng: np.where(rng.rand(len(x)) < 0.3, -999_999_999, x),
+    "dates": lambda x, rng: 1.7e12 + 86_400_000 * rng.geometric(0.2, len(x)),
+    "two modes": lambda x, rng: x + 3e6 * rng.randint(-1, 2, len(x)),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", FAR_COLUMNS)
+def test_far_groups_are_folded_and_stay_exact(backend, kind, dtype, monkeypatch):
+    monkeypatch.setattr("gpuimb.backend.far_groups.WORTHWHILE_PAIRS", 0)
+    rng, rows = np.random.RandomState(0), np.arange(500)
+    X = rng.randn(500, 5)
+    X[:, 1], X[:3, 3] = FAR_COLUMNS[kind](X[:, 1], rng), 1e8
+    X = X.astype(dtype)
+    search, table = Search(backend_on(backend.device), Dense(backend(X))), squared_distances(X, X)
+    expected, asked = ranked(table, rows, rows, 6), (backend(rows), backend(rows))
+    assert_lists(search.nearest(*asked, 6), table, rows, expected)
+    edge = expected[rows, rows % 6]
+    counts = search.count_within(*asked, backend(table[rows, edge]), 9, before=backend(edge))
+    assert_array_equal(to_host(counts), rows % 6)
+    (fold,) = search.backend._folds.values()
+    assert np.median(to_host(fold.matrices[0].gather(slice(0, 500))).std(axis=0)) < 100
+
+
+@pytest.mark.parametrize("value", [1.0, 3**-0.5, None], ids=["whole", "all alike", "any"])
+def test_sparse_rows_that_share_no_column(search_in, value):
+    rng, rows = np.random.RandomState(0), np.arange(200)
+    X = (rng.rand(200, 300) < 0.007) * (rng.randn(200, 300) if value is None else value)
+    (search, place), table = search_in(X), squared_distances(X, X)
+    asked = place(rows[:40]), place(rows)
+    assert_lists(search.nearest(*asked, 30), table, rows[:40], ranked(table, rows[:40], rows, 30))
+    farthest = ranked(table, rows[:40], rows, 7, keep_self=True, sign=-1)
+    assert_lists(search.farthest(*asked, 7), table, rows[:40], farthest)
 
 
 def test_within_leaves_slots_empty(search_in):

@@ -166,3 +166,11 @@ def ordered_row_sums(table: Array) -> Array:
     if table.shape[1] > 16:
         return np.cumsum(table, axis=1)[:, -1]
     return reduce(add, table.T[1:], table[:, 0].copy())
+
+
+def least(scores: Array, n: int) -> Array:
+    """The places of the `n` least, in order. The earlier of two equals comes first."""
+    if device_of(scores) is not None or not 0 < 2 * n < len(scores):
+        return stable_argsort(scores)[:n]
+    places = np.flatnonzero(scores <= np.partition(scores, n - 1)[n - 1])
+    return places[stable_argsort(scores[places])[:n]]

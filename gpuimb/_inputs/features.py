@@ -5,13 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from cpu_fallback.categories import indicators
 from cpu_fallback.question import Metric
-from gpuimb._core.arrays import Array, cast, device_of, move, namespace, on_device
+from gpuimb._core.arrays import Array, cast, device_of, move, namespace, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
+from gpuimb._inputs.scaling import Ranks
 from gpuimb.backend.building import rounded
-from gpuimb.backend.matrix import Matrix
+from gpuimb.backend.matrix import Matrix, Sparse
 from gpuimb.backend.resampled import resampled
 from gpuimb.containers import Container
 
@@ -112,16 +115,31 @@ class Features(NamedTuple):
     unit: Array | None = None  # and what it is divided by
     most_levels: int = 0  # of any categorical column
     needs_source: bool = False  # whether a new row must start from a real one
+    ranks: Ranks | None = None  # which stand for the values while searching
 
     @property
     def n_numeric(self) -> int:
         return self.stored.shape[1] - self.metric.n_codes
 
     def searched(self) -> Matrix:
-        if self.fill is None or self.unit is None:
-            return self.stored
-        function = partial(_standardised, self.fill, self.unit)
-        return self.stored.mapped(function, self.stored.shape[1], np.float64)
+        matrix = self.stored if self.ranks is None else self.ranks.applied_to(self.stored)
+        if self.unit is None:
+            return matrix
+        if isinstance(matrix, Sparse) and not np.isnan(matrix.largest()):
+            return matrix.divided(self.unit)
+        fill = np.zeros(matrix.shape[1]) if self.fill is None else self.fill
+        return matrix.mapped(partial(_standardised, fill, self.unit), matrix.shape[1], np.float64)
+
+    def one_hot(self, rows: Array) -> Any:
+        """Searched rows as a sparse matrix on the host, with an indicator for every level."""
+        n_codes = self.metric.n_codes
+        numbers, codes = np.split(to_host(rows), [-n_codes], axis=1)
+        columns, height = indicators(codes, self.metric, self.most_levels)
+        hot = sparse.csr_matrix(
+            (np.full(codes.size, height), columns.ravel(), np.arange(len(codes) + 1) * n_codes),
+            shape=(len(codes), self.most_levels * n_codes),
+        )
+        return sparse.hstack([numbers, hot], format="csr")
 
     def weighted(self, factors: Array) -> "Features":
         """With each numeric column's squared differences multiplied by its factor."""
@@ -129,7 +147,7 @@ class Features(NamedTuple):
         unit = np.ones(width) if self.unit is None else self.unit.copy()
         with np.errstate(divide="ignore"):
             unit[: self.n_numeric] /= np.sqrt(factors[: self.n_numeric])
-        return self._replace(fill=np.zeros(width) if self.fill is None else self.fill, unit=unit)
+        return self._replace(unit=unit)
 
     def resampled(self, recipe: Recipe) -> "Features":
         """The features of a recipe's output, rounded as its container would round them."""

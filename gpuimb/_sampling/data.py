@@ -5,13 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, joined, tally, to_host
+from gpuimb._core.arrays import Array, joined, stable_argsort, tally, to_host
 from gpuimb._core.recipe import Block, Recipe, Take
 from gpuimb._inputs.cosine import unit_rows
 from gpuimb._inputs.features import Features
 from gpuimb._inputs.labels import plain_label
 from gpuimb.backend.base import Backend
+from gpuimb.backend.matrix import Sparse
 from gpuimb.backend.search import Search
+
+_FEW_CLASSES = 16  # a pass for each class is cheaper than one sort
 
 
 class Data:
@@ -40,12 +43,15 @@ class Data:
     @cached_property
     def by_cosine(self) -> "Data":
         """The same rows, searched by the angles between them."""
+        matrix = self.features.searched()
         if self.features.metric.n_codes:
-            raise ValueError(
-                "metric='cosine' needs numeric columns, and X has categories. Encode them as "
-                "numbers, list them in passthrough, or use metric='euclidean'."
-            )
-        directions = self.backend.resident(unit_rows(self.features.searched()))
+            if matrix.is_distributed:
+                raise NotImplementedError(
+                    "Cosine distance needs a table's categories one-hot in one process, and X is a "
+                    "Dask collection. Use metric='euclidean', or call X.compute() first."
+                )
+            matrix = Sparse(self.features.one_hot(matrix.gather(slice(0, len(matrix)))))
+        directions = self.backend.resident(unit_rows(matrix))
         return self.with_features(Features(directions, ()))
 
     @cached_property
@@ -64,7 +70,17 @@ class Data:
         return tied[0] if len(tied) == 1 else min(tied, key=lambda c: int(self.rows_of(c)[0]))
 
     def rows_of(self, code: int) -> Array:
-        return self.xp.flatnonzero(self.codes == code)
+        if len(self.sizes) <= _FEW_CLASSES:
+            return self.xp.flatnonzero(self.codes == code)
+        order, starts = self._by_class
+        return order[starts[code] : starts[code + 1]].copy()
+
+    @cached_property
+    def _by_class(self) -> tuple[Array, list[int]]:
+        return stable_argsort(self.codes), np.cumsum([0, *self.sizes]).tolist()
+
+    def rows_among(self, codes: Iterable[int]) -> Array:
+        return self.xp.flatnonzero(self.is_any_of(codes))
 
     def rows_outside(self, code: int) -> Array:
         return self.xp.flatnonzero(self.codes != code)

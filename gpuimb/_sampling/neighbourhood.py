@@ -4,11 +4,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from cpu_fallback.categories import indicators
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
 from gpuimb._interop.estimators import as_array
 from gpuimb._interop.in_codes import in_codes
@@ -80,7 +78,8 @@ class Neighbourhood:
     ) -> Neighbours:
         k = self.k if k is None else k
         if self.is_ours:
-            return self.search_of(data).nearest(queries, references, k, keep_self=keep_self)
+            found = self.search_of(data).nearest(queries, references, k, keep_self=keep_self)
+            return self._in_metric(found)
         asked = k if keep_self else min(k + 1, len(references))
         found = self._ask(data, queries, references, asked)
         if asked == k:
@@ -88,9 +87,26 @@ class Neighbourhood:
         slots = stable_argsort(found.rows == queries[:, None])[:, :k]
         return Neighbours(*(data.xp.take_along_axis(array, slots, axis=1) for array in found))
 
+    def _in_metric(self, found: Neighbours) -> Neighbours:
+        """The cosine distance is half the squared distance that was searched by."""
+        return found._replace(squared=found.squared**2 / 4) if self.metric == "cosine" else found
+
+    def strangers(self, data: Data, queries: Array, references: Array, k: int) -> Neighbours:
+        """The nearest among the references of other classes than each query's."""
+        if self.is_ours:
+            search = self.search_of(data)
+            return self._in_metric(search.nearest_strangers(queries, references, k, data.codes))
+        xp, own = data.xp, data.codes[queries]
+        found = Neighbours(xp.zeros((len(queries), k)), xp.zeros((len(queries), k), np.int64))
+        for code in to_host(xp.unique(own)).tolist():
+            asking, others = own == code, references[data.codes[references] != code]
+            answer = self._ask(data, queries[asking], others, n := min(k, len(others)))
+            found.squared[asking, :n], found.rows[asking, :n] = answer
+        return found
+
     def farthest(self, data: Data, queries: Array, references: Array) -> Neighbours:
         if self.is_ours:
-            return self.search_of(data).farthest(queries, references, self.k)
+            return self._in_metric(self.search_of(data).farthest(queries, references, self.k))
         return self._ask(data, queries, references, len(references), slice(-1, -self.k - 1, -1))
 
     def classify(self, data: Data, queries: Array, references: Array) -> Array:
@@ -111,15 +127,7 @@ class Neighbourhood:
         values = model_rows(data, matrix, self.estimator, rows)
         if not metric.n_codes:
             return values
-        # A bucket for every level, which is affordable because the indicators are sparse.
-        numbers, codes = np.split(to_host(values), [-metric.n_codes], axis=1)
-        columns, height = indicators(codes, metric, data.features.most_levels)
-        starts = np.arange(len(codes) + 1) * metric.n_codes
-        hot = sparse.csr_matrix(
-            (np.full(codes.size, height), columns.ravel(), starts),
-            shape=(len(codes), data.features.most_levels * metric.n_codes),
-        )
-        return sparse.hstack([numbers, hot], format="csr")
+        return data.features.one_hot(values)
 
     def _ask(
         self, data: Data, queries: Array, references: Array, k: int, slots: slice = slice(None)

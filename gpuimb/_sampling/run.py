@@ -53,14 +53,22 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
         features, layout = sampler._features_of(table)
 
     name, matrix = type(sampler).__name__, None if features is None else features.stored
+    pairs = sampler._pairs(sizes, targets)
     with _threads(sampler):
-        with running(name, table, matrix, sampler._pairs(sizes, targets)) as backend:
+        with running(name, table, matrix, pairs) as backend:
+            if features is not None and backend.device is not None and _reads_all(sizes, pairs):
+                features = features._replace(stored=backend.resident(features.stored))
             recipe = choose(sampler, Data(backend, labels.codes, labels.classes, features), targets)
             selects = sampler._keeps_index and recipe.only_takes
             keeps_index = selects and table.can_keep_labels(labels.container.index)
             plan = Plan(recipe, layout, table, labels, keeps_index=keeps_index)
 
         return (plan.apply(table), plan.labels) if build else plan
+
+
+def _reads_all(sizes: list[int], pairs: float) -> bool:
+    """Whether the method compares more pairs than there are outside the largest class."""
+    return pairs > float(sum(sizes) - max(sizes)) ** 2
 
 
 def _opened(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Labels]:

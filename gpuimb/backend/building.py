@@ -9,8 +9,8 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, cast, device_of, n_selected, namespace
 from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, Values, compacted
-from gpuimb.backend.base import LocalBackend
 from gpuimb.backend.choice import builder_on
+from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, row_spans
 
 _EXACT_IN_FLOAT64 = 2**53

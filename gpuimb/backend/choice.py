@@ -8,16 +8,13 @@ from typing import NoReturn
 
 from gpuimb._core.arrays import Device, namespace_on
 from gpuimb._core.warn import warn
-from gpuimb.backend.base import Backend, LocalBackend
+from gpuimb.backend.base import Backend
+from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cpu import CpuBackend
+from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Matrix
 from gpuimb.config import get_config
 from gpuimb.exceptions import BackendError
-
-# In pairs x columns. A few tenths of a second on the CPU, which is about what opening a CUDA
-# context and copying cost. An estimate: `benchmarks.gpu_check` measures the crossover.
-GPU_WORK = 2e10
-COLD_GPU_WORK = 6e11  # repays the seconds that a first use may spend compiling
 
 _faults: dict[int, str | None] = {}  # of the devices that have been checked
 
@@ -43,6 +40,13 @@ def self_check(device: int) -> str | None:
     return _faults[device]
 
 
+def tensor_core_fault(device: int) -> str | None:
+    """Why a device that passed its self-check filters in float32 only, or None."""
+    from gpuimb.backend.cuda.backend import without_tensor_cores
+
+    return without_tensor_cores.get(device)
+
+
 def _forget_parents_gpu() -> None:
     """CUDA does not survive a fork."""
     why_no_gpu.cache_clear()
@@ -63,7 +67,7 @@ def backend_on(device: Device) -> LocalBackend:
 
 def builder_on(device: Device) -> LocalBackend:
     """What writes rows on a device. Where its kernels may not run, the CPU works them out."""
-    if device is None or choose_device(device, 0.0)[0] is not None:
+    if device is None or choose_device(device)[0] is not None:
         return backend_on(device)
     from gpuimb.backend.cuda.backend import HostBlending
 
@@ -82,13 +86,19 @@ def _warn_once(obstacle: str) -> None:
     warn(f"gpuimb uses the CPU, because {obstacle}. `python -m gpuimb` prints a bug report.")
 
 
-def choose_device(input_device: Device, work: float) -> tuple[Device, str]:
+def _repays_a_gpu(job: Job | None) -> bool:
+    if job is None:
+        return False
+    return gpu_seconds(job, is_warm=bool(_faults)) < cpu_seconds(job, CpuBackend().n_threads)
+
+
+def choose_device(input_device: Device, job: Job | None = None) -> tuple[Device, str]:
     setting, device = get_config()["backend"], input_device
     if setting == "cpu":
         return None, "backend='cpu' is set"
     reason = "the input is on that device"
     if device is None:
-        if setting == "auto" and work < (GPU_WORK if _faults else COLD_GPU_WORK):
+        if setting == "auto" and not _repays_a_gpu(job):
             return None, "the input is on the host, and the job would not repay a copy to a GPU"
         if (obstacle := why_no_gpu()) is not None:
             return _refuse(obstacle) if setting == "cuda" else (None, obstacle)
@@ -107,8 +117,8 @@ def running_locally(
     who: str, input_device: Device, matrix: Matrix | None, pairs: float
 ) -> AbstractContextManager[Backend]:
     # Wide sparse rows cost the CPU their stored values, but a GPU every column.
-    width = 0 if matrix is None or matrix.is_sparse else matrix.shape[1]
-    device, reason = choose_device(input_device, pairs * width)
+    job = None if matrix is None or matrix.is_sparse else Job(*matrix.shape, pairs)
+    device, reason = choose_device(input_device, job)
     backend = backend_on(device)
     backend.call_pairs = pairs
     return backend.at_work(who, reason)

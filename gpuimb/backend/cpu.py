@@ -9,11 +9,10 @@ from cpu_fallback import cluster, exact, search
 from cpu_fallback import rows as row_writer
 from cpu_fallback.question import Index, Metric, Question, Tile
 from cpu_fallback.threads import usable_cores
-from gpuimb._core.arrays import Array
-from gpuimb.backend.base import MIB, LocalBackend, Request
+from gpuimb._core.arrays import Array, spans
+from gpuimb.backend.base import MIB, Request
+from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix, Rows, Sparse
-
-_DENSE_TILE_WIDTH = 128  # narrower sparse rows are searched faster as dense tiles
 
 
 def scikit_learn_model(job: str, **parameters: Any) -> Any:
@@ -31,9 +30,7 @@ def scikit_learn_model(job: str, **parameters: Any) -> Any:
 
 
 def _stays_sparse(request: Request) -> bool:
-    matrix = request.references.matrix
-    wide = matrix.shape[1] > _DENSE_TILE_WIDTH
-    return matrix.is_sparse and wide and request.question.metric.is_euclidean
+    return request.references.matrix.stays_sparse and request.question.metric.is_euclidean
 
 
 class CpuBackend(LocalBackend):
@@ -80,7 +77,7 @@ class CpuBackend(LocalBackend):
     def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
         return scikit_learn_model(job, **parameters)
 
-    def _index(self, references: Tile, question: Question, n_queries: int) -> Index:
+    def _index(self, references: Tile, question: Question, n_queries: int, budget: int) -> Index:
         return search.make_index(references, question, n_queries, self.n_threads, self.call_pairs)
 
     def _scratch_per_query(self, question: Question) -> int:
@@ -101,6 +98,11 @@ class CpuBackend(LocalBackend):
             values = rows.matrix.gather_sparse(rows.ids[part]).astype(dtype, copy=False)
             values.sort_indices()
             yield values, np.arange(values.shape[0])
+
+    def _cluster_tiles(self, matrix: Matrix) -> Iterator[tuple[slice, Any]]:
+        if not matrix.stays_sparse:
+            return super()._cluster_tiles(matrix)
+        return ((span, matrix.gather_sparse(span)) for span in spans(len(matrix), 2**16))
 
     def _cluster_tile(
         self, values: Array, centres: Array, weights: Array | None, labels: Array

@@ -25,6 +25,7 @@ from gpuimb._core.arrays import (
 
 _HOST_CELLS = 2**18  # stays in cache between two passes
 _DEVICE_CELLS = 2**25
+_DENSE_TILE_WIDTH = 128  # narrower sparse rows are searched faster as dense tiles
 
 
 def working_dtype(*dtypes: Any) -> np.dtype[Any]:
@@ -61,6 +62,10 @@ class Matrix(ABC):
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    @property
+    def stays_sparse(self) -> bool:
+        return self.is_sparse and self.shape[1] > _DENSE_TILE_WIDTH
 
     def gather(self, rows: Array | slice) -> Array:
         """Some rows as a dense C-ordered array, which may be a view: do not write to it."""
@@ -197,3 +202,9 @@ class Sparse(Matrix):
 
     def largest(self) -> float:
         return largest_in([self.csr.data], self.device)
+
+    def divided(self, units: Array) -> "Sparse":
+        """Each column by its unit, in float64."""
+        csr = self.csr
+        data = cast(csr.data, np.float64) / move(units, self.device)[csr.indices]
+        return Sparse(type(csr)((data, csr.indices, csr.indptr), shape=csr.shape))

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Kind, Metric, Question
-from gpuimb._core.arrays import Array, cast, checked_rows, joined, spans, to_host
+from gpuimb._core.arrays import Array, cast, checked_rows, joined, spans, tally, to_host
 from gpuimb._core.rules import check_values, integer
 from gpuimb.backend.base import Backend, Request
 from gpuimb.backend.matrix import Matrix, Rows
 
 EUCLIDEAN = Metric()
+_PAIRS_PER_INDEXED_ROW = 128  # passing over this many costs as much as indexing a row
 
 
 class Neighbours(NamedTuple):
@@ -38,6 +39,7 @@ class Search:
     def __init__(self, backend: Backend, matrix: Matrix, metric: Metric = EUCLIDEAN) -> None:
         self.backend, self.matrix, self.metric = backend, matrix, metric
         self.xp = backend.xp
+        self._ascending: Array | None = None  # the last references: checking costs a device a wait
 
     def _request(
         self,
@@ -56,8 +58,9 @@ class Search:
                 for rows, matrix in ((queries, source or self.matrix), (references, self.matrix))
             )
         queries, references = (xp.ascontiguousarray(r, np.int64) for r in (queries, references))
-        if len(references) > 1 and bool((references[1:] < references[:-1]).any()):
+        if references is not self._ascending and bool((references[1:] < references[:-1]).any()):
             references = xp.sort(references)
+        self._ascending = None if self.backend.checks_rows else references
         outside = keep_self or source is not None
         return Request(
             Question(kind, int(k), int(k) + 1, self.metric),
@@ -80,6 +83,34 @@ class Search:
         request = self._request(Kind.NEAREST, queries, references, k, keep_self, source)
         found = self.backend.search(request._replace(within=within))
         return Neighbours(found.keys, found.ids)
+
+    def nearest_strangers(
+        self, queries: Array, references: Array, k: int, classes: Array
+    ) -> Neighbours:
+        """Among the references of other classes than the query's. `classes` has each row's.
+
+        One search serves all classes, passing over each query's own. A class too large for that to
+        be cheap gets a search without its rows.
+        """
+        xp, own, theirs = self.xp, classes[queries], classes[references]
+        found = Neighbours(xp.empty((len(queries), k)), xp.empty((len(queries), k), np.int64))
+        n_classes = int(classes.max()) + 1
+        passed_over = tally(own, n_classes) * tally(theirs, n_classes)
+        is_large = passed_over > _PAIRS_PER_INDEXED_ROW * len(references)
+        for code in np.flatnonzero(to_host(is_large)).tolist():
+            asking = xp.flatnonzero(own == code)
+            answer = self.nearest(queries[asking], references[theirs != code], k)
+            found.squared[asking], found.rows[asking] = answer
+        asking = xp.flatnonzero(~is_large[own])
+        request = self._request(Kind.NEAREST, queries[asking], references, k)
+        found.squared[asking], found.rows[asking], _ = self.backend.search(
+            request._replace(
+                question=request.question._replace(by_class=True),
+                own_tags=own[asking].astype(np.int64),
+                classes=classes.astype(np.int64),
+            )
+        )
+        return found
 
     def farthest(self, queries: Array, references: Array, k: int) -> Neighbours:
         found = self.backend.search(self._request(Kind.FARTHEST, queries, references, k, True))

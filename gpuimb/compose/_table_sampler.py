@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array
+from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
+from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features
+from gpuimb._inputs.scaling import Ranks, quartile_units
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
     check_local_table,
@@ -19,10 +21,12 @@ from gpuimb._inputs.tables import (
 )
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
+from gpuimb.backend.matrix import Matrix
 from gpuimb.base import BaseSampler
 from gpuimb.containers import Container
 
 _COLUMNS = rules.SEQUENCE | rules.instance(str, int)
+_FEWEST_IDS = 100  # among fewer rows, distinct values are no sign of anything
 
 
 class TableSampler(BaseSampler):
@@ -67,7 +71,7 @@ class TableSampler(BaseSampler):
         ),
         "categorical": _COLUMNS,
         "passthrough": _COLUMNS | rules.NONE,
-        "scale": rules.BOOLEAN,
+        "scale": rules.BOOLEAN | rules.one_of("robust", "rank"),
         "missing": rules.one_of("raise", "ignore"),
     }
 
@@ -77,7 +81,7 @@ class TableSampler(BaseSampler):
         *,
         categorical: Any = "auto",
         passthrough: Any = None,
-        scale: bool = False,
+        scale: bool | str = False,
         missing: str = "raise",
     ) -> None:
         self.sampler = sampler
@@ -145,11 +149,19 @@ class TableSampler(BaseSampler):
             X, numeric, categorical, has_missing=has_missing, missing_category_fix=fix
         )
         features = features._replace(needs_source=has_missing or len(numeric) < X.n_columns)
+        self._warn_of_ids(X, features.stored, numeric)
         if not (numeric and (categorical or has_missing or self.scale)):
             return features, layout
         mean, spread = moments(features.stored)
         varying = spread[: len(numeric)][spread[: len(numeric)] > 0]
         unit = np.ones(len(spread))
+        if self.scale == "robust":
+            mean, spread = quartile_units(features.stored, len(numeric), spread)
+        if self.scale == "rank":
+            ranks = Ranks.of(features.stored, len(numeric))
+            return features._replace(
+                ranks=ranks, fill=0 * unit, unit=unit, needs_source=True
+            ), layout
         if self.scale:
             unit[: len(numeric)] = np.where(spread > 0, spread, 1.0)[: len(numeric)]
         elif len(varying):
@@ -158,6 +170,21 @@ class TableSampler(BaseSampler):
         if has_missing or self.scale:
             features = features._replace(fill=mean, unit=unit)
         return features, layout
+
+    def _warn_of_ids(self, X: Container, matrix: Matrix, numeric: list[int]) -> None:
+        slots = [slot for slot, dtype in enumerate(X.dtypes(numeric)) if dtype.kind in "iu"]
+        if not slots or len(X) < _FEWEST_IDS:
+            return
+        # Whole numbers that are measured or counted repeat, in a sample of this size.
+        sample = to_host(matrix.gather(np.arange(0, len(X), -(-len(X) // 20_000))))[:, slots]
+        distinct = [len(np.unique(column)) == len(column) for column in sample.T]
+        large = np.abs(sample).max(axis=0) >= 2**53  # which float64 cannot tell apart
+        if ids := [X.label_of(numeric[slot]) for slot in np.array(slots)[distinct | large]]:
+            warn(
+                f"{listed(ids)} looks like an id, since its whole numbers do not repeat. It sways "
+                "the distances, and new rows would get other rows' ids. List it in passthrough, or "
+                "if it is a quantity, make it a float."
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

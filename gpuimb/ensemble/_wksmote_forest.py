@@ -141,7 +141,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         return sampler.set_params(**dict.fromkeys(unseeded, seed))
 
     def _forest(self, X: Any, candidates: list[dict[str, Any]], seed: int) -> Any:
-        device, _ = choose_device(device_of_rows(X), 0.0)
+        device, _ = choose_device(device_of_rows(X))
         if device is not None and device_of_rows(X) is not None and not hasattr(X, "indptr"):
             with on_device(device):
                 forest = backend_on(device).model("forest", random_state=seed)

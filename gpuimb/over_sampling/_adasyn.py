@@ -60,7 +60,9 @@ class ADASYN(BaseSMOTE):
 
     def _grow(self, deficit: Deficit, rng: np.random.RandomState) -> list[Block]:
         rows = deficit.rows
-        hardness = to_host(deficit.n_strangers(deficit.neighbours(rows, deficit.data.rows)))
+        hardness = to_host(
+            deficit.n_strangers(deficit.around.nearest(deficit.near, rows, deficit.k))
+        )
         hardness = hardness / deficit.k
         if not hardness.any():
             raise NoSeedsError(

@@ -1,6 +1,5 @@
 """Borderline-SMOTE 1 and 2."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from sklearn.utils import check_random_state
@@ -20,7 +19,7 @@ def danger_and_noise(
     data = deficit.data
     m = min(wide.k, len(data) - 1) if lenient else wide.k
     wide.require(len(data) - 1, "other rows", m)
-    strangers = deficit.n_strangers(wide.nearest(data, rows, data.rows, m).rows)
+    strangers = deficit.n_strangers(deficit.around.nearest(wide, rows, m))
     return (2 * strangers >= m) & (strangers < m), strangers == m
 
 
@@ -59,6 +58,7 @@ class BorderlineSMOTE(BaseSMOTE):
         "kind": rules.one_of("borderline-1", "borderline-2"),
         "alpha": rules.number(0, 1) | rules.NONE,
     }
+    _every_class_seeds = False
 
     def __init__(
         self,
@@ -104,19 +104,23 @@ class BorderlineSMOTE(BaseSMOTE):
             return [self._smote(deficit, seeds, deficit.n)]
         if self.alpha is not None:
             return self._by_shares(deficit, seeds, round(self.alpha * deficit.n))
-        new = self._smote(deficit, seeds, deficit.n, among=data.rows)
+        deficit.near.require(len(data) - 1, "other rows", deficit.k)
+        anyone = deficit.around.nearest(deficit.near, seeds, deficit.k)
+        new = self._smote(deficit, seeds, deficit.n, anyone)
         foreign = data.xp.flatnonzero(data.codes[new.partner] != deficit.code)
         shorter = check_random_state(self.random_state).uniform(0, 0.5, len(foreign))
         new.gap[foreign] *= data.backend.asarray(shorter)
         return [new]
 
     def _by_shares(self, deficit: Deficit, seeds: Array, n_own: int) -> list[Block]:
-        rng, others = check_random_state(self.random_state), deficit.data.rows_outside(deficit.code)
+        rng, k = check_random_state(self.random_state), len(deficit.data) - len(deficit.rows)
+        others = deficit.around.nearest(deficit.near, seeds, min(deficit.k, k), strangers=True)
 
-        def toward(rows: Array, n: int, reach: float) -> Blend:
-            side = replace(deficit, k=min(deficit.k, len(rows)))
-            neighbours = side.neighbours(seeds, rows)
+        def toward(neighbours: Array, n: int, reach: float) -> Blend:
             pairs = rng.randint(0, neighbours.size, n)
-            return self._blend(side, seeds, neighbours, pairs, rng.uniform(0, reach, n))
+            return self._blend(deficit, seeds, neighbours, pairs, rng.uniform(0, reach, n))
 
-        return [toward(deficit.rows, n_own, 1.0), toward(others, deficit.n - n_own, 0.5)]
+        return [
+            toward(deficit.neighbours(seeds), n_own, 1.0),
+            toward(others, deficit.n - n_own, 0.5),
+        ]

@@ -1,7 +1,9 @@
 """What the SMOTE family shares: the loop over classes, `ensure_counts`, and interpolation."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +12,40 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Blend, Block, Recipe, Take
-from gpuimb._core.warn import warn
+from gpuimb._core.warn import once_for_all_classes, warn
 from gpuimb._inputs.tables import category_codes
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb._sampling.votes import is_most_common
 from gpuimb.over_sampling.base import BaseOverSampler
+
+
+class Surroundings:
+    """What lies around the rows of the classes that grow. Each search serves them all."""
+
+    def __init__(self, data: Data, codes: Iterable[int]) -> None:
+        self.data, self._codes = data, list(codes)
+        self._tables: dict[tuple[str, bool], Array] = {}
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.data.rows_among(self._codes)
+
+    def of(self, table: Array, rows: Array) -> Array:
+        """From a table with an entry for each of `self.rows`, those for some of them."""
+        return (
+            table if len(rows) == len(table) else table[self.data.xp.searchsorted(self.rows, rows)]
+        )
+
+    def nearest(
+        self, near: Neighbourhood, rows: Array, k: int, *, strangers: bool = False
+    ) -> Array:
+        """Their k nearest rows of any class, or of other classes than their own."""
+        data, key = self.data, (near.metric or near.name, strangers)
+        if key not in self._tables or self._tables[key].shape[1] < k:
+            search = near.strangers if strangers else near.nearest
+            self._tables[key] = search(data, self.rows, data.rows, min(near.k, len(data) - 1)).rows
+        return self.of(self._tables[key], rows)[:, :k]
 
 
 @dataclass
@@ -28,20 +58,31 @@ class Deficit:
     n: int
     near: Neighbourhood
     k: int
+    around: Surroundings
 
     @property
     def name(self) -> str:
         return self.data.name(self.code)
 
     def neighbours(self, seeds: Array, among: Array | None = None) -> Array:
-        """Each seed's k nearest rows, by default of its own class."""
+        """Each seed's k nearest rows of its own class, or among some of those."""
+        self.check_size()
         return self.near.nearest(
             self.data, seeds, self.rows if among is None else among, self.k
         ).rows
 
+    def check_size(self) -> None:
+        if (size := len(self.rows)) <= self.k:
+            lower = f"Lower {self.near.name} to {size - 1}, or set" if size > 1 else "Set"
+            raise ValueError(f"{_too_few(self.name, size, self.near)}. {lower} ensure_counts=True.")
+
     def n_strangers(self, neighbours: Array) -> Array:
         """Per row of a neighbour table, how many are of another class."""
         return (self.data.codes[neighbours] != self.code).sum(axis=1)
+
+
+def _too_few(name: str, size: int, near: Neighbourhood) -> str:
+    return f"{name} has {size} rows, too few for {near.name}={near.k}"
 
 
 class NoSeedsError(Exception):
@@ -67,6 +108,7 @@ class BaseSMOTE(BaseOverSampler):
         "ensure_counts": rules.BOOLEAN,
     }
     _neighbours_names = "k_neighbors", "nn_k_"
+    _every_class_seeds = True  # or else a tiny class is an error only if it turns out to
 
     random_state: Any
     ensure_counts: bool
@@ -85,24 +127,25 @@ class BaseSMOTE(BaseOverSampler):
         parameter, attribute = self._neighbours_names
         near = Neighbourhood(parameter, getattr(self, parameter), self.metric)
         setattr(self, attribute, near.estimator)
-        deficits = [
-            Deficit(data, code, data.rows_of(code), n, near, self._usable_k(data, code, near))
-            for code, n in targets.items()
-            if n
-        ]
-        shared = self._prepare(data, bool(deficits))
-        blocks = [block for deficit in deficits for block in self._grow_one(deficit, shared)]
+        short = {code: n for code, n in targets.items() if n}
+        around = Surroundings(data, short)
+        with once_for_all_classes():
+            deficits = [
+                Deficit(data, code, data.rows_of(code), n, near, self._k(data, code, near), around)
+                for code, n in short.items()
+            ]
+            for deficit in deficits if self._every_class_seeds else ():
+                deficit.check_size()
+            shared = self._prepare(data, bool(deficits))
+            blocks = [block for deficit in deficits for block in self._grow_one(deficit, shared)]
         return data.recipe(Take(slice(0, len(data))), *blocks)
 
-    def _usable_k(self, data: Data, code: int, near: Neighbourhood) -> int:
+    def _k(self, data: Data, code: int, near: Neighbourhood) -> int:
         size = data.sizes[code]
-        if size > near.k:
+        if size > near.k or not self.ensure_counts:
             return near.k
-        problem = f"{data.name(code)} has {size} rows, too few for {near.name}={near.k}"
-        if not self.ensure_counts:
-            lower = f"Lower {near.name} to {size - 1}, or set" if size > 1 else "Set"
-            raise ValueError(f"{type(self).__name__}: {problem}. {lower} ensure_counts=True.")
         remedy = f"uses {size - 1} for it" if size > 1 else "copies its one row"
+        problem = _too_few(data.name(code), size, near)
         warn(f"{type(self).__name__}: {problem}, so ensure_counts {remedy}.")
         return size - 1
 
@@ -128,16 +171,21 @@ class BaseSMOTE(BaseOverSampler):
         deficit: Deficit,
         seeds: Array,
         n: int,
-        *,
-        among: Array | None = None,
+        neighbours: Array | None = None,
         reach: float = 1.0,
     ) -> Blend:
         """`n` rows, each between a random seed and a random one of its neighbours."""
-        neighbours = deficit.neighbours(seeds, among)
-        # A device is still searching while these are drawn. An int seed starts afresh each time.
-        rng = check_random_state(self.random_state)
-        narrowest = np.int32 if neighbours.size < 2**31 else np.int64  # the draws are the same
-        pairs, gap = rng.randint(0, neighbours.size, n, narrowest), rng.random_sample(n)
+        n_pairs = len(seeds) * deficit.k
+
+        def draw() -> tuple[Array, Array]:
+            rng = check_random_state(self.random_state)  # an int seed starts afresh each time
+            narrowest = np.int32 if n_pairs < 2**31 else np.int64  # the draws are the same
+            return rng.randint(0, n_pairs, n, narrowest), rng.random_sample(n)
+
+        # A user's own search may draw from the same stream, so it goes first.
+        drawn = deficit.data.backend.meanwhile(draw) if deficit.near.is_ours else draw
+        neighbours = deficit.neighbours(seeds) if neighbours is None else neighbours
+        pairs, gap = drawn()
         return self._blend(deficit, seeds, neighbours, pairs, gap if reach == 1 else reach * gap)
 
     def _spread_counts(

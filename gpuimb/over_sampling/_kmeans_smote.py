@@ -141,4 +141,8 @@ class KMeansSMOTE(BaseSMOTE):
         else:
             quotas = np.maximum(np.ceil(deficit.n * (weights / weights.sum())), 1).astype(int)
         pairs = zip(groups, quotas.tolist(), strict=True)
-        return [self._smote(deficit, rows, quota, among=rows) for rows, quota in pairs if quota]
+        return [
+            self._smote(deficit, rows, quota, deficit.neighbours(rows, rows))
+            for rows, quota in pairs
+            if quota
+        ]

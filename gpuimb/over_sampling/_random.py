@@ -110,6 +110,8 @@ def _smoothed(
     size = len(repeats) * width * stored.dtype.itemsize
     check_fits("Noise for every new row", size, backend.device, "Ask for fewer, or drop shrinkage")
     bandwidth = (4 / ((width + 2) * len(data))) ** (1 / (width + 4))
+    if features.ranks is not None:  # noise belongs on the values' own scale
+        data = data.with_features(features._replace(ranks=None))
     spread = data.search.spread(rows) * (1 if features.unit is None else features.unit)
     scale = shrinkage * bandwidth * spread[:width]
     values = data.xp.empty((len(repeats), width), stored.dtype)

@@ -12,6 +12,8 @@ from sklearn.utils import check_random_state
 from cpu_fallback.question import Metric
 from gpuimb._core.arrays import Array, device_of, down_columns, move, namespace, tally, to_host
 from gpuimb._core.recipe import Blend, Block, Layout
+from gpuimb._core.text import listed
+from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features
 from gpuimb._inputs.tables import check_local_table, table_features
 from gpuimb._sampling.data import Data
@@ -20,6 +22,14 @@ from gpuimb.backend.matrix import row_spans
 from gpuimb.containers import Container
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
 from gpuimb.over_sampling._family import Deficit, neighbours_categories
+
+
+def _is_continuous(levels: Array) -> bool:
+    return (
+        len(levels) > 20
+        and all(isinstance(v, float) for v in levels.tolist())
+        and bool((levels % 1).any())
+    )
 
 
 def _class_shares(table: Array, offsets: Array, codes: Array) -> Array:
@@ -103,6 +113,11 @@ class SMOTEN(CategoricalSMOTE):
         features, layout, levels = table_features(
             X, [], range(X.n_columns), missing_category_fix=fix
         )
+        if continuous := [X.label_of(j) for j, found in enumerate(levels) if _is_continuous(found)]:
+            warn(
+                f"SMOTEN takes every value for a category, and {listed(continuous)} holds many "
+                "different fractions. For numbers use SMOTE, and for a mix SMOTENC."
+            )
         self._remember(levels)
         return features, layout
 

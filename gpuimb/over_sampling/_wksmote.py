@@ -1,13 +1,13 @@
 """WKSMOTE."""
 
-from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, ordered_row_sums, to_host
+from gpuimb._core.arrays import Array, ordered_row_sums, tally, to_host
 from gpuimb._core.recipe import Block
 from gpuimb._core.warn import warn
 from gpuimb._sampling.data import Data
@@ -21,35 +21,47 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 _LOPSIDED = 0.9
 
 
-class _Scope(NamedTuple):
-    """Where neighbours are looked for."""
+@dataclass
+class _Scope:
+    """Where neighbours are looked for: in each query's cluster, unless that has too few."""
 
     data: Data  # whose features set the distance
     clusters: Array | None  # None to look among all rows
     rng: np.random.RandomState
+    tables: dict[tuple[bool, int], Neighbours] = field(default_factory=dict)
 
     def nearest(
-        self, near: Neighbourhood, queries: Array, references: Array, k: int, *, own: bool
+        self,
+        near: Neighbourhood,
+        queries: Array,
+        references: Array,
+        k: int,
+        strangers: bool = False,
     ) -> Neighbours:
-        """Inside each query's cluster, or among all references where that has too few.
-
-        `own` says that the queries are among the references, and so must not be counted.
-        """
+        """Queries are among the references. With `strangers`, only other classes count."""
+        data, xp, search = self.data, self.data.xp, near.strangers if strangers else near.nearest
         if self.clusters is None:
-            return near.nearest(self.data, queries, references, k)
-        xp = self.data.xp
+            return search(data, queries, references, k)
         found = Neighbours(xp.empty((len(queries), k)), xp.empty((len(queries), k), np.int64))
         of_queries, of_references = self.clusters[queries], self.clusters[references]
+        widened = xp.zeros(len(queries), bool)
         for cluster in to_host(xp.unique(of_queries)).tolist():
-            asking, local = (
-                xp.flatnonzero(of_queries == cluster),
-                references[of_references == cluster],
-            )
-            among = local if len(local) >= k + own else references
-            found.squared[asking], found.rows[asking] = near.nearest(
-                self.data, queries[asking], among, k
-            )
+            asking = xp.flatnonzero(of_queries == cluster)
+            local = references[of_references == cluster]
+            own_class = tally(data.codes[local], len(data.sizes))[data.codes[queries[asking]]]
+            widened[asking] = len(local) - (own_class if strangers else 1) < k
+            if len(asking := asking[~widened[asking]]):
+                found.squared[asking], found.rows[asking] = search(data, queries[asking], local, k)
+        if len(asking := xp.flatnonzero(widened)):
+            found.squared[asking], found.rows[asking] = search(data, queries[asking], references, k)
         return found
+
+    def around(self, deficit: Deficit, k: int, *, strangers: bool) -> Neighbours:
+        """For one class, from a search that serves all the classes that grow."""
+        if (strangers, k) not in self.tables:
+            asked = deficit.near, deficit.around.rows, self.data.rows, k, strangers
+            self.tables[strangers, k] = self.nearest(*asked)
+        return Neighbours(*(deficit.around.of(t, deficit.rows) for t in self.tables[strangers, k]))
 
 
 class WKSMOTE(BaseSMOTE):
@@ -143,12 +155,13 @@ class WKSMOTE(BaseSMOTE):
 
     def _grow(self, deficit: Deficit, scope: _Scope) -> list[Block]:
         data, rows, k = deficit.data, deficit.rows, deficit.k
-        nearest = partial(scope.nearest, deficit.near, rows)
-        others = data.rows_outside(deficit.code)
-        p = self._usable_p(len(others))
+        p = self._usable_p(len(data) - len(rows))
 
-        border = to_host(2 * deficit.n_strangers(nearest(data.rows, k, own=True).rows) >= k)
-        reach = to_host(ordered_row_sums(data.xp.sqrt(nearest(others, p, own=False).squared)))
+        border = to_host(
+            2 * deficit.n_strangers(scope.around(deficit, k, strangers=False).rows) >= k
+        )
+        squared = scope.around(deficit, p, strangers=True).squared
+        reach = to_host(ordered_row_sums(data.xp.sqrt(squared)))
         reach[reach == 0] = reach[reach > 0].min() if reach.any() else 1.0
         weights = 1 / reach
 
@@ -160,7 +173,8 @@ class WKSMOTE(BaseSMOTE):
         places = to_host(rows)
         self.border_mask_[places], self.row_weights_[places] = border, weights
         self.row_counts_[places] = counts
-        return [self._spread_counts(deficit, nearest(rows, k, own=True).rows, counts, scope.rng)]
+        partners = scope.nearest(deficit.near, rows, rows, k).rows
+        return [self._spread_counts(deficit, partners, counts, scope.rng)]
 
     def _usable_p(self, n_others: int) -> int:
         if n_others < self.p_neighbors:

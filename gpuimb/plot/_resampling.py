@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import pyplot as plt
-from matplotlib.colors import to_rgb
+from matplotlib.colors import hsv_to_rgb, to_rgb
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 
 from gpuimb._core.arrays import Array, move, on_device, to_host
 from gpuimb._core.rules import check_values, integer
@@ -17,6 +19,7 @@ from gpuimb.containers import Container, open_container
 from gpuimb.plan import Plan
 
 _FEWEST_DRAWN = 200  # of a group, so that a rare one does not vanish from a sample
+_MOST_IN_LEGEND = 4  # classes: more would cover the points
 _STYLES: dict[str, dict[str, Any]] = {
     "input": {"marker": "o", "linewidths": 0, "alpha": 0.7},
     "kept": {"marker": "o", "linewidths": 0, "alpha": 0.9},
@@ -57,18 +60,50 @@ def _numeric_columns(X: Container, columns: Any) -> list[int]:
     return chosen
 
 
-def _projection(sample: Array) -> Callable[[Array], Array]:
-    """Onto the first two principal components of the standardised columns."""
+def _projection(sample: Any) -> Callable[[Any], Array]:
+    """Onto the first two principal components. Dense columns are standardised first."""
+    if sparse.issparse(sample):
+        model = PCA(2, svd_solver="arpack", random_state=0).fit(sample)
+        return lambda values: model.transform(values)
     if sample.shape[1] == 2:
         return lambda values: values
     known = np.ma.masked_invalid(sample)
     mean, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+    middle, bulk = _bulk(sample)
+    is_heavy = spread > bulk
 
     def standardised(values: Array) -> Array:
-        return np.nan_to_num((values - mean) / np.where(spread > 0, spread, 1), posinf=0, neginf=0)
+        plain = (values - mean) / np.where(spread > 0, spread, 1)
+        tamed = np.arcsinh((values - middle) / (bulk / 4)) / 1.5
+        return np.nan_to_num(np.where(is_heavy, tamed, plain), posinf=0, neginf=0)
 
-    axes = np.linalg.svd(standardised(sample[:: -(-len(sample) // 2000)]), full_matrices=False)[2]
-    return lambda values: standardised(values) @ axes[:2].T
+    few = standardised(sample[:: -(-len(sample) // 2000)])
+    centre = few.mean(axis=0)
+    axes = np.linalg.svd(few - centre, full_matrices=False)[2]
+    return lambda values: (standardised(values) - centre) @ axes[:2].T
+
+
+def _bulk(sample: Array) -> tuple[Array, Array]:
+    """Each column's median, and the range of its middle 80% (or inf if that is 0).
+
+    A standard deviation over that range means that a few values dwarf the rest.
+    """
+    known = np.where(np.isfinite(sample), sample, np.nan)
+    low, middle, high = np.nanpercentile(
+        np.where(np.isnan(known).all(0), 0, known), [10, 50, 90], 0
+    )
+    return middle, np.where(high > low, high - low, np.inf)
+
+
+def _spread_out_tails(panel: Any, points: Array) -> None:
+    """A logarithmic axis, on either side of zero, for a column with heavy tails."""
+    middles, bulks = _bulk(points)
+    spreads = np.ma.masked_invalid(points).std(axis=0).filled(0)
+    for rescale, middle, bulk, spread in zip(
+        (panel.set_xscale, panel.set_yscale), middles, bulks, spreads, strict=True
+    ):
+        if spread > bulk:
+            rescale("symlog", linthresh=max(abs(middle), bulk / 40) / 2)
 
 
 def plot_resampling(
@@ -111,9 +146,11 @@ def plot_resampling(
     plan._open(container)
     groups = _groups(plan, to_host(labels.codes), len(labels.classes))
     share = max_points / max(len(container), len(plan))
+    fewest = max(min(_FEWEST_DRAWN, max_points // len(groups)), 1)
+    is_crowded = len(labels.classes) > _MOST_IN_LEGEND
 
-    def values_of(group: _Group) -> Array:
-        size = min(len(group.rows), max(round(share * len(group.rows)), _FEWEST_DRAWN))
+    def values_of(group: _Group) -> Any:
+        size = min(len(group.rows), max(round(share * len(group.rows)), fewest))
         rows, table = np.sort(np.random.default_rng(0).choice(group.rows, size, False)), container
         with on_device(container.device):
             if group.fate == "new":
@@ -122,10 +159,16 @@ def plot_resampling(
                     open_container(plan._rows_of(container, recipe, None)),
                     np.arange(size),
                 )
-            return to_host(table.matrix(chosen).gather(rows)).astype(np.float64)
+            matrix = table.matrix(None if len(chosen) == table.n_columns > 2 else chosen)
+            values = (
+                matrix.gather_sparse(rows) if matrix.stays_sparse else to_host(matrix.gather(rows))
+            )
+            return values.astype(np.float64)
 
     drawn = [(group, values_of(group)) for group in groups]
-    project = _projection(np.concatenate([values for g, values in drawn if g.fate == "input"]))
+    inputs = [values for group, values in drawn if group.fate == "input"]
+    sample = sparse.vstack(inputs) if sparse.issparse(inputs[0]) else np.concatenate(inputs)
+    project = _projection(sample)
     if axes is None:
         options: dict[str, Any] = {"sharex": True, "sharey": True, "layout": "constrained"}
         axes = plt.subplots(1, 2, figsize=(10, 4.6), **options)[1]
@@ -137,18 +180,26 @@ def plot_resampling(
             panel.scatter(
                 *project(values).T,
                 s=area * {"repeated": 3, "new": 1.4}.get(group.fate, 1),
-                color=_colour(group),
-                label=f"{label}, {group.fate}: {len(group.rows):,}",
+                color=_colour(group, len(labels.classes)),
+                label=None if is_crowded else f"{label}, {group.fate}: {len(group.rows):,}",
                 **_STYLES[group.fate],
             )
     names = [container.label_of(j) for j in chosen] if len(chosen) == 2 else ["PC 1", "PC 2"]
     for panel in *before, after:
         title, n = ("After", len(plan)) if panel is after else ("Before", len(container))
         panel.set(title=f"{title}: {n:,} rows", xlabel=names[0], ylabel=names[1])
-        panel.legend(loc="upper right", fontsize="small")
+        _spread_out_tails(panel, project(sample))
+        for fate, style in _STYLES.items() if is_crowded else ():
+            total = sum(len(group.rows) for group in groups if group.fate == fate)
+            if total and (fate != "input") == (panel is after):
+                panel.scatter([], [], color="0.3", label=f"{fate}: {total:,}", **style)
+        title = f"{len(labels.classes)} classes, by colour" if is_crowded else None
+        panel.legend(loc="upper right", fontsize="small", title=title, title_fontsize="small")
     return after.figure
 
 
-def _colour(group: _Group) -> Any:
-    own = np.array(to_rgb(f"C{group.code}"))
+def _colour(group: _Group, n_classes: int) -> Any:
+    # Steps of the golden ratio keep neighbouring codes' hues apart.
+    hue = hsv_to_rgb((group.code * 0.618 % 1, 0.8, 0.9))
+    own = np.array(to_rgb(f"C{group.code}") if n_classes <= 10 else hue)
     return {"removed": 0.25 * own + 0.5, "new": 0.55 * own}.get(group.fate, own)

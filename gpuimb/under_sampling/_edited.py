@@ -3,61 +3,74 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Recipe, Take
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb._sampling.votes import mode
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
+_LARGE = 0.4  # a class's share of the rows
+
 
 class _Editor:
-    """Judges rows by their neighbours, but finds the neighbours of very few.
+    """Judges rows by their neighbours, but in a large class finds the neighbours of very few.
 
     A row is safe if enough rows of its own class lie nearer than its nearest row of another
     class, and counting those can stop early. That distance, its clearance, can only grow as rows
-    are removed, so one measurement serves every later pass.
+    are removed, so one measurement serves every later pass. Small classes gain nothing by that,
+    and share one plain search.
     """
 
     def __init__(self, data: Data, near: Neighbourhood, by_vote: bool) -> None:
-        self.original = self.data = data
+        self.original, self._data = data, (data.rows, data)
         self.near, self.by_vote = near, by_vote
         self.kept = data.rows
         self.clearance = data.xp.zeros(len(data))
         self.measured: set[int] = set()
 
-    def _agrees(self, code: int, rows: Array, k: int) -> Array:
+    def _agrees(self, rows: Array, k: int) -> Array:
         data = self.data
-        codes = data.codes[self.near.nearest(data, rows, data.rows, k).rows]
-        return mode(codes) == code if self.by_vote else (codes == code).all(axis=1)
+        codes, own = data.codes[self.near.nearest(data, rows, data.rows, k).rows], data.codes[rows]
+        return mode(codes) == own if self.by_vote else (codes == own[:, None]).all(axis=1)
 
-    def _survivors(self, code: int, rows: Array, k: int) -> Array:
+    def _judge(self, code: int, k: int, kept: Array, doubtful: Array) -> None:
+        """Enter what a count can tell of one class's rows."""
         data, search = self.data, self.near.search_of(self.data)
-        if not self.near.is_ours:
-            return rows[self._agrees(code, rows, k)]
-        enough = k // 2 + 1 if self.by_vote else k
+        rows, enough = data.rows_of(code), k // 2 + 1 if self.by_vote else k
         if code not in self.measured:
             self.measured.add(code)
             squared, stranger = (a[:, 0] for a in search.nearest(rows, data.rows_outside(code), 1))
             self.clearance[rows] = squared
             if not self.by_vote:  # a fresh count, tie-break and all, is then the whole verdict
-                return rows[search.count_within(rows, rows, squared, k, before=stranger) == k]
-        safe = search.count_within(rows, rows, self.clearance[rows], enough) == enough
-        doubtful = data.xp.flatnonzero(~safe)
-        if len(doubtful):
-            safe[doubtful] = self._agrees(code, rows[doubtful], k)
-        return rows[safe]
+                kept[rows] = search.count_within(rows, rows, squared, k, before=stranger) == k
+                return
+        doubtful[rows] = search.count_within(rows, rows, self.clearance[rows], enough) < enough
 
     def edit(self, targets: dict[int, int], k: int) -> Array:
         """One pass. Returns the rows kept, numbered as they were before it."""
-        self.near.require(len(self.data) - 1, "other rows", k)
-        kept = self.data.keeping(
-            targets, lambda code, rows: self._survivors(code, rows, k)
-        ).sources()
-        self.kept, self.clearance = self.kept[kept], self.clearance[kept]
-        self.data = self.original.resampled(self.recipe)
-        return kept
+        data = self.data
+        self.near.require(len(data) - 1, "other rows", k)
+        large = [c for c in targets if self.near.is_ours and data.sizes[c] > _LARGE * len(data)]
+        kept, doubtful = data.xp.ones(len(data), bool), data.is_any_of(set(targets) - set(large))
+        for code in large:
+            self._judge(code, k, kept, doubtful)
+        if len(rows := data.xp.flatnonzero(doubtful)):
+            kept[rows] = self._agrees(rows, k)
+        rows = data.xp.flatnonzero(kept)
+        rows = rows[stable_argsort(data.codes[rows].astype(np.min_scalar_type(len(data.sizes))))]
+        self.kept, self.clearance = self.kept[rows], self.clearance[rows]
+        return rows
+
+    @property
+    def data(self) -> Data:
+        """What is left."""
+        if self._data[0] is not self.kept:
+            self._data = self.kept, self.original.resampled(self.recipe)
+        return self._data[1]
 
     @property
     def recipe(self) -> Recipe:

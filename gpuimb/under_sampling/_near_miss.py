@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, ordered_row_sums, stable_argsort
+from gpuimb._core.arrays import Array, joined, least, ordered_row_sums
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.warn import warn
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -102,20 +103,30 @@ class NearMiss(BaseUnderSampler):
         self.nn_ = near.estimator
         if self.version == 3:
             self.nn_ver3_ = listing.estimator
+        if self.version == 2 and len(minority) < near.k:
+            warn(
+                f"NearMiss: {data.name(data.minority)} has only {len(minority)} rows, so the mean "
+                f"is over those and not over n_neighbors={near.k}."
+            )
+            near.k = len(minority)
         if not self.shortlist_only:
             near.require(len(minority), f"rows of {data.name(data.minority)}")
 
-        def choose(code: int, rows: Array) -> Array:
-            if self.version == 3:
-                listing.require(len(rows), f"rows of {data.name(code)}")
-                rows = xp.unique(listing.nearest(data, minority, rows, keep_self=True).rows)
-                if self.shortlist_only:
-                    return rows
-            if self.version == 2:
-                squared = near.farthest(data, rows, minority).squared[:, ::-1]
-            else:
-                squared = near.nearest(data, rows, minority, keep_self=True).squared
-            scores = _scores(data, squared, len(minority))
-            return rows[stable_argsort(-scores if self.version == 3 else scores)[: targets[code]]]
+        def shortlist(code: int) -> Array:
+            listing.require(data.sizes[code], f"rows of {data.name(code)}")
+            return xp.unique(
+                listing.nearest(data, minority, data.rows_of(code), keep_self=True).rows
+            )
 
-        return data.keeping(targets, choose)
+        listed = {c: shortlist(c) if self.version == 3 else data.rows_of(c) for c in targets}
+        if self.shortlist_only or not targets:
+            return data.keeping(targets, lambda code, rows: listed[code])
+        rows, scores = joined(list(listed.values())), xp.empty(len(data))
+        if self.version == 2:
+            squared = near.farthest(data, rows, minority).squared[:, ::-1]
+        else:
+            squared = near.nearest(data, rows, minority, keep_self=True).squared
+        scores[rows] = _scores(data, squared, len(minority)) * (-1 if self.version == 3 else 1)
+        return data.keeping(
+            targets, lambda code, _: listed[code][least(scores[listed[code]], targets[code])]
+        )

@@ -1,23 +1,28 @@
 """The CUDA back end."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from cpu_fallback.categories import width_with_indicators
 from cpu_fallback.question import Found, Index, Kind, Metric, Question, Tile
 from gpuimb._core.arrays import Array, to_host
-from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, LocalBackend, Request, logger
+from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, ClusterStep, Request, logger
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
-from gpuimb.backend.cuda.cells import search_by_cells
-from gpuimb.backend.cuda.index import CudaIndex, capacity_for, packed_width
-from gpuimb.backend.cuda.launch import THREADS, Kernel, Tuning
+from gpuimb.backend.cuda.index import CudaIndex, Tuning
+from gpuimb.backend.cuda.launch import THREADS, Kernel
+from gpuimb.backend.cuda.layout import AXES, CODE_BUCKETS
 from gpuimb.backend.cuda.streaming import stream_tiles
+from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix, Rows, row_spans
 
 _SMALLEST_BUDGET = MIB // 16
+
+without_tensor_cores: dict[int, str] = {}  # devices whose self-check ruled those out, and why
 
 
 class CudaBackend(LocalBackend):
@@ -26,6 +31,17 @@ class CudaBackend(LocalBackend):
     def __init__(self, device: int) -> None:
         self.device, self.name = device, f"cuda:{device}"
         super().__init__()
+
+    @cached_property
+    def work(self) -> Array:
+        """Pairs filtered on tensor cores, filtered in float32, and measured in float64."""
+        return self.xp.zeros(3, np.uint64)
+
+    def meanwhile(self, function: Callable[[], Any]) -> Callable[[], Any]:
+        thread = ThreadPoolExecutor(1)
+        future = thread.submit(function)
+        thread.shutdown(wait=False)
+        return future.result
 
     @property
     def working_memory(self) -> int:
@@ -43,20 +59,25 @@ class CudaBackend(LocalBackend):
         size = len(matrix) * matrix.shape[1] * matrix.dtype.itemsize
         if self._in_place(matrix, matrix.dtype) or matrix.is_sparse or size > self.working_memory:
             return matrix
-        values = self.xp.empty(matrix.shape, matrix.dtype)
-        for span in row_spans(*matrix.shape, self.device):
-            values[span] = self.fetch(matrix, span)
+        try:
+            values = self.xp.empty(matrix.shape, matrix.dtype)
+            for span in row_spans(*matrix.shape, self.device):
+                values[span] = self.fetch(matrix, span)
+        except MemoryError:  # it can still be read in tiles
+            return matrix
         return Dense(values)
 
-    def search(self, request: Request) -> Found:
+    def _search(self, request: Request) -> Found:
+        if request.references.matrix.stays_sparse and request.question.metric.is_euclidean:
+            return Found(*map(self.asarray, self._on_host().search(request.on_host())))
         budget = self.working_memory
         if None in (request.queries.matrix.device, request.references.matrix.device):
             budget = min(budget, 8 * self.host_memory)  # tiles pass through pinned host memory
         while budget >= _SMALLEST_BUDGET or budget == self.working_memory:
             try:
-                return search_by_cells(request, partial(self._search_within, budget=budget))
+                return self._search_within(request, budget)
             except MemoryError:
-                budget //= 4
+                budget, self._kept = budget // 4, None
             self.xp.get_default_memory_pool().free_all_blocks()
             logger.info("Out of GPU memory: retrying with %.1f MiB of tiles", budget / MIB)
         needed = len(request.queries.ids) * (16 * request.question.k + 8) + _SMALLEST_BUDGET
@@ -65,6 +86,20 @@ class CudaBackend(LocalBackend):
             f"{needed / MIB:,.1f} MiB free for its answers. Free some, or leave X on the host, "
             "from where it is streamed, and read the output with sampler.plan(X, y).batches(...)."
         )
+
+    def _on_host(self) -> CpuBackend:
+        """For wide sparse rows, which cost the CPU their stored values, but a GPU every column."""
+        backend = CpuBackend()
+        backend.progress, backend.call_pairs = self.progress, self.call_pairs
+        return backend
+
+    def cluster_step(
+        self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None
+    ) -> ClusterStep:
+        if not matrix.stays_sparse:
+            return super().cluster_step(matrix, centres, weights, labels)
+        step = self._on_host().cluster_step(matrix, *map(to_host, (centres, weights, labels)))
+        return ClusterStep(*map(self.asarray, step))
 
     def take(self, values: Array, rows: Array | slice, out: Array) -> None:
         if isinstance(rows, slice):
@@ -111,19 +146,23 @@ class CudaBackend(LocalBackend):
         logger.info("Without cuML, the %s is fitted by scikit-learn on the host", job)
         return scikit_learn_model(job, **parameters)
 
-    def _index(self, references: Tile, question: Question, n_queries: int) -> Index:
-        index = CudaIndex(references, question, self.tuning)
+    def _index(self, references: Tile, question: Question, n_queries: int, budget: int) -> Index:
+        tuning = self.tuning
+        if self.device in without_tensor_cores:
+            tuning = tuning._replace(halves=False)
+        index = CudaIndex(references, question, n_queries, tuning, budget // 10, self.work)
         plain = question.kind == Kind.NEAREST and question.metric.is_euclidean
         if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:
             return cuml_adapter.CumlIndex(index)
         return index
 
     def _scratch_per_query(self, question: Question) -> int:
-        return 4 * capacity_for(question, self.tuning) + 64
+        return 16 * question.k + 4 * AXES + 96
 
     def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
-        indicators = packed_width(0, request.question)
-        return super()._bytes_per_row(matrix, request, dtype) + 4 * indicators
+        width, metric = matrix.shape[1], request.question.metric
+        spread = 14 * width_with_indicators(width, metric, CODE_BUCKETS) if metric.n_codes else 0
+        return super()._bytes_per_row(matrix, request, dtype) + 2 * width + spread + 64
 
     def _tiles(
         self, rows: Rows, parts: list[slice], request: Request, dtype: Any

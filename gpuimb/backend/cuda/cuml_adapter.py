@@ -13,7 +13,9 @@ from cpu_fallback.question import Advance, Found, Tile
 from cpu_fallback.space import UNCLAMPED
 from gpuimb._core.arrays import Array, Device, device_of, wait_for
 from gpuimb.backend.base import logger
-from gpuimb.backend.cuda.index import Candidates, CudaIndex
+from gpuimb.backend.cuda.index import CudaIndex
+from gpuimb.backend.cuda.launch import Kernel
+from gpuimb.backend.cuda.layout import Placed
 from gpuimb.exceptions import BackendError
 
 _SPARE_CANDIDATES = 8
@@ -77,10 +79,12 @@ class CumlIndex:
     Where that could change a query's answer, our own search answers instead.
     """
 
+    is_reusable = False
+
     def __init__(self, own: CudaIndex) -> None:
         import cuml
 
-        self.own = own
+        self.own, self.question = own, own.question
         self.n_candidates = min(own.question.k + 1 + _SPARE_CANDIDATES, len(own.references.rows))
         points, norms = self._points(own.references)
         self.usable = self.n_candidates <= _MOST_CANDIDATES and bool((norms < UNCLAMPED).all())
@@ -90,10 +94,11 @@ class CumlIndex:
             self.model.fit(points)
 
     def _points(self, tile: Tile) -> tuple[Array, Array]:
-        """Centred and scaled: packing in tiles of one row gives an ordinary C-ordered array."""
-        packed, norms = self.own.pack(tile, 1.0, 1)
-        wait_for(device_of(packed))
-        return packed.reshape(len(packed), -1), norms
+        """Centred and scaled, and their squared lengths."""
+        placed = Placed(tile, self.own.frame)
+        points, norms = placed.as_floats(), placed.lengths**2
+        wait_for(device_of(points))
+        return points, norms
 
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
         import cuml
@@ -106,17 +111,17 @@ class CumlIndex:
         with cuml.using_output_type("cupy"):  # a global setting would override the model's own
             distances, positions = self.model.kneighbors(points)
         wait_for(device_of(points))
-        candidates = Candidates(
-            xp.ascontiguousarray(positions, np.int32),
-            xp.full(n, self.n_candidates, np.int32),
-            xp.zeros(n, bool),
+        ranked, space = Found(*(array.copy() for array in found)), own.frame.space
+        Kernel("prepare", "enter_candidates", queries.values.dtype).over(
+            n,
+            *(queries.values, queries.rows, queries.tags, n, *own.references, points.shape[1]),
+            *(xp.ascontiguousarray(positions, np.int64), self.n_candidates, own.question.k),
+            *(ranked.keys, ranked.ids),
         )
-        ranked = Found(*(array.copy() for array in found))
-        own.refine(queries, ranked, candidates, 0, len(own.references.rows), filtered=True)
 
-        kth = ranked.keys[:, -1] * own.space.scale**2
+        kth = ranked.keys[:, -1] * space.scale**2
         # A rival's squared norm is at most 2 (norms + kth). The constant allows for tensor cores.
-        error = (own.space.rounding + 2.0**-14) * 3 * (norms + kth) + own.space.floor**2
+        error = (space.rounding + 2.0**-14) * 3 * (norms + kth) + space.floor**2
         proven = kth + error < xp.square(distances.max(axis=1).astype(np.float64))
         found.put(proven, ranked.part(proven))
         doubtful = xp.flatnonzero(~proven)

@@ -1,194 +1,195 @@
-"""The exact search on a GPU.
+"""The exact search on a GPU: which walks to launch, with which filter. See kernels/walk.cuh.
 
-References are met in stages of growing size, in scrambled order. In each stage a float32 filter
-lists the rows that could beat a query's current last entry, and an exact pass merges them in,
-which tightens the next stage's filter. A stage therefore lists about (growth - 1) * k rows a
-query whatever the data's size, and float64 work stays a small share.
+A first walk uses the fast filter, and gives up the few queries that it cannot serve. A second
+answers those in float32, spread over the whole chip. Most counts end near home, so they take short
+walks first.
 """
 
-import math
-from typing import Any, NamedTuple
+import time
+from typing import NamedTuple
 
 import numpy as np
 
-from cpu_fallback.categories import width_with_indicators, with_indicators
 from cpu_fallback.question import Advance, Found, Kind, Question, Tile
-from cpu_fallback.space import CLAMP, UNCLAMPED, fit_space
-from gpuimb._core.arrays import Array, cast, namespace, to_host
-from gpuimb.backend.cuda.launch import Kernel, Tuning
+from cpu_fallback.threads import spans
+from gpuimb._core.arrays import Array, namespace
+from gpuimb.backend.cuda import layout
+from gpuimb.backend.cuda.launch import Kernel
+from gpuimb.backend.cuda.layout import GROUP, Frame, Packed, Placed
 
-# In pairs x columns: a few tenths of a second. No launch is longer, and the host waits after this
-# much, so that Ctrl-C and the progress bar keep up with the device.
-CELLS_BETWEEN_WAITS = 2**42
-# Indicators for a category. The CPU's single parity bit would let through too many candidates here.
-CODE_BUCKETS = 8
+_WARPS = 4  # in a block, as in kernels/walk.cuh
+_ENDLESS = 2**31 - 1
 
-
-class Candidates(NamedTuple):
-    positions: Array
-    sizes: Array
-    wants_direct: Array
+# By device and row width: whether tensor cores were the faster filter when both were timed.
+halves_were_faster: dict[tuple[int, int], bool] = {}
 
 
-def capacity_for(question: Question, tuning: Tuning) -> int:
-    """Several times a stage's expected candidates: overflow is then a one-in-millions event."""
-    return tuning.growth * (12 + 4 * question.k)
+class Tuning(NamedTuple):
+    """The search's shape. `python -m benchmarks.gpu_check --tune` sweeps it."""
+
+    halves: bool | None = None  # whether to filter on tensor cores; None decides by the job
+    narrowest_for_halves: int = 9  # columns: under this, boxes do the work
+    timed_from: int = 2**42  # pairs x columns: such a job repays timing both filters
+    branch_tiles: int = 32  # a power of two
+    warps_per_sm: int = 32  # wanted, and made up by slicing the references
+    ordered_from: int = 2**22  # pairs: fewer do not repay sorting the rows
+    patience: int = 2048  # exact distances for a query, beyond its list's needs, in a first walk
+    growth: int = 16  # of a count's walks
+    # Pairs x columns in float32: a few tenths of a second. No launch is longer, and the host waits
+    # between launches, so that Ctrl-C, the progress bar and a desktop's watchdog keep up.
+    launch_cells: int = 2**42
 
 
-def packed_width(width: int, question: Question) -> int:
-    return width_with_indicators(width, question.metric, CODE_BUCKETS)
+class _Asking(NamedTuple):
+    """Queries and their answers so far. A slot is a place in these."""
 
-
-def _scrambled(xp: Any, n: int) -> Array:
-    """A permutation whose every prefix is spread evenly over 0 to n."""
-    step = int(n * 0.6180339887) | 1
-    while math.gcd(step, n) != 1:
-        step += 1
-    return xp.arange(n, dtype=np.int64) * step % n
+    tile: Tile
+    placed: Placed
+    found: Found
+    bound_keys: Array  # only what sorts before the bound matters
+    bound_ids: Array
 
 
 class CudaIndex:
-    def __init__(self, references: Tile, question: Question, tuning: Tuning) -> None:
-        self.question, self.tuning = question, tuning
-        self.xp = xp = namespace(references.values)
-        self.n_sms = xp.cuda.Device().attributes["MultiProcessorCount"]
-        self.width, self.dtype = references.values.shape[1], references.values.dtype
-        self.depth = -(-packed_width(self.width, question) // tuning.depth) * tuning.depth
+    is_reusable = True
+
+    def __init__(
+        self,
+        references: Tile,
+        question: Question,
+        n_queries: int,
+        tuning: Tuning,
+        scratch_bytes: int,
+        work: Array,
+    ) -> None:
+        """`work` counts the pairs filtered in half precision, filtered in float32, and measured."""
+        self.question, self.tuning, self.scratch_bytes, self.work = (
+            question,
+            tuning,
+            scratch_bytes,
+            work,
+        )
+        self.xp = namespace(references.values)
         self.sign = -1.0 if question.kind == Kind.FARTHEST else 1.0
-        self.references = references = self._thinned_and_scrambled(references)
-        values, rows = self._as_numbers(references.at(slice(128)))
-        self.space = fit_space(to_host(cast(values[rows], np.float64)), question.metric)
-        self.packed, norms = self.pack(references, 1.0, tuning.tile_references)
-        # A clamped row passes the expanded filter, and is judged by its exact distance alone.
-        terms = xp.where(norms < np.inf, norms * ((self.sign - self.space.rounding) / 2), -1e38)
-        self.terms = terms.astype(np.float32)
-        self._filter_kernel = Kernel("filter", "filter_pairs", np.float32, tuning)
-        self._refine_kernel = Kernel("refine", "refine", self.dtype)
-        self._queued = 0
+        sample = layout.sample_of(references)
+        references = layout.thinned(references, question, sample)
+        self.frame = Frame(sample, question.metric, self.xp)
+        self.placed, self.n = Placed(references, self.frame), len(references.rows)
+        self.order = self._order_of(self.placed, n_queries, self.n)
+        self.references = references.at(self.order)
+        self.boxes = self.placed.boxes(self.order, tuning.branch_tiles)
+        self.n_visits = 1 << (len(self.boxes[1]) - 1).bit_length()
+        self._packed: dict[bool, Packed] = {}
 
-    def _thinned_and_scrambled(self, tile: Tile) -> Tile:
-        """Later copies of a row go, because all of them would tie and pass the filter."""
-        xp, n, copies = self.xp, len(tile.rows), self.question.copies
-        digests = xp.empty(n, np.uint64)
-        Kernel("prepare", "digest_rows", self.dtype).over(
-            n, tile.values, tile.rows, n, self.width, digests
-        )
-        order = xp.argsort(digests)  # stable, so copies stay in id order
-        if n > copies:
-            differs = xp.empty(n, bool)
-            Kernel("prepare", "mark_changes", self.dtype).over(
-                n, tile.values, tile.rows[order], n, self.width, differs
-            )
-            groups = xp.cumsum(differs)
-            keep = xp.ones(n, bool)
-            keep[copies:] = groups[copies:] != groups[:-copies]
-            order = order[keep]
-        order = order[_scrambled(xp, len(order))]
-        return tile.at(order)
-
-    def _as_numbers(self, tile: Tile) -> tuple[Array, Array]:
-        if not (metric := self.question.metric).n_codes:
-            return tile.values, tile.rows
-        values = cast(tile.values[tile.rows], np.float64)
-        return with_indicators(values, metric, CODE_BUCKETS, self.xp), self.xp.arange(len(values))
-
-    def pack(self, tile: Tile, sign: float, tile_rows: int) -> tuple[Array, Array]:
-        n, space = len(tile.rows), self.space
-        n_padded = -(-n // tile_rows) * tile_rows
-        packed = self.xp.empty((n_padded // tile_rows, self.depth, tile_rows), np.float32)
-        norms = self.xp.empty(n_padded, np.float64)
-        values, rows = self._as_numbers(tile)
-        Kernel("prepare", "pack_rows", values.dtype).over(
-            n_padded,
-            *(values, rows, n, n_padded, values.shape[1]),
-            *(self.xp.asarray(space.centre), space.scale * space.stretch),
-            *(CLAMP, UNCLAMPED),
-            *(sign, self.depth, tile_rows, packed, norms),
-        )
-        return packed, norms
+    def _order_of(self, placed: Placed, n_queries: int, n: int) -> Array:
+        repays = n_queries > GROUP and n_queries * n >= self.tuning.ordered_from
+        return placed.by_nearness() if repays and self.sign > 0 else placed.as_given
 
     def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
-        xp, question, tuning = self.xp, self.question, self.tuning
-        n_queries, n = len(queries.rows), len(self.references.rows)
-        candidates = Candidates(
-            xp.empty((n_queries, capacity_for(question, tuning)), np.int32),
-            xp.zeros(n_queries, np.int32),
-            xp.zeros(n_queries, bool),
-        )
-        first = min(n, -(-2 * question.k // 32) * 32)
-        self.refine(queries, found, candidates, 0, first, filtered=False)
-        advance(n_queries * first / n)
-        pending, slots, packed = found, xp.arange(n_queries), None
-        while first < n:
-            if question.kind == Kind.COUNT:
-                unfinished = xp.flatnonzero(pending.counts < question.k)
-                if not len(unfinished):
-                    break
-                if len(unfinished) < len(slots):
-                    slots, pending, packed = slots[unfinished], pending.part(unfinished), None
-                    queries = queries.at(unfinished)
-                    candidates = candidates._replace(wants_direct=candidates[2][unfinished])
-            packed = packed or self.pack(queries, -self.sign, tuning.tile_queries)
-            most = max(CELLS_BETWEEN_WAITS // (len(slots) * self.depth), tuning.tile_references)
-            stop = min(n, first * tuning.growth, first + most)
-            self._filter(packed, pending, candidates, first, stop)
-            self.refine(queries, pending, candidates, first, stop, filtered=True)
-            if pending is not found:
-                found.counts[slots] = pending.counts
-            self._wait_if_far_ahead(len(slots) * (stop - first) * self.depth)
-            advance(n_queries * (stop - first) / n)
-            first = stop
-        advance(n_queries * (n - first) / n)
+        placed = Placed(queries, self.frame)
+        asking = _Asking(queries, placed, found, found.keys[:, -1].copy(), found.ids[:, -1].copy())
+        slots = self._order_of(placed, placed.n, self.n)
+        halves, n_visits = self._uses_halves(asking, slots), 1
+        patience = self.tuning.patience + 32 * self.question.k
+        if self.question.kind == Kind.COUNT:
+            while n_visits * self.tuning.growth <= self.n_visits and len(slots):
+                slots = self._answer(asking, slots, halves, n_visits, patience, advance)
+                n_visits *= self.tuning.growth
+        for in_halves, most in (halves, patience), (False, _ENDLESS):
+            slots = self._answer(asking, slots, in_halves, self.n_visits, most, advance)
 
-    def _wait_if_far_ahead(self, cells: int) -> None:
-        self._queued += cells
-        if self._queued >= CELLS_BETWEEN_WAITS:
-            self.xp.cuda.get_current_stream().synchronize()
-            self._queued = 0
+    def _uses_halves(self, asking: _Asking, slots: Array) -> bool:
+        tuning, width = self.tuning, self.frame.width
+        if tuning.halves is not None or width < tuning.narrowest_for_halves:
+            return bool(tuning.halves)
+        key = int(self.xp.cuda.runtime.getDevice()), self.frame.depth
+        if key not in halves_were_faster and len(slots) * self.n * width >= tuning.timed_from:
+            few = slots[: max(GROUP, tuning.timed_from // 64 // (self.n * width))]
+            seconds = [self._seconds(asking, few, halves) for halves in (True, False)]
+            halves_were_faster[key] = seconds[0] <= seconds[1]
+        return halves_were_faster.get(key, True)
 
-    def _filter(
-        self, packed: tuple[Array, Array], found: Found, out: Candidates, first: int, stop: int
-    ) -> None:
-        tuning, space, metric = self.tuning, self.space, self.question.metric
-        query_tiles = len(packed[0])
-        tiles = -(-stop // tuning.tile_references) - first // tuning.tile_references
-        # Short spans when queries are few, so that there are blocks enough to fill the chip.
-        span = min(tuning.span, tiles * query_tiles // (16 * self.n_sms))
-        span = max(span, -(-tiles // 65535))
-        squared_scale = space.scale**2
-        surplus = metric.n_codes * metric.penalty * squared_scale * (1 + space.rounding)
-        self._filter_kernel.launch(
-            (query_tiles, -(-tiles // span)),
-            tuning.threads,
-            *(*packed, len(found.keys), self.packed, self.terms, first, stop, span, self.depth),
-            *(int(self.question.kind), found.keys, found.keys.shape[1]),
-            *(squared_scale, space.rounding, space.floor, surplus),
-            *(out.wants_direct, out.positions.shape[1], out.sizes, out.positions),
-        )
+    def _seconds(self, asking: _Asking, slots: Array, halves: bool) -> float:
+        """Of a walk whose answers are thrown away. A shorter one first packs the references."""
+        stream, patience = self.xp.cuda.get_current_stream(), self.tuning.patience
+        for n_visits in 1, self.n_visits:
+            stream.synchronize()
+            started = time.perf_counter()
+            self._walk(asking, slots, halves, n_visits, patience, keep=False)
+        stream.synchronize()
+        return time.perf_counter() - started
 
-    def refine(
+    def _answer(
         self,
-        queries: Tile,
-        found: Found,
-        candidates: Candidates,
-        first: int,
-        stop: int,
-        *,
-        filtered: bool,
-    ) -> None:
-        kind, k, _, metric, _ = self.question
-        self._refine_kernel.over(
-            32 * len(queries.rows),
-            *(
-                *queries[:2],
-                queries.tags,
-                len(queries.rows),
-                *self.references,
-                first,
-                stop,
-                filtered,
-            ),
-            *(self.width, metric.n_codes, metric.group, metric.penalty, int(kind), k),
-            *(candidates.positions.shape[1], candidates.sizes, candidates.positions),
-            *(candidates.wants_direct, *found),
+        asking: _Asking,
+        slots: Array,
+        halves: bool,
+        n_visits: int,
+        patience: int,
+        advance: Advance,
+    ) -> Array:
+        """Walk for these queries, and return those that are still unanswered."""
+        if not len(slots):
+            return slots
+        cells = self.n * n_visits // self.n_visits * self.frame.width // (8 if halves else 1)
+        size = layout.padded(max(self.tuning.launch_cells // max(cells, 1), 1), GROUP)
+        rest = []
+        for span in spans(len(slots), size):
+            part = slots[span]
+            if self.question.kind != Kind.COUNT and self._n_slices(len(part), n_visits) > 1:
+                self._walk(asking, part, halves, 1, patience)  # every slice starts from its bound
+            rest.append(part[self._walk(asking, part, halves, n_visits, patience)])
+            advance(len(part) - len(rest[-1]))
+        return rest[0] if len(rest) == 1 else self.xp.concatenate(rest)
+
+    def _n_slices(self, n_queries: int, n_visits: int) -> int:
+        n_sms = self.xp.cuda.Device().attributes["MultiProcessorCount"]
+        wanted = n_sms * self.tuning.warps_per_sm // -(-n_queries // GROUP)
+        affordable = self.scratch_bytes // (n_queries * (16 * self.question.k + 4))
+        return int(max(1, min(wanted, affordable, n_visits, 2**15)))
+
+    def _walk(
+        self,
+        asking: _Asking,
+        slots: Array,
+        halves: bool,
+        n_visits: int,
+        patience: int,
+        keep: bool = True,
+    ) -> Array:
+        """Returns a mask of the queries that it left unanswered."""
+        xp, (kind, k, _, metric, _), space = self.xp, self.question, self.frame.space
+        (values, rows, _, tags), placed, found, *bounds = asking
+        if halves not in self._packed:
+            self._packed[halves] = self.placed.packed(
+                self.order, in_halves=halves, as_queries=False, sign=self.sign
+            )
+        ours = placed.packed(slots, in_halves=halves, as_queries=True, sign=self.sign)
+        n, n_slices = len(slots), self._n_slices(len(slots), n_visits)
+        shape = n_slices, n, found.keys.shape[1]
+        slices = xp.empty(shape), xp.empty(shape, np.int64), xp.empty(shape[:2], np.int32)
+        Kernel("tensor_filter" if halves else "float_filter", "walk", values.dtype).launch(
+            (-(-n // (GROUP * _WARPS)), n_slices),
+            32 * _WARPS,
+            *(values, rows, tags, placed.points, placed.lengths, slots, n, ours.values, ours.sizes),
+            *(*self.references, self.n, self._packed[halves].values, ours.depth, *self.boxes),
+            *(self.tuning.branch_tiles, n_visits, patience, values.shape[1], metric.n_codes),
+            *(metric.group, metric.penalty, int(kind), k, space.scale, layout.GAIN, space.rounding),
+            *(space.floor, *bounds, found.counts, *slices, self.work),
         )
+        unanswered = xp.empty(n, bool)
+        if keep:
+            Kernel("prepare", "commit", values.dtype).over(
+                n,
+                slots,
+                n,
+                n_slices,
+                n_visits == self.n_visits,
+                int(kind),
+                k,
+                *slices,
+                *bounds,
+                *found,
+                unanswered,
+            )
+        return unanswered

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,32 +13,15 @@ THREADS = 256
 _SCALARS = {"int": np.int32, "int64": np.int64, "double": np.float64}
 
 
-class Tuning(NamedTuple):
-    """The search's shape. `python -m benchmarks.gpu_check --tune` sweeps it."""
-
-    tile_queries: int = 128
-    tile_references: int = 128
-    depth: int = 8  # columns staged in shared memory at a time
-    span: int = 32  # the most reference tiles that one block takes
-    growth: int = 4  # each stage multiplies the rows seen by this
-
-    @property
-    def threads(self) -> int:
-        return self.tile_queries * self.tile_references // 64
-
-
 @cache
 def source_of(file: str) -> str:
     folder = files("gpuimb.backend.cuda") / "kernels"
-    return "\n".join((folder / name).read_text("utf-8") for name in ("common.cuh", f"{file}.cu"))
+    text = '#include "common.cuh"\n' + (folder / f"{file}.cu").read_text("utf-8")
+    return re.sub(r'#include "(.*)"', lambda line: (folder / line[1]).read_text("utf-8"), text)
 
 
-def options_for(dtype: Any, tuning: Tuning | None = None) -> tuple[str, ...]:
-    options = ["--std=c++17", f"-DREAL={'float' if dtype == np.float32 else 'double'}"]
-    if tuning is not None:
-        sizes = zip(("TILE_Q", "TILE_R", "DEPTH"), tuning[:3], strict=True)
-        options += [f"-D{name}={size}" for name, size in sizes]
-    return tuple(options)
+def options_for(dtype: Any) -> tuple[str, ...]:
+    return "--std=c++17", f"-DREAL={'float' if dtype == np.float32 else 'double'}"
 
 
 @cache
@@ -55,9 +38,10 @@ def _parameters(file: str, name: str) -> list[str]:
 class Kernel:
     """Launches on the current device and stream."""
 
-    def __init__(self, file: str, name: str, dtype: Any, tuning: Tuning | None = None) -> None:
-        self.name, self.dtype, self.parameters = name, dtype, _parameters(file, name)
-        self._function = module_of(file, options_for(dtype, tuning)).get_function(name)
+    def __init__(self, file: str, name: str, dtype: Any) -> None:
+        self.file, self.name, self.dtype = file, name, dtype
+        self.parameters = _parameters(file, name)
+        self._function = module_of(file, options_for(dtype)).get_function(name)
 
     def launch(self, grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
         # Typed from the signature, because CuPy passes every Python int as 64 bits, unchecked.

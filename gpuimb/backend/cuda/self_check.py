@@ -1,19 +1,24 @@
 """A small, hard job whose answer on a device must be the CPU's, before any user's rows go there."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cpu_fallback import rows as row_writer
 from cpu_fallback.plain import PlainIndex
 from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question, Tile
 from gpuimb._core.arrays import Array, on_device, to_host
-from gpuimb.backend.cuda.backend import CudaBackend
-from gpuimb.backend.cuda.index import CudaIndex
+from gpuimb.backend.cuda.backend import CudaBackend, without_tensor_cores
+from gpuimb.backend.cuda.index import CudaIndex, Tuning
 
-_N_ROWS, _N_QUERIES, _WIDTH, _K = 600, 150, 19, 5
+_N_ROWS, _N_QUERIES, _WIDTH, _K = 400, 72, 19, 3
+_JOBS = (np.float32, Kind.NEAREST), (np.float64, Kind.COUNT)
+# So that even these few rows are sorted, boxed and sliced, and some queries are given up.
+_TUNING = Tuning(branch_tiles=1, ordered_from=0, patience=0, growth=4)
 
 
+@cache
 def _hard_rows(dtype: Any) -> Array:
     """Ties, copies, near ties in the last bits, a far group, an outlier and denormal values."""
     rng = np.random.RandomState(0)
@@ -21,47 +26,63 @@ def _hard_rows(dtype: Any) -> Array:
     rows[0::6] = rng.randint(2, size=rows[0::6].shape)
     rows[1::12] = rows[1]
     rows[2::6] = 1 + rng.randint(4, size=rows[2::6].shape) * np.finfo(dtype).eps
-    rows[3::6, 0] += 3e4
+    rows[3::6, 0] += 300
     rows[4::12] *= np.finfo(dtype).smallest_subnormal * 100
     rows[5] *= 1e20
     return rows
 
 
-def _search_agrees(backend: CudaBackend, values: Array, kind: Kind) -> bool:
-    question, everyone = Question(kind, _K, _K + 1, Metric()), np.arange(_N_ROWS)
-    references = Tile(values, everyone, everyone, everyone)
-    queries = references.at(slice(_N_QUERIES))
-    shape, radius = ((_N_QUERIES, 1), 6.0) if kind == Kind.COUNT else ((_N_QUERIES, _K), np.inf)
-    expected = Found(np.full(shape, radius), np.full(shape, NO_ROW), np.zeros(_N_QUERIES, np.int64))
-    found = Found(*map(backend.asarray, expected))
-    index = CudaIndex(Tile(*map(backend.asarray, references)), question, backend.tuning)
-    index.scan(Tile(*map(backend.asarray, queries)), found, lambda n: None)
-    PlainIndex(references, question).scan(queries, expected, lambda n: None)
-    return all(map(np.array_equal, map(to_host, found), expected))
+def _blank(kind: Kind) -> Found:
+    shape, radius = ((_N_QUERIES, 1), 14.0) if kind == Kind.COUNT else ((_N_QUERIES, _K), np.inf)
+    return Found(np.full(shape, radius), np.full(shape, NO_ROW), np.zeros(_N_QUERIES, np.int64))
 
 
-def _blend_agrees(backend: CudaBackend, values: Array) -> bool:
+@cache
+def _expected(dtype: Any, kind: Kind) -> Found:
+    everyone, found = np.arange(_N_ROWS), _blank(kind)
+    rows = Tile(_hard_rows(dtype), everyone, everyone, everyone)
+    index = PlainIndex(rows, Question(kind, _K, _K + 1, Metric()))
+    index.scan(rows.at(slice(_N_QUERIES)), found, lambda n: None)
+    return found
+
+
+def _search_fault(backend: CudaBackend, halves: bool) -> str | None:
+    for dtype, kind in _JOBS:
+        everyone, found = backend.xp.arange(_N_ROWS), Found(*map(backend.asarray, _blank(kind)))
+        rows = Tile(backend.asarray(_hard_rows(dtype)), everyone, everyone, everyone)
+        question, tuning = Question(kind, _K, _K + 1, Metric()), _TUNING._replace(halves=halves)
+        index = CudaIndex(rows, question, _N_QUERIES, tuning, 2**20, backend.work)
+        index.scan(rows.at(slice(_N_QUERIES)), found, lambda n: None)
+        if not all(map(np.array_equal, map(to_host, found), _expected(dtype, kind))):
+            return f"its {np.dtype(dtype)} search differs from the CPU's"
+    return None
+
+
+def _blend_fault(backend: CudaBackend) -> str | None:
     source = np.arange(_N_ROWS)
-    inputs = values, source, np.roll(source, 12), np.linspace(-0.5, 1, _N_ROWS)
-    expected, found = np.empty_like(values), backend.xp.empty(values.shape, values.dtype)
-    row_writer.blend(*inputs, expected, 1)
-    rows, source, partner, gap = map(backend.asarray, inputs)
-    backend.blend(rows, source, partner, gap, found)
-    return np.array_equal(to_host(found), expected)
+    partner, gap = np.roll(source, 12), np.linspace(-0.5, 1, _N_ROWS)
+    for values in (_hard_rows(dtype) for dtype, _ in _JOBS):
+        found, put = backend.xp.empty(values.shape, values.dtype), backend.asarray
+        backend.blend(put(values), put(source), put(partner), put(gap), found)
+        expected = values + gap[:, None] * (values[partner] - values)
+        if not np.array_equal(to_host(found), expected.astype(values.dtype)):
+            return f"its {values.dtype} interpolation differs from the CPU's"
+    return None
 
 
-def fault_of(device: int) -> str | None:
-    """What is wrong with this device, or None."""
+def _tried(device: int, check: Callable[[CudaBackend], str | None]) -> str | None:
     try:
         with on_device(device):
-            backend = CudaBackend(device)
-            for dtype, kind in (np.float32, Kind.NEAREST), (np.float64, Kind.COUNT):
-                values = _hard_rows(dtype)
-                if not _search_agrees(backend, values, kind):
-                    return f"its {values.dtype} search differs from the CPU's"
-                if not _blend_agrees(backend, values):
-                    return f"its {values.dtype} interpolation differs from the CPU's"
+            return check(CudaBackend(device))
     except Exception as error:  # the compiler, the driver and CuPy share no narrower base
         cause = " ".join(str(error).split())[:400]
         return f"the kernels cannot be built or run ({type(error).__name__}: {cause})"
-    return None
+
+
+def fault_of(device: int) -> str | None:
+    """What is wrong with this device, or None. If only its tensor cores are, it goes without."""
+    without_tensor_cores.pop(device, None)
+    # Tensor cores go first, so that a fault which leaves CUDA unusable also fails what follows.
+    if fault := _tried(device, lambda backend: _search_fault(backend, halves=True)):
+        without_tensor_cores[device] = fault
+    return _tried(device, lambda backend: _search_fault(backend, False) or _blend_fault(backend))

@@ -20,13 +20,18 @@ from gpuimb.backend.matrix import Matrix
 from gpuimb.backend.memory import check_fits
 
 
-def _gathered(matrix: Matrix, ids: Array) -> Task:
-    return persist([task(worker.gathered, ids)(partitions_of(matrix).joined(ids, MATRIX_TOOLS))])[0]
+def _at(classes: Array | None, ids: Array) -> Array | None:
+    return None if classes is None else classes[ids]
 
 
-def _streamed(matrix: Matrix, ids: Array) -> list[tuple[Task, slice]]:
+def _gathered(matrix: Matrix, ids: Array, classes: Array | None = None) -> Task:
+    rows = partitions_of(matrix).joined(ids, MATRIX_TOOLS)
+    return persist([task(worker.gathered, ids, _at(classes, ids))(rows)])[0]
+
+
+def _streamed(matrix: Matrix, ids: Array, classes: Array | None = None) -> list[tuple[Task, slice]]:
     return [
-        (task(worker.in_partition, ids[span], start)(part), span)
+        (task(worker.in_partition, ids[span], _at(classes, ids[span]), start)(part), span)
         for part, start, span in partitions_of(matrix).split(ids)
     ]
 
@@ -91,7 +96,7 @@ class DaskBackend(Backend):
             task(worker.merged, question),
         )
         queries = _gathered(request.queries.matrix, request.queries.ids[slots])
-        pieces = _streamed(request.references.matrix, references)
+        pieces = _streamed(request.references.matrix, references, request.classes)
         # A short first wave gives the limits. Longer ones then keep the workers from waiting.
         n_threads = self._workers.n_threads
         for first, stop in pairwise(
@@ -109,7 +114,10 @@ class DaskBackend(Backend):
     def _hold_references(
         self, request: Request, found: Found, slots: Array, references: Array, share: float
     ) -> None:
-        question, held = request.question, _gathered(request.references.matrix, references)
+        question, held = (
+            request.question,
+            _gathered(request.references.matrix, references, request.classes),
+        )
         pieces = _streamed(request.queries.matrix, request.queries.ids[slots])
         for wave in spans(len(pieces), 4 * self._workers.n_threads):
             asking = [slots[span] for _, span in pieces[wave]]

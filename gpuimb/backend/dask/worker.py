@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cpu_fallback.lists import merge_lists
 from cpu_fallback.question import NO_ROW, Found, Kind, Question
 from gpuimb._core.arrays import Array, Device, to_host
 from gpuimb.backend.base import Backend, ClusterStep, Request
@@ -20,14 +21,15 @@ class Piece(NamedTuple):
     matrix: Matrix
     positions: Array
     ids: Array
+    classes: Array | None
 
 
-def in_partition(ids: Array, start: int, matrix: Matrix) -> Piece:
-    return Piece(matrix, ids - start, ids)
+def in_partition(ids: Array, classes: Array | None, start: int, matrix: Matrix) -> Piece:
+    return Piece(matrix, ids - start, ids, classes)
 
 
-def gathered(ids: Array, matrix: Matrix) -> Piece:
-    return Piece(matrix, np.arange(len(ids)), ids)
+def gathered(ids: Array, classes: Array | None, matrix: Matrix) -> Piece:
+    return Piece(matrix, np.arange(len(ids)), ids, classes)
 
 
 class Limits(NamedTuple):
@@ -64,12 +66,17 @@ def search(
     own_ids, ids = limits.own_ids[asking], np.append(references.ids, NO_ROW)
     positions = np.append(references.positions, NO_ROW)
     own = np.searchsorted(ids, own_ids)
+    own_tags, classes = np.where(ids[own] == own_ids, positions[own], -1), None
+    if references.classes is not None:
+        own_tags, classes = own_ids, np.zeros(len(references.matrix), np.int64)
+        classes[references.positions] = references.classes
     arrays: list[Any] = [
         queries.positions[asking],
         references.positions,
-        np.where(ids[own] == own_ids, positions[own], -1),
+        own_tags,
         limits.within[asking],
         positions[np.searchsorted(ids, limits.before[asking])] if counting else None,
+        classes,
     ]
     pairs = float(len(own_ids)) * len(references.ids)
     device = references.matrix.device if queries.matrix.device is None else queries.matrix.device
@@ -89,14 +96,9 @@ def merged(question: Question, first: Found, second: Found) -> Found:
     """The answers over two sets of references that share no row."""
     if question.kind == Kind.COUNT:
         return first._replace(counts=np.minimum(first.counts + second.counts, question.k))
-    blank = first.ids[:, :1] == NO_ROW
-    keys: Array = np.where(blank, second.keys, first.keys)
-    ids: Array = np.where(blank, second.ids, first.ids)
-    both = np.flatnonzero(~blank[:, 0] & (second.ids[:, 0] != NO_ROW))
-    all_keys, all_ids = (np.hstack([first[i][both], second[i][both]]) for i in (0, 1))
-    best = np.lexsort((all_ids, all_keys))[:, : question.k]
-    keys[both], ids[both] = (np.take_along_axis(a, best, axis=1) for a in (all_keys, all_ids))
-    return Found(keys, ids, first.counts)
+    both = Found(first.keys.copy(), first.ids.copy(), first.counts)
+    merge_lists(both, second.keys, second.ids)
+    return both
 
 
 def cluster_step(

@@ -4,6 +4,7 @@
 typedef REAL real;
 typedef long long int64;
 typedef unsigned long long uint64;
+typedef unsigned short half;  // only its bits are ever handled
 
 enum Kind { NEAREST = 0, FARTHEST = 1, COUNT = 2 };
 
@@ -11,7 +12,6 @@ enum Kind { NEAREST = 0, FARTHEST = 1, COUNT = 2 };
 
 // CuPy compiles with -ftz=true, which flushes float32 denormals to zero. PTX written out is
 // exempt, so these keep the CPU's results for tiny values too.
-#ifdef __CUDA_ARCH__
 __device__ inline double widen(float x) {
     double y;
     asm("cvt.f64.f32 %0, %1;" : "=d"(y) : "f"(x));
@@ -32,12 +32,6 @@ __device__ inline float plus(float a, float b) {
     asm("add.rn.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
     return y;
 }
-#else
-inline float plus(float a, float b) { return a + b; }
-inline double widen(float x) { return x; }
-inline void store_rounded(float* out, double x) { *out = (float)x; }
-inline float minus(float a, float b) { return a - b; }
-#endif
 __device__ inline double widen(double x) { return x; }
 __device__ inline void store_rounded(double* out, double x) { *out = x; }
 __device__ inline double plus(double a, double b) { return a + b; }
@@ -58,7 +52,7 @@ __device__ inline double exact_distance(const real* a, const real* b, const Metr
     const int n_numeric = metric.width - metric.n_codes;
     double total = 0.0;
     if (metric.group == 1) {
-#pragma unroll 8
+#pragma unroll 4
         for (int j = 0; j < n_numeric; ++j) {
             const double difference = widen(a[j]) - widen(b[j * step]);
             total = __dadd_rn(total, __dmul_rn(difference, difference));

@@ -1,12 +1,15 @@
-// Rows made ready for the filter. One thread a row.
+// Rows made ready for the search, and its answers put away. One thread a row, unless noted.
 
-// Sorting by this digest brings copies of a row together.
+#include "layout.cuh"
+
+// Sorting by this digest brings copies of a row together. `by_class` makes its tag part of a row.
 extern "C" __global__ void digest_rows(
-    const real* values, const int64* rows, int64 n, int width, uint64* digests) {
+    const real* values, const int64* rows, const int64* tags, int by_class, int64 n, int width,
+    uint64* digests) {
     const int64 i = thread_number();
     if (i >= n) return;
     const real* row = values + rows[i] * width;
-    uint64 digest = 0;
+    uint64 digest = by_class ? tags[i] : 0;
     for (int j = 0; j < width; ++j) {
         digest = (digest + (uint64)__double_as_longlong(widen(row[j]))) * 0x9E3779B97F4A7C15ull;
         digest ^= digest >> 29;
@@ -14,39 +17,193 @@ extern "C" __global__ void digest_rows(
     digests[i] = digest;
 }
 
-extern "C" __global__ void mark_changes(
-    const real* values, const int64* rows, int64 n, int width, bool* differs_from_last) {
+// A row goes if the `copies` rows before it, in the digests' order, are all the same as it.
+extern "C" __global__ void mark_first_copies(
+    const real* values, const int64* rows, const int64* tags, int by_class, int64 n, int width,
+    const int64* order, int copies, bool* keep) {
     const int64 i = thread_number();
     if (i >= n) return;
-    bool differs = i == 0;
-    if (!differs) {
-        const real* row = values + rows[i] * width;
-        const real* last = values + rows[i - 1] * width;
-        for (int j = 0; j < width && !differs; ++j) differs = widen(row[j]) != widen(last[j]);
+    const real* row = values + rows[order[i]] * width;
+    bool differs = i < copies;
+    for (int back = copies; back > 0 && !differs; --back) {
+        const real* other = values + rows[order[i - back]] * width;
+        differs = by_class && tags[order[i]] != tags[order[i - back]];
+        for (int j = 0; j < width && !differs; ++j) differs = widen(row[j]) != widen(other[j]);
     }
-    differs_from_last[i] = differs;
+    keep[order[i]] = differs;
 }
 
-// Filter space (see cpu_fallback/space.py) times `sign`, laid out as [tile][depth][tile_rows] so
-// that the filter's loads are wide and contiguous. A category is one of `buckets` indicators, and
-// padding is zero. A norm is infinite where the row may have been clamped.
-extern "C" __global__ void pack_rows(
-    const real* values, const int64* rows, int64 n, int64 n_padded, int width,
-    const double* centre, double scale, double clamp, double unclamped,
-    double sign, int depth, int tile_rows, float* packed, double* norms) {
+// Each row's place along the leading principal axes, and its length. `axes` is [column][AXES].
+extern "C" __global__ void project_rows(
+    const real* values, const int64* rows, int64 n, int width, const double* centre, double scale,
+    const double* axes, float* points, double* lengths) {
+    const int64 i = thread_number();
+    if (i >= n) return;
+    const real* row = values + rows[i] * width;
+    double totals[AXES] = {}, norm = 0.0;
+    for (int j = 0; j < width; ++j) {
+        const double value = placed(row[j], centre[j], scale);
+        norm += value * value;
+#pragma unroll
+        for (int axis = 0; axis < AXES; ++axis) totals[axis] += value * axes[j * AXES + axis];
+    }
+#pragma unroll
+    for (int axis = 0; axis < AXES; ++axis) points[i * AXES + axis] = (float)totals[axis];
+    lengths[i] = sqrt(norm);
+}
+
+// One thread for each segment of `order`: the axis along which a sample of it is widest.
+extern "C" __global__ void choose_axes(
+    const float* points, const int64* order, int64 n, int64 segment_rows, int* chosen) {
+    const int64 first = thread_number() * segment_rows;
+    if (first >= n) return;
+    const int64 size = n - first < segment_rows ? n - first : segment_rows;
+    float widest = -1.0f;
+#pragma unroll 1
+    for (int axis = 0; axis < AXES; ++axis) {
+        float spread = 0.0f;
+#pragma unroll 1
+        for (int i = 0; i < 32; ++i) {
+            const int64 a = order[first + size * i / 64], b = order[first + size * (i + 32) / 64];
+            spread += fabsf(points[a * AXES + axis] - points[b * AXES + axis]);
+        }
+        if (spread > widest) widest = spread, chosen[thread_number()] = axis;
+    }
+}
+
+// Sorting by these keys sorts each segment along its own axis.
+extern "C" __global__ void segment_keys(
+    const float* points, const int64* order, int64 n, int64 segment_rows, const int* chosen,
+    int64* keys) {
+    const int64 i = thread_number(), segment = i / segment_rows;
+    if (i >= n) return;
+    const int bits = __float_as_int(points[order[i] * AXES + chosen[segment]]);
+    keys[i] = (segment << 32) + (bits ^ (bits >> 31 & 0x7fffffff));
+}
+
+// One thread for each axis of each box: [box][low, high][AXES], over `size` items each. An item is
+// a row of `points`, taken by `order`, or with `of_boxes` a smaller box.
+extern "C" __global__ void fill_boxes(
+    const float* points, const int64* order, int of_boxes, int64 n, int size, float* boxes) {
+    const int64 box = thread_number() / AXES;
+    const int axis = thread_number() % AXES;
+    if (box * size >= n) return;
+    float low = 3e38f, high = -3e38f;
+    for (int64 i = box * size; i < n && i < (box + 1) * size; ++i) {
+        const float* item = points + (of_boxes ? 2 * i : order[i]) * AXES + axis;
+        low = fminf(low, item[0]), high = fmaxf(high, item[of_boxes ? AXES : 0]);
+    }
+    boxes[2 * box * AXES + axis] = low, boxes[(2 * box + 1) * AXES + axis] = high;
+}
+
+// The rows `rows[order]` as [run][column][run_rows], padded with zeros.
+extern "C" __global__ void pack_floats(
+    const real* values, const int64* rows, const int64* order, int64 n, int64 n_padded, int width,
+    const double* centre, double scale, int run_rows, float* packed) {
     const int64 i = thread_number();
     if (i >= n_padded) return;
-    const real* row = values + (i < n ? rows[i] : 0) * width;
-    float* out = packed + i / tile_rows * depth * tile_rows + i % tile_rows;
-    double norm = 0.0;
-    for (int j = 0; j < depth; ++j) {
-        double value = 0.0;
-        if (i < n && j < width) {
-            value = fmin(fmax((widen(row[j]) - centre[j]) * scale, -clamp), clamp);
-        }
-        const float rounded = (float)(sign * value);
-        out[(int64)j * tile_rows] = rounded;
-        norm += (double)rounded * rounded;
+    const real* row = values + rows[order[i < n ? i : 0]] * width;
+    float* out = packed + i / run_rows * width * run_rows + i % run_rows;
+    for (int j = 0; j < width; ++j) {
+        out[(int64)j * run_rows] = i < n ? (float)placed(row[j], centre[j], scale) : 0.0f;
     }
-    norms[i] = norm < unclamped ? norm : __longlong_as_double(0x7ff0000000000000ll);
+}
+
+// The nearest half-precision number, or with `down` the nearest that is no greater. None is
+// denormal, since a tensor core need not honour those.
+__device__ inline double to_half(double value, bool down, half* out) {
+    if (fabs(value) < 0x1p-14) value = down && value < 0 ? -0x1p-14 : 0.0;
+    if (down) asm("cvt.rm.f16.f64 %0, %1;" : "=h"(*out) : "d"(value));
+    else asm("cvt.rn.f16.f64 %0, %1;" : "=h"(*out) : "d"(value));
+    double rounded;
+    asm("cvt.f64.f16 %0, %1;" : "=d"(rounded) : "h"(*out));
+    return rounded;
+}
+
+// The rows as 16 x 16 matrices, [run of 16 rows][run of 16 columns][row][column]. A query is
+// -2 sign times its rounded row, and then the two units. A reference is its rounded row, and then
+// its term in those units. `sizes` gets a query's squared length and how far rounding moved it.
+extern "C" __global__ void pack_halves(
+    const real* values, const int64* rows, const int64* order, int64 n, int64 n_padded, int width,
+    const double* centre, double scale, double gain, double sign, int is_query, int depth,
+    half* packed, double* sizes) {
+    const int64 i = thread_number();
+    if (i >= n_padded) return;
+    const real* row = values + rows[order[i < n ? i : 0]] * width;
+    half* out = packed + i / 16 * depth * 16 + i % 16 * 16;
+    auto cell = [&](int j) { return out + j / 16 * 256 + j % 16; };
+    double norm = 0.0, moved = 0.0;
+    for (int j = 0; j < width; ++j) {
+        const double value = gain * placed(row[j], centre[j], scale);
+        norm += value * value;
+    }
+    const bool is_wild = norm >= WILD, is_blank = is_wild || i >= n;
+    norm = 0.0;
+    for (int j = 0; j < depth; ++j) {
+        const double value = j < width && !is_blank ? gain * placed(row[j], centre[j], scale) : 0.0;
+        half bits;
+        const double rounded = to_half(value, false, &bits);
+        if (is_query) to_half(-2 * sign * rounded, false, &bits);
+        *cell(j) = bits;
+        norm += rounded * rounded, moved += (value - rounded) * (value - rounded);
+    }
+    half high, low;
+    if (is_query) {
+        to_half(HIGH_UNIT, false, &high), to_half(LOW_UNIT, false, &low);
+        sizes[2 * i] = is_wild ? WILD : norm, sizes[2 * i + 1] = sqrt(moved);
+    } else {
+        const double allowance = moved * (1 + 1 / MU);
+        double term = sign * norm - allowance - 3 * accumulator_error(depth) * (norm + allowance);
+        if (is_blank) term = (i < n ? -65504 : 65504) * HIGH_UNIT;
+        const double rest = term - HIGH_UNIT * to_half(term / HIGH_UNIT, true, &high);
+        to_half(rest / LOW_UNIT, true, &low);
+    }
+    *cell(width) = high, *cell(width + 1) = low;
+}
+
+// Enter what each slice of a walk found for query `slots[i]`. A count of -1 says that the slice
+// gave the query up. Unless the walk was `complete`, a list only lends its last key as a bound,
+// and a count stands only if it is full.
+extern "C" __global__ void commit(
+    const int64* slots, int64 n, int n_slices, int complete, int kind, int k, const double* slice_keys,
+    const int64* slice_ids, const int* slice_counts, double* bound_keys, int64* bound_ids,
+    double* keys, int64* ids, int64* counts, bool* unfinished) {
+    const int64 i = thread_number();
+    if (i >= n) return;
+    const int64 slot = slots[i];
+    int64 count = counts[slot];
+    bool finished = complete;
+    for (int slice = 0; slice < n_slices; ++slice) {
+        const int found = slice_counts[slice * n + i];
+        finished = finished && found >= 0, count += found > 0 ? found : 0;
+    }
+    if (kind == COUNT) {
+        finished = finished || count >= k;
+        if (finished) counts[slot] = count < k ? count : k;
+    }
+    for (int slice = 0; slice < n_slices && kind != COUNT; ++slice) {
+        const double* own_keys = slice_keys + (slice * n + i) * k;
+        const int64* own_ids = slice_ids + (slice * n + i) * k;
+        if (own_keys[k - 1] < bound_keys[slot]) bound_keys[slot] = own_keys[k - 1], bound_ids[slot] = NO_ROW;
+        for (int j = 0; finished && j < k; ++j) {
+            if (!insert(keys + slot * k, ids + slot * k, k, own_keys[j], own_ids[j])) break;
+        }
+    }
+    unfinished[i] = !finished;
+}
+
+// Enter another search's candidates, `n_each` a query, by their exact distances.
+extern "C" __global__ void enter_candidates(
+    const real* query_values, const int64* query_rows, const int64* query_tags, int64 n,
+    const real* values, const int64* rows, const int64* row_ids, const int64* tags, int width,
+    const int64* candidates, int n_each, int k, double* keys, int64* ids) {
+    const int64 i = thread_number();
+    if (i >= n) return;
+    const Metric metric = {width, 0, 1, 0.0};
+    for (int j = 0; j < n_each; ++j) {
+        const int64 position = candidates[i * n_each + j];
+        if (tags[position] == query_tags[i]) continue;
+        const double key = exact_distance(query_values + query_rows[i] * width, values + rows[position] * width, metric);
+        insert(keys + i * k, ids + i * k, k, key, row_ids[position]);
+    }
 }

@@ -1,0 +1,142 @@
+"""Rows on a device in the forms that the search reads: projected, ordered, boxed and packed."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpu_fallback.categories import with_indicators
+from cpu_fallback.question import Metric, Question, Tile
+from cpu_fallback.space import fit_space, principal_axes
+from gpuimb._core.arrays import Array, cast, namespace, to_host
+from gpuimb.backend.cuda.launch import Kernel
+
+GROUP, STRIP, TILE, AXES = 64, 32, 128, 8  # as in kernels/layout.cuh
+CODE_BUCKETS = 8  # indicators for a category: columns are cheap here, and candidates are not
+GAIN = 16.0  # on filter space, whose usual values are under 1, to suit half precision's range
+_SAMPLE_CELLS = 2**16
+_PARTS = 4  # that each round of sorting cuts a segment into
+
+
+def padded(n: int, multiple: int) -> int:
+    return -(-n // multiple) * multiple
+
+
+def sample_of(tile: Tile) -> Array:
+    """On the host."""
+    size = int(np.clip(_SAMPLE_CELLS // tile.values.shape[1], 128, 1024))
+    return to_host(tile.values[tile.rows[:: -(-len(tile.rows) // size)]])
+
+
+def thinned(tile: Tile, question: Question, sample: Array) -> Tile:
+    """Later copies of a much-repeated row go, because all of them would tie and be measured."""
+    xp, n = namespace(tile.values), len(tile.rows)
+    if n <= 2 * TILE or len({row.tobytes() for row in sample}) == len(sample):
+        return tile
+    rows = tile.values, tile.rows, tile.tags, question.by_class, n, tile.values.shape[1]
+    digests, keep = xp.empty(n, np.uint64), xp.empty(n, bool)
+    Kernel("prepare", "digest_rows", tile.values.dtype).over(n, *rows, digests)
+    order = xp.argsort(digests)  # stable, so copies stay in id order
+    Kernel("prepare", "mark_first_copies", tile.values.dtype).over(
+        n, *rows, order, question.copies, keep
+    )
+    return tile.at(xp.flatnonzero(keep))
+
+
+class Frame:
+    """Filter space on the device, and its leading principal axes."""
+
+    def __init__(self, sample: Array, metric: Metric, xp: Any) -> None:
+        sample = sample.astype(np.float64)
+        sample = with_indicators(sample, metric, CODE_BUCKETS) if metric.n_codes else sample
+        self.space, self.width = fit_space(sample, metric), sample.shape[1]
+        leading = principal_axes(sample, self.space, AXES)[0]
+        both = np.zeros((1 + AXES) * self.width)
+        both[: self.width] = self.space.centre
+        both[self.width :].reshape(-1, AXES)[:, : len(leading)] = leading.T
+        self.centre, self.axes = xp.split(xp.asarray(both), [self.width])
+        self.depth = padded(self.width + 2, 16)  # of a row in half precision
+
+
+class Packed(NamedTuple):
+    values: Array
+    sizes: Array  # of queries in half precision: see pack_halves
+    depth: int
+
+
+class Placed:
+    """Some rows in a frame."""
+
+    def __init__(self, tile: Tile, frame: Frame) -> None:
+        self.xp = xp = namespace(tile.values)
+        self.frame, self.n, space = frame, len(tile.rows), frame.space
+        self._values, self._rows = tile.values, tile.rows
+        if space.metric.n_codes:
+            values = cast(tile.values[tile.rows], np.float64)
+            self._values = with_indicators(values, space.metric, CODE_BUCKETS, xp)
+            self._rows = xp.arange(self.n)
+        self._space = frame.width, frame.centre, space.scale * space.stretch
+        self.points, self.lengths = xp.empty((self.n, AXES), np.float32), xp.empty(self.n)
+        self._run(
+            "project_rows",
+            self.n,
+            *(
+                self._values,
+                self._rows,
+                self.n,
+                *self._space,
+                frame.axes,
+                self.points,
+                self.lengths,
+            ),
+        )
+
+    def _run(self, name: str, n_threads: int, *arguments: object) -> None:
+        Kernel("prepare", name, self._values.dtype).over(n_threads, *arguments)
+
+    @cached_property
+    def as_given(self) -> Array:
+        return self.xp.arange(self.n)
+
+    def by_nearness(self) -> Array:
+        """An order in which every group, tile and branch is a compact region, as in a k-d tree."""
+        xp, n, order, size = self.xp, self.n, self.as_given, GROUP
+        while size < n:
+            size *= _PARTS
+        while size > GROUP:
+            chosen, keys = xp.empty(-(-n // size), np.int32), xp.empty(n, np.int64)
+            self._run("choose_axes", len(chosen), self.points, order, n, size, chosen)
+            self._run("segment_keys", n, self.points, order, n, size, chosen, keys)
+            order, size = order[xp.argsort(keys)], size // _PARTS
+        return order
+
+    def boxes(self, order: Array, branch_tiles: int) -> tuple[Array, Array]:
+        """Of the tiles, and of their branches."""
+        tiles = self.xp.empty((-(-self.n // TILE), 2, AXES), np.float32)
+        branches = self.xp.empty((-(-len(tiles) // branch_tiles), 2, AXES), np.float32)
+        self._run("fill_boxes", len(tiles) * AXES, self.points, order, 0, self.n, TILE, tiles)
+        self._run(
+            "fill_boxes", len(branches) * AXES, tiles, order, 1, len(tiles), branch_tiles, branches
+        )
+        return tiles, branches
+
+    def as_floats(self) -> Array:
+        """An ordinary C-ordered array."""
+        floats: Array = self.xp.empty((self.n, self.frame.width), np.float32)
+        rows = self._values, self._rows, self.as_given, self.n, self.n, *self._space
+        self._run("pack_floats", self.n, *rows, 1, floats)
+        return floats
+
+    def packed(self, order: Array, *, in_halves: bool, as_queries: bool, sign: float) -> Packed:
+        xp, run = self.xp, GROUP if as_queries else STRIP
+        n_padded = padded(len(order), run)
+        rows = self._values, self._rows, order, len(order), n_padded, *self._space
+        sizes = xp.empty((n_padded if in_halves and as_queries else 1, 2))
+        if not in_halves:
+            floats = xp.empty((n_padded, self.frame.width), np.float32)
+            self._run("pack_floats", n_padded, *rows, run, floats)
+            return Packed(floats, sizes, self.frame.width)
+        depth = self.frame.depth
+        halves = xp.empty((n_padded, depth), np.uint16)
+        self._run("pack_halves", n_padded, *rows, GAIN, sign, as_queries, depth, halves, sizes)
+        return Packed(halves, sizes, depth)

@@ -1,0 +1,130 @@
+"""Bring groups of rows that lie far apart together, so that a filter can still tell rows apart.
+
+A sentinel, a date or a code puts rows at distances beside which the others vanish in float32. So
+each group is moved near the origin by an exact subtraction, and new columns keep groups a short
+way apart. Distances inside a group stay the same, bit for bit. A query that cannot be answered
+within that short way is asked again of the rows as they are.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cpu_fallback.question import NO_ROW, Found, Kind
+from gpuimb._core.arrays import Array, cast, device_of, joined, move, namespace, tally, to_host
+from gpuimb.backend.base import Backend, Request
+from gpuimb.backend.matrix import Matrix, Rows, row_spans
+
+WORTHWHILE_PAIRS = 2**22
+_SAMPLE_ROWS = 512
+_FAR = 64  # times the separation: a gap that is worth closing
+_SMALLEST_USUAL_GROUP = 16
+_BASE = 16  # of the digits that number a group, one a column
+
+
+class _Cut(NamedTuple):
+    """How one column divides the rows further."""
+
+    column: int
+    starts: Array  # of its runs of values
+    offsets: Array  # what is subtracted in each run
+    groups: Array  # the combinations that occur, of the group so far and the run
+
+
+class Folded(NamedTuple):
+    separation: float
+    n_groups: int
+    matrices: list[Matrix]
+    groups: list[Array]  # for each matrix, each row's
+
+
+def _suspects(sample: Array) -> Iterator[tuple[float, list[int]]]:
+    """Separations that exceed a group's spread, the least first, and the columns to cut."""
+    steps = np.sort(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
+    n_steps = (steps > 0).sum(axis=0)
+    spreads = steps[len(steps) - 1 - n_steps // 2, np.arange(len(n_steps))] * n_steps
+    spreads = np.sort(spreads[spreads > 0])
+    norms = np.sqrt(np.cumsum(np.square(spreads)))
+    for norm in norms[np.append(spreads[1:] > 16 * norms[:-1], True)[: len(norms)]].tolist():
+        separation = 2.0 ** (np.frexp(norm)[1] + 1)
+        columns = np.flatnonzero(steps[-1] > _FAR * separation)
+        if len(columns) and 1e-30 < separation < 1e30:
+            yield separation, columns.tolist()
+
+
+def _cuts(table: Array, columns: list[int], separation: float) -> tuple[list[_Cut], Array]:
+    xp = namespace(table)
+    cuts, groups = [], xp.zeros(len(table), np.int64)
+    for slot, column in enumerate(columns):
+        values = xp.ascontiguousarray(table[:, slot])
+        ranked = xp.sort(values)
+        breaks = xp.flatnonzero(xp.diff(ranked) > separation)
+        low, high = joined([ranked[:1], ranked[breaks + 1]]), joined([ranked[breaks], ranked[-1:]])
+        # The difference of two floats within a factor of two of each other is exact.
+        is_exact = (xp.abs(high) <= 2 * xp.abs(low)) & (xp.abs(low) <= 2 * xp.abs(high))
+        offsets = xp.where(is_exact & (xp.sign(low) == xp.sign(high)), low, 0.0)
+        combined = groups * len(low) + xp.searchsorted(low, values, side="right") - 1
+        occurring, groups = xp.unique(combined, return_inverse=True)
+        cuts.append(_Cut(column, low, offsets, occurring))
+    return cuts, groups
+
+
+def _moved(cuts: list[_Cut], n_digits: int, separation: float, rows: Array) -> Array:
+    xp, device = namespace(rows), device_of(rows)
+    out, groups = xp.empty((len(rows), n_digits + rows.shape[1]), rows.dtype), 0
+    out[:, n_digits:] = rows
+    for column, *arrays in cuts:
+        starts, offsets, occurring = (move(array, device) for array in arrays)
+        values = cast(rows[:, column], np.float64)
+        run = xp.searchsorted(starts, values, side="right") - 1
+        out[:, n_digits + column] = cast(values - offsets[run], rows.dtype)
+        groups = xp.searchsorted(occurring, groups * len(starts) + run)
+    for digit in range(n_digits):
+        out[:, digit] = groups // _BASE**digit % _BASE * separation
+    return out
+
+
+def folded(backend: Backend, matrices: list[Matrix], n_codes: int) -> Folded | None:
+    """The matrices with their groups brought together, or None if there are no such groups."""
+    first, xp = matrices[0], backend.xp
+    if len({matrix.dtype for matrix in matrices}) > 1 or n_codes == first.shape[1]:
+        return None
+    sample = to_host(first.gather(np.arange(0, len(first), -(-len(first) // _SAMPLE_ROWS))))
+    for separation, columns in _suspects(sample[:, : first.shape[1] - n_codes].astype(np.float64)):
+        parts = (
+            backend.asarray(matrix.gather(span)[:, columns])
+            for matrix in matrices
+            for span in row_spans(*matrix.shape, matrix.device)
+        )
+        cuts, groups = _cuts(cast(joined(list(parts)), np.float64), columns, separation)
+        n_groups = len(cuts[-1].groups)
+        if 2 * int((tally(groups, n_groups)[groups] >= _SMALLEST_USUAL_GROUP).sum()) > len(groups):
+            n_digits = -(-(n_groups - 1).bit_length() // 4)
+            function, width = partial(_moved, cuts, n_digits, separation), n_digits + first.shape[1]
+            moved = [backend.resident(m.mapped(function, width, m.dtype)) for m in matrices]
+            return Folded(separation, n_groups, moved, xp.split(groups, [len(first)])[: len(moved)])
+    return None
+
+
+def search_in_groups(
+    backend: Backend, request: Request, fold: Folded, search: Callable[[Request], Found]
+) -> Found:
+    (kind, k, *_), queries, references = request[:3]
+    xp, reach = backend.xp, 0.99 * fold.separation**2
+    radius = xp.full(len(queries.ids), np.inf) if request.within is None else request.within
+    is_local = radius <= reach
+    if kind != Kind.COUNT:
+        sizes = tally(fold.groups[0][references.ids], fold.n_groups)
+        is_local |= sizes[fold.groups[-1][queries.ids]] > k
+    local, found = xp.flatnonzero(is_local), backend.nothing_found(request)
+    near = request.for_queries(local)._replace(
+        queries=Rows(fold.matrices[-1], queries.ids[local]),
+        references=Rows(fold.matrices[0], references.ids),
+        within=xp.minimum(radius[local], reach),
+    )
+    found.put(local, search(near))
+    rest = xp.flatnonzero((radius > reach) & (~is_local | (found.ids[:, -1] == NO_ROW)))
+    found.put(rest, search(request.for_queries(rest)))
+    return found
