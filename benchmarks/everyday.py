@@ -34,7 +34,7 @@ SLOW_IN_THE_PEER |= {"SMOTEENN": 2, "SMOTETomek": 2}
 
 
 def _labels(rng, n, n_classes, skew=0.0):
-    shares = np.arange(1, n_classes + 1) ** -skew
+    shares = np.arange(1.0, n_classes + 1) ** -skew
     return rng.permutation(np.searchsorted(np.cumsum(shares) / shares.sum(), np.arange(n) / n))
 
 

@@ -1,9 +1,11 @@
-"""Write docs/api.md from the docstrings: `make api-docs`."""
+"""Write docs/api.md from the docstrings, which griffe reads: `make api-docs`."""
 
 import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+
+import griffe
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [
@@ -11,10 +13,10 @@ MODULES = [
     *(
         f"gpuimb.{name}"
         for name in (
-            *("over_sampling", "under_sampling", "combine", "compose", "plan", "pipeline"),
-            *("ensemble", "model_selection", "metrics", "metrics.pairwise", "plot", "neighbors"),
-            *("cluster", "datasets", "base", "over_sampling.base", "under_sampling.base"),
-            *("utils", "exceptions"),
+            *("over_sampling", "under_sampling", "combine", "multilabel", "regression", "compose"),
+            *("plan", "pipeline", "ensemble", "model_selection", "metrics", "metrics.pairwise"),
+            *("plot", "neighbors", "cluster", "datasets", "extend", "base", "over_sampling.base"),
+            *("under_sampling.base", "utils", "exceptions"),
         )
     ),
 ]
@@ -26,14 +28,18 @@ def public_objects(module_name):
 
 
 def public_members(kind):
-    """The methods and properties that gpuimb defines for a class, as (name, member, owner)."""
+    """The methods and properties that gpuimb offers on a class, as (name, member, owner)."""
     owners = [base for base in kind.__mro__ if base.__module__.startswith("gpuimb")]
     found = {name: base for base in reversed(owners) for name in vars(base) if name[0] != "_"}
     members = [(name, getattr(kind, name), base) for name, base in found.items()]
     return [
         (name, member, owner)
         for name, member, owner in members
-        if hasattr(member, "__get__") and not re.fullmatch(r"set_\w+_request", name)
+        if (callable(member) or inspect.isdatadescriptor(member) or hasattr(member, "attrname"))
+        and not re.fullmatch(r"set_\w+_request", name)
+        and name not in getattr(kind, "_fields", ())
+        and not owner.__module__.startswith("gpuimb._core")
+        and (name != "choose" or owner.__name__ == "BaseSampler")
     ]
 
 
@@ -44,12 +50,16 @@ def _is_borrowed(member):
 
 def parameters(member):
     """None for a property, a borrowed method, or a class that users never construct."""
-    is_error = isinstance(member, type) and issubclass(member, Exception)
-    if not callable(member) or is_error or _is_borrowed(member):
+    if not callable(member) or _is_borrowed(member):
+        return None
+    if isinstance(member, type) and (
+        issubclass(member, Exception | tuple) or getattr(member, "_is_protocol", False)
+    ):
         return None
     listed = inspect.signature(member).parameters.values()
-    hidden = any("gpuimb._" in str(parameter.annotation) for parameter in listed)
-    return None if hidden else [p.replace(annotation=p.empty) for p in listed if p.name != "self"]
+    if isinstance(member, type) and any("gpuimb._" in str(p.annotation) for p in listed):
+        return None
+    return [p.replace(annotation=p.empty) for p in listed if p.name != "self"]
 
 
 def _heading(name, member):
@@ -57,37 +67,43 @@ def _heading(name, member):
     return name if listed is None else f"{name}{inspect.Signature(listed)}"
 
 
-def _entries(section):
-    lines = []
-    for entry in re.split(r"\n(?=\S)", section):
-        head, _, text = entry.partition("\n")
-        names, _, kinds = head.partition(" : ")
-        names = ", ".join(f"`{name}`" for name in names.split(", "))
-        text = " ".join(text.split())
-        lines.append(f"- {names}{f' ({kinds})' if kinds else ''}{f': {text}' if text else ''}")
-    return "\n".join(lines)
+def sections(item):
+    """A docstring's parts. The closing example is left without a heading in the source."""
+    text = re.sub(
+        r"^>>>", "Examples\n--------\n>>>", inspect.getdoc(item) or "", count=1, flags=re.M
+    )
+    return griffe.Docstring(text).parse("numpy", warnings=False)
 
 
-def _markdown(docstring):
-    blocks = []
-    for block in (docstring or "").split("\n\n"):
-        if section := re.fullmatch(r"(\w+)\n-+\n(.*)", block, re.DOTALL):
-            block = f"{section[1]}:\n\n{_entries(section[2])}"
-        elif block.startswith(">>>"):
-            block = f"```pycon\n{block}\n```"
-        blocks.append(block)
-    return blocks
+def _markdown(section):
+    if section.kind is griffe.DocstringSectionKind.text:
+        return section.value
+    if section.kind is griffe.DocstringSectionKind.examples:
+        return "```pycon\n" + "\n\n".join(text for _, text in section.value) + "\n```"
+    entries = (
+        f"- `{entry.name}` ({entry.annotation}): {' '.join(entry.description.split())}"
+        for entry in section.value
+    )
+    return f"{section.kind.value.capitalize()}:\n\n" + "\n".join(entries)
+
+
+def summary_of(member):
+    if _is_borrowed(member):
+        return "As in scikit-learn, with the samplers skipped."
+    return " ".join((inspect.getdoc(member) or "").partition("\n\n")[0].split())
 
 
 def _describe(name, item, shown):
-    blocks = [f"### {name}", f"```text\n{_heading(name, item)}\n```"]
-    blocks += _markdown(inspect.cleandoc(item.__doc__ or ""))
-    lines = []
-    for member_name, member, owner in public_members(item) if isinstance(item, type) else []:
-        if owner is item or owner not in shown:
-            text = "As in scikit-learn." if _is_borrowed(member) else inspect.getdoc(member) or ""
-            summary = " ".join(text.partition("\n\n")[0].split())
-            lines.append(f"- `{_heading(member_name, member)}`{f': {summary}' if summary else ''}")
+    blocks = [
+        f"### {name}",
+        f"```text\n{_heading(name, item)}\n```",
+        *map(_markdown, sections(item)),
+    ]
+    lines = [
+        f"- `{_heading(member_name, member)}`: {summary_of(member)}"
+        for member_name, member, owner in (public_members(item) if isinstance(item, type) else [])
+        if owner is item or owner not in shown
+    ]
     return blocks + (["Methods and properties:", "\n".join(lines)] if lines else [])
 
 

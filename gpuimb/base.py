@@ -177,12 +177,14 @@ class FunctionSampler(BaseSampler):
     Parameters
     ----------
     func : callable or None
-        None changes nothing.
+        The function. None changes nothing.
     accept_sparse : bool
+        Whether the function can take a sparse X.
     kw_args : dict or None
+        Further keyword arguments for the function.
     validate : bool
-        False hands X and y over unchecked and returns the result as it is, which suits
-        regression targets and text.
+        Whether to check X and y, and put the result back into their containers. False hands them
+        over as they are, which suits regression targets and text.
 
     >>> FunctionSampler(func=lambda X, y: (X[:2], y[:2])).fit_resample([[1], [2], [3]], [0, 1, 1])
     ([[1], [2]], [0, 1])

@@ -71,25 +71,34 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_clusters : int
+        How many clusters to make.
     beta : float
-        Over 1, or negative. The nearer to 1, the more the weight gathers on one feature. 0 is
-        plain k-means.
+        The exponent on the weights: over 1, or negative. The nearer to 1, the more the weight
+        gathers on one feature. 0 is plain k-means.
     init : "k-means++", "random" or an array of centres
-        k-means++ looks at a sample of about 10,000 rows.
+        Where the centres start. k-means++ looks at a sample of about 10,000 rows.
     n_init : int
-        Runs from different starts, of which the best is kept.
+        How many runs to make from different starts. The best is kept.
     max_iter : int
+        The most rounds in one run.
     tol : float
-        A run ends when no weight moves by more than this, and the centres' weighted squared
-        shift is at most this share of a row's mean weighted squared distance to its centre.
+        A run ends when no weight moves by more than this, and the centres' weighted squared shift
+        is at most this share of a row's mean weighted squared distance to its centre.
     random_state : int, RandomState or None
+        The seed for the starting centres.
 
     Attributes
     ----------
-    cluster_centers_, labels_, feature_weights_ : ndarray
+    cluster_centers_ : ndarray
+        Each cluster's centre.
+    labels_ : ndarray
+        Each row's cluster.
+    feature_weights_ : ndarray
+        Each column's weight. They sum to 1.
     inertia_ : float
         The sum that is minimised.
     n_iter_ : int
+        How many passes or rounds were made.
 
     >>> X = [[0.0, 5.0], [0.1, -5.0], [100.0, 4.0], [100.1, -4.0]]
     >>> int(WKMeans(2, random_state=0).fit(X).feature_weights_.argmax())

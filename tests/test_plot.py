@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
+from benchmarks.everyday import blobs, text
+from benchmarks.measuring import peak_allocated
 from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb.compose import TableSampler
@@ -69,3 +71,16 @@ def test_the_comparison_chart_shows_gains_and_failures():
         "broken\n(5 folds failed)",
     ]
     assert panel.containers[0].lines[0].get_xdata()[0] == result.difference("g_mean")[1]
+
+
+def test_wide_sparse_rows_are_drawn_without_a_dense_copy():
+    X, y = text(1000, 40_000, 2, words=20)
+    assert peak_allocated(lambda: plot.plot_resampling(sampler_named("SMOTE"), X, y)) < 60 * 2**20
+
+
+def test_many_classes_get_a_short_legend_and_heavy_tails_a_logarithmic_axis():
+    X, y = blobs(1500, 2, 60, 0.3)
+    X[:, 0] = np.exp(3 * X[:, 0])
+    panel = plot.plot_resampling(sampler_named("SMOTE"), X, y).axes[1]
+    assert [label.get_text().split(":")[0] for label in panel.get_legend().texts] == ["kept", "new"]
+    assert (panel.get_xscale(), panel.get_yscale()) == ("symlog", "linear")

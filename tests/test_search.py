@@ -213,6 +213,16 @@ def test_sparse_rows_that_share_no_column(search_in, value):
     assert_lists(search.farthest(*asked, 7), table, rows[:40], farthest)
 
 
+def test_zeros_of_either_sign_are_copies(search_in):
+    X, rows = np.zeros((300, 1)), np.arange(300)
+    for sign in 1, -1:
+        X[:10], X[10:] = sign * 0.0, -sign * 0.0
+        search, place = search_in(X)
+        assert to_host(search.nearest(place(rows[-1:]), place(rows), 3).rows).tolist() == [
+            [0, 1, 2]
+        ]
+
+
 def test_within_leaves_slots_empty(search_in):
     search, place = search_in(np.array([[0.0], [1.0], [2.0], [9.0]]))
     found = search.nearest(place([0, 3]), place([0, 1, 2, 3]), 3, within=place([4.0, 1.0]))

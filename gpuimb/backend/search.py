@@ -130,6 +130,9 @@ class Search:
 
         One that lies on the radius counts if its row number is under `before`.
         """
+        squared_radius = self.xp.asarray(squared_radius, np.float64)
+        if squared_radius.shape != (len(queries),):
+            raise ValueError("count_within needs one radius for each query. Use data.xp.full.")
         if isinstance(before, int):
             before = self.xp.full(len(queries), before, np.int64)
         request = self._request(Kind.COUNT, queries, references, limit, keep_self)

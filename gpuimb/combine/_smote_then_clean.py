@@ -75,16 +75,32 @@ class SMOTEENN(_SMOTEThenClean):
 
     Parameters
     ----------
-    sampling_strategy, random_state
-        For the default `SMOTE`. They are not used when `smote` is given.
-    smote : one of gpuimb's over-samplers, or None
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    smote : over-sampler or None
+        The first step: any of gpuimb's over-samplers. None is `SMOTE`. If it is given,
+        `sampling_strategy` and `random_state` are not used.
     enn : EditedNearestNeighbours or None
+        The second step. None edits every class, by 3 neighbours. If it is given, it keeps its own
+        `metric`.
     n_jobs : int or None
-        Threads. None follows the config.
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
-    smote_, enn_ : sampler
+    smote_ : sampler
+        The fitted first step.
+    enn_ : sampler
+        The `EditedNearestNeighbours` that was applied last.
 
     >>> X, y = [[i] for i in range(10)] + [[50 + i] for i in range(6)], [0] * 10 + [1] * 6
     >>> len(SMOTEENN(random_state=0).fit_resample(X, y)[1])
@@ -123,13 +139,32 @@ class SMOTETomek(_SMOTEThenClean):
 
     Parameters
     ----------
-    sampling_strategy, random_state, smote, n_jobs
-        As in `SMOTEENN`.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    smote : over-sampler or None
+        The first step: any of gpuimb's over-samplers. None is `SMOTE`. If it is given,
+        `sampling_strategy` and `random_state` are not used.
     tomek : TomekLinks or None
+        The second step. None is `TomekLinks(sampling_strategy="all")`, which removes both ends. If
+        it is given, it keeps its own `metric`.
+    n_jobs : int or None
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
-    smote_, tomek_ : sampler
+    smote_ : sampler
+        The fitted first step.
+    tomek_ : sampler
+        The fitted second step.
 
     >>> X, y = [[i] for i in range(10)] + [[50 + i] for i in range(6)], [0] * 10 + [1] * 6
     >>> len(SMOTETomek(random_state=0).fit_resample(X, y)[1])

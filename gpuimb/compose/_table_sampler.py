@@ -39,23 +39,33 @@ class TableSampler(BaseSampler):
 
     Parameters
     ----------
-    sampler : one of gpuimb's samplers
+    sampler : sampler
+        One of gpuimb's samplers, or your own that defines `choose`.
     categorical : "auto", or column names, positions or a mask
         Text, categorical and boolean columns always count as categories. Name others, such as
         integer codes, here.
     passthrough : column names, positions or a mask, or None
-    scale : bool
-        Standardise the numeric columns, for the search only.
+        Columns, such as ids, that stay out of the distance. A new row copies them from its source.
+    scale : bool, "robust" or "rank"
+        How to put the numeric columns on a common scale, for the search only. True divides each by
+        its standard deviation. "robust" goes by its quartiles, which a few huge values do not sway.
+        "rank" uses each value's rank in its column, which suits heavy tails such as amounts of
+        money.
     missing : "raise" or "ignore"
-        With "ignore", a missing number stands at its column's mean for the search only, and a
-        missing category is one more category. A new row lacks the values that its source lacks,
-        and keeps its source's value where the partner's is missing.
+        With "ignore", a missing number stands at its column's centre for the search only, and a
+        missing category is one more category. A new row lacks the values that its source lacks, and
+        keeps its source's value where the partner's is missing.
 
     Attributes
     ----------
     sampler_ : sampler
-    numeric_features_, categorical_features_, passthrough_features_ : ndarray
-        Column positions.
+        The fitted sampler.
+    numeric_features_ : ndarray
+        The positions of the numeric columns.
+    categorical_features_ : ndarray
+        The positions of the categorical columns.
+    passthrough_features_ : ndarray
+        The positions of the columns that are passed through.
 
     >>> from gpuimb.over_sampling import SMOTE
     >>> X = [[101, 0.0, "a"], [102, 1.0, "a"], [103, 2.0, "b"], [104, 8.0, "c"], [105, 9.0, "c"]]

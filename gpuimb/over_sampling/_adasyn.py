@@ -14,22 +14,37 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 
 class ADASYN(BaseSMOTE):
-    """SMOTE in which a row seeds more the more other classes surround it (He et al., 2008).
+    """Like SMOTE, but rows that are harder to learn seed more new rows (He et al., 2008).
 
-    Each row's share is rounded on its own, so the total is only near the target.
+    A row is harder the more of its nearest rows are of other classes. Each row's share is rounded
+    on its own, so the total is only near the target.
 
     Parameters
     ----------
-    sampling_strategy, random_state
-        As in `SMOTE`.
-    n_neighbors : int or a neighbours object
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    n_neighbors : int or neighbours object
+        How many nearest rows decide a row's share, and how many of its own class its partners are
+        drawn from. An object such as scikit-learn's `NearestNeighbors` counts the row itself, so
+        its `n_neighbors` is one more.
     ensure_counts : bool
-        As in `SMOTE`. It also rounds the shares to the exact total, and falls back on plain SMOTE
-        when the classes are well separated.
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors. It also rounds the shares to the exact total, and uses plain SMOTE if the
+        classes are well separated.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     nn_ : estimator
+        The settings of the search for neighbours, as an unfitted scikit-learn object.
 
     >>> X, y = [[0], [2], [4], [6], [8], [5], [7], [9]], [0, 0, 0, 0, 0, 1, 1, 1]
     >>> len(ADASYN(n_neighbors=2, ensure_counts=True).fit_resample(X, y)[1])

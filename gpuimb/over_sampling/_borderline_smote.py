@@ -28,25 +28,43 @@ class BorderlineSMOTE(BaseSMOTE):
 
     Parameters
     ----------
-    sampling_strategy, random_state, k_neighbors
-        As in `SMOTE`.
-    m_neighbors : int or a neighbours object
-        A row is in danger, and seeds new rows, when at least half but not all of this many
-        nearest rows are of other classes.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
+        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        more.
+    m_neighbors : int or neighbours object
+        How many nearest rows decide whether a row is on the border. It is, and is said to be in
+        danger, when at least half but not all of them are of other classes. An object such as
+        scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one more.
     kind : "borderline-1" or "borderline-2"
-        Partners are of the seed's class, or of any class. A new row goes at most half way to a
-        partner of another class.
+        Whether partners are of the seed's class only, or of any class. A new row goes at most half
+        way to a partner of another class.
     alpha : float or None
         The paper's Borderline-2: this share of partners comes from the seed's nearest rows of its
         own class, and the rest from its nearest rows of other classes.
     ensure_counts : bool
-        As in `SMOTE`. It also falls back on plain SMOTE when no row is in danger.
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors. It also uses plain SMOTE if no row is in danger.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     in_danger_indices : dict
-        For each label, the rows in danger.
-    nn_k_, nn_m_ : estimator
+        For each label, the row numbers of the rows in danger.
+    nn_k_ : estimator
+        The settings of the search for partners, as an unfitted scikit-learn object.
+    nn_m_ : estimator
+        The settings of the search for the border, as an unfitted scikit-learn object.
 
     >>> X, y = [[0], [2], [4], [6], [8], [5], [7], [9]], [0, 0, 0, 0, 0, 1, 1, 1]
     >>> len(BorderlineSMOTE(k_neighbors=1, m_neighbors=4).fit_resample(X, y)[1])

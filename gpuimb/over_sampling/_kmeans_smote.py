@@ -26,30 +26,54 @@ class _Shared:
 
 
 class KMeansSMOTE(BaseSMOTE):
-    """SMOTE inside the clusters that a class holds, more where it is sparse (Douzas et al., 2018).
+    """Cluster the rows, and apply SMOTE inside the clusters that suit (Douzas et al., 2018).
+
+    A cluster suits if the class holds enough of it. Clusters in which the class is spread thinly
+    get more of the new rows.
 
     Parameters
     ----------
-    sampling_strategy, random_state, k_neighbors
-        As in `SMOTE`.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
+        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        more.
     n_jobs : int or None
-        Threads. None follows the config.
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
     kmeans_estimator : int, clusterer or None
-        An int is a number of clusters. The default clusterer is scikit-learn's MiniBatchKMeans on
-        the CPU, and on a GPU cuML's KMeans or, without cuML, `WKMeans(beta=0)`.
+        A number of clusters (None is 8), or a clusterer. The default clusterer is scikit-learn's
+        MiniBatchKMeans on the CPU, and on a GPU cuML's KMeans or, without cuML, `WKMeans(beta=0)`.
+        Clusters are Euclidean whatever the `metric`.
     cluster_balance_threshold : "auto" or float
-        The least share of a cluster that the class must hold. "auto" is 0.5 for two classes, which
-        a rare class seldom reaches.
+        A cluster gets new rows only if the class holds at least this share of it. "auto" is 0.5 for
+        two classes, which a rare class seldom reaches.
     density_exponent : "auto" or float
-        A cluster's weight is its mean pairwise distance to this power, over its size.
+        How strongly sparse clusters are favoured. A cluster's weight is the mean distance between
+        its rows to this power, divided by its size.
     ensure_counts : bool
-        As in `SMOTE`. It also rounds the clusters' quotas to the exact total, and falls back on
-        plain SMOTE when no cluster qualifies.
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors. It also rounds the clusters' quotas to the exact total, and uses plain SMOTE if
+        no cluster qualifies.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
-    kmeans_estimator_, nn_k_ : estimator
+    kmeans_estimator_ : estimator
+        The fitted clusterer.
+    nn_k_ : estimator
+        The settings of the search for partners, as an unfitted scikit-learn object.
     cluster_balance_threshold_ : "auto" or float
+        The threshold that was used.
 
     >>> X, y = [[0], [1], [2], [3], [4], [20], [21], [22]], [0, 0, 0, 0, 0, 1, 1, 1]
     >>> len(KMeansSMOTE(kmeans_estimator=2, random_state=0).fit_resample(X, y)[1])

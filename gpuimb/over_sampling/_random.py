@@ -21,18 +21,25 @@ class RandomOverSampler(BaseOverSampler):
 
     Parameters
     ----------
-    sampling_strategy, random_state
-        As in `SMOTE`.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
     shrinkage : float, dict from label to float, or None
-        Add Gaussian noise to each repeat (a smoothed bootstrap). 1 is Silverman's bandwidth.
+        Add Gaussian noise to each repeat (a smoothed bootstrap). 1 is the width that Silverman's
+        rule gives, and 0.5 is half of it.
     cover : bool
         Repeat the whole class as often as it fits, and draw only the rest, without replacement.
 
     Attributes
     ----------
     sample_indices_ : ndarray
-        The input row behind each output row.
+        The input row that each output row is.
     shrinkage_ : dict or None
+        The shrinkage for each label.
 
     >>> RandomOverSampler().fit_resample([["a"], ["b"], ["c"]], [0, 0, 1])
     ([['a'], ['b'], ['c'], ['c']], [0, 0, 1, 1])

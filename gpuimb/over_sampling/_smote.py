@@ -12,26 +12,39 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 
 
 class SMOTE(BaseSMOTE):
-    """Make rows between a row and one of its class's nearest rows (Chawla et al., 2002).
+    """Make new rows between nearby rows of a class (Chawla et al., 2002).
+
+    Each new row lies at a random point on the line from a random row, its seed, to one of that
+    row's nearest rows of the same class, its partner.
 
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable
-        See `gpuimb.over_sampling.base.BaseOverSampler`.
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
     random_state : int, RandomState or None
-    k_neighbors : int or a neighbours object
-        An object's `n_neighbors` counts the row itself, so 6 there means 5 here.
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
+        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        more.
     n_per_sample : int or None
-        The paper's form: exactly this many new rows from every row of each class that
-        `sampling_strategy` names.
+        The paper's form: make exactly this many new rows from every row of each class that
+        `sampling_strategy` names, whatever size that comes to.
     ensure_counts : bool
-        End every class exactly on its target. This lowers k for a tiny class and leaves alone a
-        class that is already past its target, with a warning, where otherwise both are errors.
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     nn_k_ : estimator
-        The search's parameters. It holds no data.
+        The settings of the search for partners, as an unfitted scikit-learn object.
 
     >>> X, y = [[0.0], [1.0], [2.0], [10.0], [11.0]], [0, 0, 0, 1, 1]
     >>> SMOTE(k_neighbors=1, random_state=0).fit_resample(X, y)[1]

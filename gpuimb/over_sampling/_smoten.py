@@ -68,13 +68,29 @@ class SMOTEN(CategoricalSMOTE):
     Parameters
     ----------
     categorical_encoder : encoder or None
-        Only the template for `categorical_encoder_`. It does not affect the rows.
-    sampling_strategy, random_state, k_neighbors, ensure_counts
-        As in `SMOTE`. A neighbours object only supplies its `n_neighbors`.
+        The template for `categorical_encoder_`, kept for imbalanced-learn's callers. It does not
+        affect the rows.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        How many nearest rows of its class vote, with the seed, on each category of a new row. An
+        object only supplies its `n_neighbors`, less one for the row itself.
+    ensure_counts : bool
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors.
 
     Attributes
     ----------
-    categorical_encoder_, nn_k_ : estimator
+    categorical_encoder_ : estimator
+        An encoder fitted on the categories, when it is first read.
+    nn_k_ : estimator
+        The settings of the search for partners, as an unfitted scikit-learn object.
 
     >>> SMOTEN(k_neighbors=1).fit_resample([["a"], ["a"], ["b"], ["c"], ["c"]], [0, 0, 0, 1, 1])[0]
     [['a'], ['a'], ['b'], ['c'], ['c'], ['c']]

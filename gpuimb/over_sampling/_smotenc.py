@@ -34,19 +34,41 @@ class SMOTENC(CategoricalSMOTE):
     Parameters
     ----------
     categorical_features : "auto", or column names, positions or a mask
-        "auto" takes the text, categorical and boolean columns. A missing value is a category.
+        Which columns are categories. "auto" takes the text, categorical and boolean columns. A
+        missing value counts as one more category.
     categorical_encoder : encoder or None
-        Only the template for `categorical_encoder_`. It does not affect the rows.
-    sampling_strategy, random_state, k_neighbors, ensure_counts
-        As in `SMOTE`.
+        The template for `categorical_encoder_`, kept for imbalanced-learn's callers. It does not
+        affect the rows.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
+        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        more.
+    ensure_counts : bool
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors.
 
     Attributes
     ----------
-    categorical_features_, continuous_features_ : ndarray
+    categorical_features_ : ndarray
+        The positions of the categorical columns.
+    continuous_features_ : ndarray
+        The positions of the numeric columns.
     median_std_ : dict
-        For each label that grew.
-    categorical_encoder_, nn_k_ : estimator
+        For each label that grew, the median standard deviation of its numeric columns.
+    categorical_encoder_ : estimator
+        An encoder fitted on the categories, when it is first read.
+    nn_k_ : estimator
+        The settings of the search for partners, as an unfitted scikit-learn object.
     n_features_ : int
+        The number of columns in X.
 
     >>> X = [[0.0, "a"], [1.0, "b"], [2.0, "a"], [8.0, "c"], [9.0, "c"]]
     >>> SMOTENC([1], k_neighbors=1).fit_resample(X, [0, 0, 0, 1, 1])[0][-1][1]

@@ -26,26 +26,52 @@ class _Shared:
 
 
 class SVMSMOTE(BaseSMOTE):
-    """SMOTE from an SVM's support vectors (Nguyen, Cooper and Kamei, 2009).
+    """SMOTE from the rows that define an SVM's boundary (Nguyen, Cooper and Kamei, 2009).
 
-    Vectors in danger interpolate toward their neighbours, and safe ones extrapolate away from
-    them. The SVM's fit takes nearly all the time, and grows faster than the square of the rows.
+    Those rows are its support vectors. One among many rows of other classes makes new rows toward
+    its neighbours, and a safe one makes them in the opposite direction, to widen the class. The
+    SVM's fit takes nearly all the time, and grows faster than the square of the number of rows.
 
     Parameters
     ----------
-    sampling_strategy, random_state, k_neighbors, m_neighbors
-        As in `BorderlineSMOTE`.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
+        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        more.
+    m_neighbors : int or neighbours object
+        How many nearest rows decide whether a row is on the border. It is, and is said to be in
+        danger, when at least half but not all of them are of other classes. An object such as
+        scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one more.
     svm_estimator : estimator with `support_`, or None
-        None is scikit-learn's SVC, or cuML's on a GPU where it is installed.
+        The support vector machine. None is scikit-learn's SVC, or cuML's on a GPU where it is
+        installed.
     out_step : float
-        The longest extrapolation, as a share of the distance to the neighbour.
+        How far a safe vector's new rows may lie beyond it, as a share of the distance to its
+        neighbour.
     ensure_counts : bool
-        As in `SMOTE`. If there are no safe vectors, or none in danger, the others make their
-        share; if there are neither, plain SMOTE does.
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors. If there are no safe vectors, or none in danger, the others make their share. If
+        there are neither, plain SMOTE does.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
-    svm_estimator_, nn_k_, nn_m_ : estimator
+    svm_estimator_ : estimator
+        The fitted support vector machine.
+    nn_k_ : estimator
+        The settings of the search for partners, as an unfitted scikit-learn object.
+    nn_m_ : estimator
+        The settings of the search for the border, as an unfitted scikit-learn object.
 
     >>> X, y = [[0], [2], [4], [6], [8], [5], [7], [9]], [0, 0, 0, 0, 0, 1, 1, 1]
     >>> len(SVMSMOTE(k_neighbors=1, m_neighbors=4, ensure_counts=True).fit_resample(X, y)[1])

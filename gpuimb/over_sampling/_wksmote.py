@@ -72,28 +72,51 @@ class WKSMOTE(BaseSMOTE):
 
     Parameters
     ----------
-    sampling_strategy, random_state, ensure_counts
-        As in `SMOTE`. The count is always exact.
-    k_neighbors : int or a neighbours object
-        A row is border when at least half of this many nearest rows are of other classes. Its
-        partners are this many nearest rows of its own class.
+    sampling_strategy : str, float, dict or callable
+        Which classes grow, and to what size. "auto" (or "not majority"), "minority", "not minority"
+        and "all" name classes, which grow to the size of the largest. A float in (0, 1] raises each
+        class to at least that share of the largest. A dict maps a label to the size wanted, and a
+        function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    k_neighbors : int or neighbours object
+        A row is on the border when at least half of this many nearest rows are of other classes.
+        Its partners are this many nearest rows of its own class. An object such as scikit-learn's
+        `NearestNeighbors` counts the row itself, so its `n_neighbors` is one more.
     p_neighbors : int
-        A row's weight is 1 over the sum of its distances to this many rows of other classes.
-    n_clusters, beta
-        For `gpuimb.cluster.WKMeans`.
+        A row's weight is 1 over the sum of its distances to this many nearest rows of other
+        classes.
+    n_clusters : int
+        How many clusters `gpuimb.cluster.WKMeans` makes.
+    beta : float
+        WKMeans's exponent on its feature weights: over 1, or negative. The nearer to 1, the more
+        one feature dominates. 0 is plain k-means.
     neighborhood : "cluster", "weighted" or "global"
-        Search inside each row's cluster; or everywhere, by WKMeans's weighted distance; or
-        everywhere by plain distance, with no clustering.
+        Where neighbours are looked for: inside each row's cluster; everywhere, by WKMeans's
+        weighted distance; or everywhere by plain distance, with no clustering.
     region_weights : "inverse_count" or "border_first"
-        The smaller region gets the larger share of new rows, or the border always does.
+        Which region gets the larger share of the new rows: the one with fewer rows, or always the
+        border.
+    ensure_counts : bool
+        End every class exactly on its target. With a warning, this lowers the number of neighbours
+        for a tiny class and leaves alone a class that is already past its target. Without it, both
+        are errors.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     clusterer_ : WKMeans or None
-    border_mask_, row_weights_, row_counts_ : ndarray
-        Per input row: whether it is border, its weight, and how many rows it seeded. They are
-        zero outside the classes that grew.
+        The fitted clusterer, if there was one.
+    border_mask_ : ndarray
+        Whether each input row is on the border. False outside the classes that grew.
+    row_weights_ : ndarray
+        Each input row's weight. Zero outside the classes that grew.
+    row_counts_ : ndarray
+        How many new rows each input row seeded.
     nn_k_ : estimator
+        The settings of the search for partners, as an unfitted scikit-learn object.
 
     >>> X, y = [[0], [1], [2], [3], [4], [20], [21], [24]], [0, 0, 0, 0, 0, 1, 1, 1]
     >>> sampler = WKSMOTE(k_neighbors=2, p_neighbors=2, neighborhood="global")

@@ -23,19 +23,25 @@ class ClusterCentroids(BaseUnderSampler):
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable
-        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+        Which classes shrink, and to what size. "auto" (or "not minority"), "majority", "not
+        majority" and "all" name classes, which shrink to the size of the smallest. A float in (0,
+        1] cuts each class to at most the size of the smallest divided by it. A dict maps a label to
+        the size wanted, and a function of y returns such a dict.
     random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
     estimator : clusterer with `n_clusters` and `cluster_centers_`, or None
         None is scikit-learn's KMeans on the CPU, and on a GPU cuML's or, without cuML,
         `WKMeans(beta=0)`.
     voting : "auto", "soft" or "hard"
-        "soft" keeps the centres, and "hard" the row nearest to each. "auto" is "hard" for sparse
-        input and for tables with categories, missing values or passthrough columns.
+        "soft" keeps the centres themselves, and "hard" the row nearest to each. "auto" is "hard"
+        for sparse input and for tables with categories, missing values or passthrough columns.
 
     Attributes
     ----------
     estimator_ : estimator
+        The model, or the template that each fold clones.
     voting_ : str
+        "soft" or "hard", as it turned out.
 
     >>> ClusterCentroids(random_state=0).fit_resample([[0.0], [1.0], [9.0]], [0, 0, 1])
     ([[0.5], [9.0]], [0, 1])

@@ -107,23 +107,35 @@ def _misjudged(data: Data, code: int, rows: Array, store: Array, near: Neighbour
 
 
 class CondensedNearestNeighbour(_Condensing):
-    """Go once through each class, keeping the rows that those kept so far get wrong (Hart, 1968).
+    """Keep only the rows that a nearest-neighbour classifier needs (Hart, 1968).
+
+    It starts from the minority and a few random rows. Then it goes once through each class, and
+    keeps every row that a vote among the rows kept so far gets wrong.
 
     Parameters
     ----------
     sampling_strategy : str, list or callable
-        See `gpuimb.under_sampling.base.BaseCleaningSampler`.
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
     random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
     n_neighbors : int, k-NN classifier or None
-        None is 1. A classifier with its own metric or weights is refitted for every row kept.
+        How many of the kept rows vote on each row's class. None is 1. A classifier with its own
+        metric or weights is fitted and asked as it is, which is much slower.
     n_seeds_S : int
-        Random rows of the class that the store starts with, beside the minority.
+        How many random rows of each class are kept to start with, beside the minority.
     n_jobs : int or None
-        Threads. None follows the config.
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     sample_indices_ : ndarray
+        The input row that each output row is.
     estimators_ : list
         Each class's classifier, with its parameters and `classes_` but no data.
 
@@ -166,10 +178,41 @@ class CondensedNearestNeighbour(_Condensing):
 
 
 class OneSidedSelection(_Condensing):
-    """Keep the rows that the minority and a few seeds get wrong, then drop Tomek links.
+    """Remove rows far from the class boundary, and then Tomek links (Kubat and Matwin, 1997).
 
-    After Kubat and Matwin, 1997. Parameters and attributes are those of
-    `CondensedNearestNeighbour`.
+    The minority and a few random rows of each class are kept. So is every row that a
+    nearest-neighbour vote among those gets wrong.
+
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
+    random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
+    n_neighbors : int, k-NN classifier or None
+        How many of the kept rows vote on each row's class. None is 1. A classifier with its own
+        metric or weights is fitted and asked as it is, which is much slower.
+    n_seeds_S : int
+        How many random rows of each class are kept to start with, beside the minority.
+    n_jobs : int or None
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    ties : "first" or "all"
+        What to do when several rows are equally near. "first" follows the one with the lowest row
+        number. "all" counts every tied link, which on flags or small integers can remove most of a
+        class.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The input row that each output row is.
+    estimators_ : list
+        Each class's classifier, with its parameters and `classes_` but no data.
 
     >>> X, y = [[0], [1], [2], [6], [9], [10]], [0, 0, 0, 0, 1, 1]
     >>> OneSidedSelection(random_state=0).fit_resample(X, y)[0]

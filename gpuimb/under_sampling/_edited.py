@@ -134,20 +134,28 @@ class EditedNearestNeighbours(_Edited):
     Parameters
     ----------
     sampling_strategy : str, list or callable
-        See `gpuimb.under_sampling.base.BaseCleaningSampler`.
-    n_neighbors : int or a neighbours object
-        An object's `n_neighbors` counts the row itself.
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
+    n_neighbors : int or neighbours object
+        How many nearest rows judge each row. An object such as scikit-learn's `NearestNeighbors`
+        counts the row itself, so its `n_neighbors` is one more.
     kind_sel : "all" or "mode"
-        Keep a row if all its neighbours share its class, or if its class wins their vote, which
-        is the published rule. A tied vote goes to the smallest label.
+        When a row is kept: if all its neighbours share its class, or if its class wins their vote.
+        "mode" is the published rule, and a tied vote goes to the smallest label.
     n_jobs : int or None
-        Threads. None follows the config.
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     sample_indices_ : ndarray
-        The rows kept, grouped by class.
+        The input row that each output row is.
     nn_ : estimator
+        The settings of the search for neighbours, as an unfitted scikit-learn object.
 
     >>> X, y = [[0], [1], [2], [8], [9], [11]], [0, 0, 0, 0, 1, 1]
     >>> EditedNearestNeighbours(n_neighbors=1).fit_resample(X, y)[0]
@@ -167,15 +175,35 @@ class RepeatedEditedNearestNeighbours(_Edited):
 
     Parameters
     ----------
-    sampling_strategy, n_neighbors, kind_sel, n_jobs
-        As in `EditedNearestNeighbours`.
+    sampling_strategy : str, list or callable
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
+    n_neighbors : int or neighbours object
+        How many nearest rows judge each row. An object such as scikit-learn's `NearestNeighbors`
+        counts the row itself, so its `n_neighbors` is one more.
     max_iter : int
+        The most passes to make.
+    kind_sel : "all" or "mode"
+        When a row is kept: if all its neighbours share its class, or if its class wins their vote.
+        "mode" is the published rule, and a tied vote goes to the smallest label.
+    n_jobs : int or None
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     sample_indices_ : ndarray
+        The input row that each output row is.
     n_iter_ : int
-    nn_, enn_ : estimator
+        How many passes or rounds were made.
+    nn_ : estimator
+        The settings of the search for neighbours, as an unfitted scikit-learn object.
+    enn_ : sampler
+        The `EditedNearestNeighbours` that was applied last.
 
     >>> X, y = [[0], [1], [2], [7], [8.5], [9], [11]], [0, 0, 0, 0, 0, 1, 1]
     >>> RepeatedEditedNearestNeighbours(n_neighbors=1).fit_resample(X, y)[0]
@@ -219,15 +247,34 @@ class AllKNN(_Edited):
 
     Parameters
     ----------
-    sampling_strategy, n_neighbors, kind_sel, n_jobs
-        As in `EditedNearestNeighbours`.
+    sampling_strategy : str, list or callable
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
+    n_neighbors : int or neighbours object
+        How many nearest rows judge each row in the last pass. An object such as scikit-learn's
+        `NearestNeighbors` counts the row itself, so its `n_neighbors` is one more. Its metric is
+        used in every pass.
+    kind_sel : "all" or "mode"
+        When a row is kept: if all its neighbours share its class, or if its class wins their vote.
+        "mode" is the published rule, and a tied vote goes to the smallest label.
     allow_minority : bool
-        Go on after a pass that makes a class smaller than the minority.
+        Go on after a pass that makes a class smaller than the minority was.
+    n_jobs : int or None
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     sample_indices_ : ndarray
-    nn_, enn_ : estimator
+        The input row that each output row is.
+    nn_ : estimator
+        The settings of the search for neighbours, as an unfitted scikit-learn object.
+    enn_ : sampler
+        The `EditedNearestNeighbours` that was applied last.
 
     >>> X, y = [[0], [1], [2], [8], [9], [11]], [0, 0, 0, 0, 1, 1]
     >>> AllKNN(n_neighbors=2).fit_resample(X, y)[0]

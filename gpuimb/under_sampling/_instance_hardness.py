@@ -33,19 +33,28 @@ class InstanceHardnessThreshold(BaseUnderSampler):
     Parameters
     ----------
     estimator : classifier with `predict_proba`, or None
-        None is a random forest: scikit-learn's, or cuML's on a GPU where it is installed.
+        The classifier that judges the rows. None is a random forest: scikit-learn's, or cuML's on a
+        GPU where it is installed.
     sampling_strategy : str, float, dict or callable
-        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+        Which classes shrink, and to what size. "auto" (or "not minority"), "majority", "not
+        majority" and "all" name classes, which shrink to the size of the smallest. A float in (0,
+        1] cuts each class to at most the size of the smallest divided by it. A dict maps a label to
+        the size wanted, and a function of y returns such a dict.
     random_state : int, RandomState or None
-    cv : int or a splitter
+        The seed. The same int gives the same rows on every back end.
+    cv : int or splitter
+        The number of stratified folds, or a scikit-learn splitter. Each row is judged by a model
+        that did not see it.
     n_jobs : int or None
-        Threads. None follows the config.
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
 
     Attributes
     ----------
     sample_indices_ : ndarray
+        The input row that each output row is.
     estimator_ : estimator
-        The template that each fold clones.
+        The model, or the template that each fold clones.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 0, 1, 1]

@@ -38,25 +38,35 @@ class NearMiss(BaseUnderSampler):
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable
-        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+        Which classes shrink, and to what size. "auto" (or "not minority"), "majority", "not
+        majority" and "all" name classes, which shrink to the size of the smallest. A float in (0,
+        1] cuts each class to at most the size of the smallest divided by it. A dict maps a label to
+        the size wanted, and a function of y returns such a dict.
     version : 1, 2 or 3
-        1 keeps the rows with the least mean distance to their nearest minority rows, and 2 to
-        their farthest. 3 shortlists each minority row's nearest rows, and keeps those of them
-        with the greatest mean distance to their nearest minority rows.
-    n_neighbors : int or a neighbours object
+        1 keeps the rows with the least mean distance to their nearest minority rows, and 2 to their
+        farthest. 3 first shortlists each minority row's nearest rows, and keeps those of them with
+        the greatest mean distance to their nearest minority rows.
+    n_neighbors : int or neighbours object
         How many minority rows the mean is over.
-    n_neighbors_ver3 : int or a neighbours object
-        How many rows each minority row shortlists.
+    n_neighbors_ver3 : int or neighbours object
+        How many rows each minority row shortlists, in version 3.
     shortlist_only : bool
         The published version 3: keep the whole shortlist, in input order, whatever the target.
     n_jobs : int or None
-        Threads. None follows the config.
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     sample_indices_ : ndarray
-        The rows kept, grouped by class and in order of score.
-    nn_, nn_ver3_ : estimator
+        The input row that each output row is.
+    nn_ : estimator
+        The settings of the search for neighbours, as an unfitted scikit-learn object.
+    nn_ver3_ : estimator
+        The settings of the search for the shortlist, as an unfitted scikit-learn object.
 
     >>> NearMiss(n_neighbors=1).fit_resample([[0], [4], [7], [9]], [0, 0, 0, 1])
     ([[7], [9]], [0, 1])

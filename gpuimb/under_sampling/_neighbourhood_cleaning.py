@@ -19,25 +19,41 @@ from gpuimb.under_sampling.base import BaseCleaningSampler
 
 
 class NeighbourhoodCleaningRule(BaseCleaningSampler):
-    """Edit the large classes, and clear around misclassified minority rows (Laurikkala, 2001).
+    """Remove rows that confuse a nearest-neighbour vote (Laurikkala, 2001).
 
-    As in imbalanced-learn, a minority row is one of its own voters.
+    The first step removes rows that their neighbours outvote. The second removes the neighbours
+    that outvote a minority row. As in imbalanced-learn, that row is one of its own voters.
 
     Parameters
     ----------
-    sampling_strategy, n_neighbors, n_jobs
-        As in `EditedNearestNeighbours`.
+    sampling_strategy : str, list or callable
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
     edited_nearest_neighbours : sampler with `sample_indices_`, or None
         The first step. None is `EditedNearestNeighbours(kind_sel="mode")`.
+    n_neighbors : int or neighbours object
+        How many nearest rows judge each row. An object such as scikit-learn's `NearestNeighbors`
+        counts the row itself, so its `n_neighbors` is one more.
     threshold_cleaning : float
         The second step spares a class that has at most this many times the minority's rows.
+    n_jobs : int or None
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
 
     Attributes
     ----------
     sample_indices_ : ndarray
-        The rows kept, in input order.
+        The input row that each output row is.
     classes_to_clean_ : list
-    edited_nearest_neighbours_, nn_ : estimator
+        The labels that the second step could remove rows from.
+    edited_nearest_neighbours_ : sampler
+        The fitted first step.
+    nn_ : estimator
+        The settings of the search for neighbours, as an unfitted scikit-learn object.
 
     >>> X, y = [[0], [1], [2], [3], [20], [21], [22], [23]], [0, 0, 0, 0, 1, 0, 1, 1]
     >>> NeighbourhoodCleaningRule().fit_resample(X, y)[1]

@@ -17,14 +17,19 @@ class RandomUnderSampler(BaseUnderSampler):
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable
-        See `gpuimb.under_sampling.base.BaseUnderSampler`.
+        Which classes shrink, and to what size. "auto" (or "not minority"), "majority", "not
+        majority" and "all" name classes, which shrink to the size of the smallest. A float in (0,
+        1] cuts each class to at most the size of the smallest divided by it. A dict maps a label to
+        the size wanted, and a function of y returns such a dict.
     random_state : int, RandomState or None
+        The seed. The same int gives the same rows on every back end.
     replacement : bool
+        Whether a row can be drawn more than once.
 
     Attributes
     ----------
     sample_indices_ : ndarray
-        The rows kept, grouped by class.
+        The input row that each output row is.
 
     >>> RandomUnderSampler(random_state=0).fit_resample([["a"], ["b"], ["c"]], [0, 0, 1])
     ([['b'], ['c']], [0, 1])

@@ -52,6 +52,28 @@ class TomekLinks(BaseCleaningSampler):
 
     Two rows of different classes are linked when each is the other's nearest row.
 
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable
+        Which classes may lose rows: "auto" (or "not minority"), "majority", "not majority", "all",
+        a list of labels, or a function of y that returns a list. The method decides how many rows
+        go.
+    n_jobs : int or None
+        How many CPU threads to use. None follows the `n_threads` setting, which is every core by
+        default.
+    ties : "first" or "all"
+        What to do when several rows are equally near. "first" follows the one with the lowest row
+        number. "all" counts every tied link, which on flags or small integers can remove most of a
+        class.
+    metric : "euclidean" or "cosine"
+        How nearness is measured: by straight-line distance, or by the angle between two rows, which
+        suits embeddings and text.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The input row that each output row is.
+
     >>> TomekLinks().fit_resample([[0], [1], [5], [6]], [0, 0, 0, 1])
     ([[0], [1], [6]], [0, 0, 1])
     """

@@ -58,8 +58,10 @@ __device__ inline double exact_distance(const real* a, const real* b, const Metr
             total = __dadd_rn(total, __dmul_rn(difference, difference));
         }
     } else {
+#pragma unroll 1
         for (int start = 0; start < n_numeric; start += metric.group) {
             double run = 0.0;
+#pragma unroll 1
             for (int j = start; j < start + metric.group; ++j) {
                 run += fabs(widen(a[j]) - widen(b[j * step]));
             }
@@ -67,6 +69,7 @@ __device__ inline double exact_distance(const real* a, const real* b, const Metr
         }
     }
     int mismatches = 0;
+#pragma unroll 1
     for (int j = n_numeric; j < metric.width; ++j) mismatches += a[j] != b[j * step];
     return __dadd_rn(total, __dmul_rn(metric.penalty, (double)mismatches));
 }

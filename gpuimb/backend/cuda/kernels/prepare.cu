@@ -10,8 +10,8 @@ extern "C" __global__ void digest_rows(
     if (i >= n) return;
     const real* row = values + rows[i] * width;
     uint64 digest = by_class ? tags[i] : 0;
-    for (int j = 0; j < width; ++j) {
-        digest = (digest + (uint64)__double_as_longlong(widen(row[j]))) * 0x9E3779B97F4A7C15ull;
+    for (int j = 0; j < width; ++j) {  // adding zero makes -0.0 the 0.0 that it equals
+        digest = (digest + (uint64)__double_as_longlong(__dadd_rn(widen(row[j]), 0.0))) * 0x9E3779B97F4A7C15ull;
         digest ^= digest >> 29;
     }
     digests[i] = digest;
@@ -120,7 +120,7 @@ __device__ inline double to_half(double value, bool down, half* out) {
     return rounded;
 }
 
-// The rows as 16 x 16 matrices, [run of 16 rows][run of 16 columns][row][column]. A query is
+// The rows as 16 x 16 matrices, [group or strip][run of 16 columns][row][column]. A query is
 // -2 sign times its rounded row, and then the two units. A reference is its rounded row, and then
 // its term in those units. `sizes` gets a query's squared length and how far rounding moved it.
 extern "C" __global__ void pack_halves(
@@ -130,8 +130,9 @@ extern "C" __global__ void pack_halves(
     const int64 i = thread_number();
     if (i >= n_padded) return;
     const real* row = values + rows[order[i < n ? i : 0]] * width;
-    half* out = packed + i / 16 * depth * 16 + i % 16 * 16;
-    auto cell = [&](int j) { return out + j / 16 * 256 + j % 16; };
+    const int run = is_query ? GROUP : STRIP;
+    half* out = packed + i / run * run * depth + i % run * 16;
+    auto cell = [&](int j) { return out + j / 16 * 16 * run + j % 16; };
     double norm = 0.0, moved = 0.0;
     for (int j = 0; j < width; ++j) {
         const double value = gain * placed(row[j], centre[j], scale);

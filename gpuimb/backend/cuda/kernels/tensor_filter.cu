@@ -30,10 +30,13 @@ __device__ __forceinline__ void store_sums(const Sums& d, float* to) {
     asm volatile("wmma.store.d.sync.aligned.col.m16n16k16.shared.f32 [%8], " FIRST_EIGHT ", 64;"
                  : : EIGHT("f", d), "r"((unsigned)__cvta_generic_to_shared(to)) : "memory");
 }
-__device__ __forceinline__ void multiply_add(Sums& d, const Halves& a, const Halves& b) {
+__device__ __forceinline__ Sums multiply_add(const Halves& a, const Halves& b, const Sums& c) {
+    Sums d;
     asm volatile("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32 " FIRST_EIGHT
-                 ", {%8, %9, %10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19, %20, %21, %22, %23}, " FIRST_EIGHT ";"
-                 : EIGHT("+f", d) : EIGHT("r", a), EIGHT("r", b));
+                 ", {%8, %9, %10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19, %20, %21, %22, %23}"
+                 ", {%24, %25, %26, %27, %28, %29, %30, %31};"
+                 : EIGHT("=f", d) : EIGHT("r", a), EIGHT("r", b), EIGHT("f", c));
+    return d;
 }
 
 struct Filter {
@@ -75,20 +78,21 @@ struct Filter {
     // Whether any pair passes. If so, `masks` has the strip's passing rows for the lane's queries.
     __device__ bool passing(int strip, int lane, unsigned* masks) {
         Sums sums[STRIP / 16][GROUP / 16];
-#pragma unroll
-        for (int i = 0; i < GROUP / 16; ++i) sums[0][i] = sums[1][i] = starts[i];
-        const half* theirs = references + (int64)strip * depth;
-        __syncwarp();
-#pragma unroll 1
-        for (int at = 0; at < 16 * depth; at += 256) {
+        const half *ours = queries, *theirs = references + (int64)strip * depth;
+        auto add_sixteen_columns = [&](const Sums* first, const Sums* second) {
             Halves a, b[STRIP / 16];
-            load_references(b[0], theirs + at), load_references(b[1], theirs + 16 * depth + at);
+            load_references(b[0], theirs), load_references(b[1], theirs + 256);
 #pragma unroll
             for (int i = 0; i < GROUP / 16; ++i) {
-                load_queries(a, queries + i * 16 * depth + at);
-                multiply_add(sums[0][i], a, b[0]), multiply_add(sums[1][i], a, b[1]);
+                load_queries(a, ours + 256 * i);
+                sums[0][i] = multiply_add(a, b[0], first[i]), sums[1][i] = multiply_add(a, b[1], second[i]);
             }
-        }
+            ours += 16 * GROUP, theirs += 16 * STRIP;
+        };
+        __syncwarp();
+        add_sixteen_columns(starts, starts);
+#pragma unroll 1
+        for (int column = 16; column < depth; column += 16) add_sixteen_columns(sums[0], sums[1]);
         int signs = 0;
 #pragma unroll
         for (int i = 0; i < 64; ++i) signs |= __float_as_int(sums[i / 32][i / 8 % 4].x[i % 8]);

@@ -53,7 +53,7 @@ struct Ledger {
 };
 
 // `work` counts the pairs filtered, at WORK_SLOT, and those measured, at 2.
-extern "C" __global__ void __launch_bounds__(32 * WARPS) walk(
+extern "C" __global__ void __launch_bounds__(32 * WARPS, 3) walk(
     const real* query_values, const int64* query_rows, const int64* query_tags, const float* points,
     const double* lengths, const int64* slots, int64 n_queries, const packed_type* packed_queries,
     const double* sizes, const real* values, const int64* rows, const int64* row_ids,
@@ -81,7 +81,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) walk(
         ledger.box_limits[place] = -1.0f;
         if (!searches) return filter.shut(place), false;
         const double key = slice_keys[(first_list + place + 1) * length - 1];
-        const double squared = kind == FARTHEST ? -key * (1 - 1e-9) - n_codes * penalty : key;
+        const double squared = kind == FARTHEST ? (-key * (1 - 1e-9) - n_codes * penalty) / group : key;
         const double reach = sqrt(fmax(squared, 0.0)) * scale, own_length = lengths[own_slots[place]];
         const double widened = (reach + own_length * 0x1p-22 + floor) * (1 + rounding);
         ledger.box_limits[place] = kind == FARTHEST ? 3e38f : (float)fmin(widened * widened, 3e38);
