@@ -62,7 +62,7 @@ def text(n, width, n_classes, words=120, seed=0):
     drawn = np.where(rng.rand(n, words) < 0.2, (drawn + 97 * y[:, None]) % width, drawn)
     rows = np.repeat(np.arange(n), words)
     counts = sparse.csr_matrix((np.ones(drawn.size), (rows, drawn.ravel())), (n, width))
-    counts.data *= np.log(n / np.bincount(counts.indices))[counts.indices] + 1
+    counts.data *= np.log(n / np.bincount(counts.indices)[counts.indices]) + 1
     return normalize(counts), y
 
 

@@ -83,4 +83,4 @@ def test_many_classes_get_a_short_legend_and_heavy_tails_a_logarithmic_axis():
     X[:, 0] = np.exp(3 * X[:, 0])
     panel = plot.plot_resampling(sampler_named("SMOTE"), X, y).axes[1]
     assert [label.get_text().split(":")[0] for label in panel.get_legend().texts] == ["kept", "new"]
-    assert (panel.get_xscale(), panel.get_yscale()) == ("symlog", "linear")
+    assert (panel.get_xscale(), panel.get_yscale()) == ("log", "linear")

@@ -14,11 +14,10 @@ from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
 from gpuimb._inputs.scaling import Ranks
 from gpuimb.backend.building import rounded
-from gpuimb.backend.matrix import Matrix, Sparse
+from gpuimb.backend.matrix import LARGEST_VALUE, Matrix, Sparse
 from gpuimb.backend.resampled import resampled
 from gpuimb.containers import Container
 
-LARGEST_VALUE = 1e150  # beyond it a squared distance overflows float64
 _TABLE_SAMPLER = "gpuimb.compose.TableSampler"
 
 
@@ -113,7 +112,7 @@ class Features(NamedTuple):
     metric: Metric = Metric()
     fill: Array | None = None  # per column, what stands in for a missing value while searching
     unit: Array | None = None  # and what it is divided by
-    most_levels: int = 0  # of any categorical column
+    n_levels: tuple[int, ...] = ()  # of each categorical column
     needs_source: bool = False  # whether a new row must start from a real one
     ranks: Ranks | None = None  # which stand for the values while searching
 
@@ -134,10 +133,10 @@ class Features(NamedTuple):
         """Searched rows as a sparse matrix on the host, with an indicator for every level."""
         n_codes = self.metric.n_codes
         numbers, codes = np.split(to_host(rows), [-n_codes], axis=1)
-        columns, height = indicators(codes, self.metric, self.most_levels)
+        columns, height = indicators(codes, self.metric, max(self.n_levels))
         hot = sparse.csr_matrix(
             (np.full(codes.size, height), columns.ravel(), np.arange(len(codes) + 1) * n_codes),
-            shape=(len(codes), self.most_levels * n_codes),
+            shape=(len(codes), max(self.n_levels) * n_codes),
         )
         return sparse.hstack([numbers, hot], format="csr")
 

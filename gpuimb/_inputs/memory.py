@@ -16,7 +16,7 @@ def check_plan_fits(n_new: int, device: Device) -> None:
 
 
 def check_output_fits(X: Container, n_rows: int) -> None:
-    if not X.is_distributed:
+    if not X.is_streamed:
         check_fits(f"An output of {n_rows:,} rows", n_rows * X.bytes_per_row, X.device)
 
 

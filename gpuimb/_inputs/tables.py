@@ -11,8 +11,8 @@ from cpu_fallback.question import Metric
 from gpuimb._core.arrays import Array, cast, device_of, move, namespace
 from gpuimb._core.recipe import Layout
 from gpuimb._core.text import listed
-from gpuimb._inputs.features import Features, check_table, numeric_matrix
-from gpuimb.backend.matrix import Columns, Matrix
+from gpuimb._inputs.features import Features, numeric_matrix
+from gpuimb.backend.matrix import Matrix
 from gpuimb.containers import Container
 
 CATEGORY_KINDS = "text", "categorical", "boolean"
@@ -42,15 +42,6 @@ def columns_named(X: Container, selection: Any, parameter: str) -> list[int]:
     return list(dict.fromkeys(positions))
 
 
-def check_local_table(X: Container, who: str) -> None:
-    check_table(X)
-    if X.is_distributed:
-        raise NotImplementedError(
-            f"{who} does not run on Dask collections. Encode the categories as numbers and use a "
-            "numeric sampler, or call X.compute() first."
-        )
-
-
 def table_features(
     X: Container,
     numeric: Sequence[int],
@@ -64,28 +55,21 @@ def table_features(
     matrix = numeric_matrix(X, numeric, has_missing=has_missing) if numeric else None
     dtype = np.dtype(np.float32) if matrix is None else matrix.dtype
     layout = Layout(tuple(numeric), tuple(categorical), dtype.name, has_missing)
-    codes, levels = [], []
-    for column in categorical:
-        column_codes, values = X.levels(column)
-        if n_missing := int((column_codes < 0).sum()):
+    levels: list[Array] = []
+    if categorical:
+        codes, levels, missing = X.coded(categorical, dtype)
+        for slot in np.flatnonzero(missing).tolist():
             if missing_category_fix:
                 raise ValueError(
-                    f"X has missing values (NaN or null) in {X.label_of(column)} ({n_missing:,}). "
-                    f"{missing_category_fix}."
+                    f"X has missing values (NaN or null) in {X.label_of(categorical[slot])} "
+                    f"({missing[slot]:,}). {missing_category_fix}."
                 )
-            column_codes = namespace(column_codes).where(
-                column_codes < 0, len(values), column_codes
-            )
-            values = np.append(values, np.array([np.nan if values.dtype.kind == "f" else None]))
-        codes.append(column_codes)
-        levels.append(values)
-    most_levels = max(map(len, levels), default=0)
-    if codes:
-        coded = Columns(codes, dtype if most_levels < 2**24 else np.float64)
-        matrix = coded if matrix is None else matrix.beside(coded)
+            none = np.nan if levels[slot].dtype.kind == "f" else None
+            levels[slot] = np.append(levels[slot], np.array([none]))
+        matrix = codes if matrix is None else matrix.beside(codes)
     assert matrix is not None
-    features = Features(matrix, X.dtypes(numeric), Metric(len(codes), 1.0), most_levels=most_levels)
-    return features, layout, levels
+    metric, n_levels = Metric(len(levels), 1.0), tuple(map(len, levels))
+    return Features(matrix, X.dtypes(numeric), metric, n_levels=n_levels), layout, levels
 
 
 def _deviations(centre: Array, power: int, values: Array) -> Array:

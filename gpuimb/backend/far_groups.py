@@ -15,7 +15,7 @@ import numpy as np
 from cpu_fallback.question import NO_ROW, Found, Kind
 from gpuimb._core.arrays import Array, cast, device_of, joined, move, namespace, tally, to_host
 from gpuimb.backend.base import Backend, Request
-from gpuimb.backend.matrix import Matrix, Rows, row_spans
+from gpuimb.backend.matrix import Matrix, Rows
 
 WORTHWHILE_PAIRS = 2**22
 _SAMPLE_ROWS = 512
@@ -96,7 +96,7 @@ def folded(backend: Backend, matrices: list[Matrix], n_codes: int) -> Folded | N
         parts = (
             backend.asarray(matrix.gather(span)[:, columns])
             for matrix in matrices
-            for span in row_spans(*matrix.shape, matrix.device)
+            for span in matrix.runs()
         )
         cuts, groups = _cuts(cast(joined(list(parts)), np.float64), columns, separation)
         n_groups = len(cuts[-1].groups)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from gpuimb._core.arrays import (
     to_host,
 )
 
+LARGEST_VALUE = 1e150  # beyond it a squared distance overflows float64
 _HOST_CELLS = 2**18  # stays in cache between two passes
 _DEVICE_CELLS = 2**25
 _DENSE_TILE_WIDTH = 128  # narrower sparse rows are searched faster as dense tiles
@@ -52,6 +53,10 @@ def largest_in(arrays: Sequence[Array], device: Device) -> float:
     return float(xp.abs(xp.stack(ends)).max()) if ends else 0.0
 
 
+def _summed(measure: Callable[[Array], Array], rows: Array) -> Array:
+    return down_columns("sum", measure(rows), dtype=np.float64)
+
+
 class Matrix(ABC):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
@@ -59,6 +64,7 @@ class Matrix(ABC):
     direct: Array | None = None  # the whole matrix, where kernels can read it as it is stored
     is_distributed = False
     is_sparse = False
+    cells_at_once = 0  # at least, for a source that is slow to ask
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -66,6 +72,13 @@ class Matrix(ABC):
     @property
     def stays_sparse(self) -> bool:
         return self.is_sparse and self.shape[1] > _DENSE_TILE_WIDTH
+
+    def runs(self, n_rows: int | None = None, width: int = 0) -> list[slice]:
+        """All the rows, or so many, in runs that are cheap to read and small beside any budget."""
+        n_rows, width = len(self) if n_rows is None else n_rows, max(width, self.shape[1])
+        if self.cells_at_once:
+            return spans(n_rows, max(1, self.cells_at_once // max(width, 1)))
+        return row_spans(n_rows, width, self.device)
 
     def gather(self, rows: Array | slice) -> Array:
         """Some rows as a dense C-ordered array, which may be a view: do not write to it."""
@@ -81,16 +94,19 @@ class Matrix(ABC):
         return sparse.csr_matrix(move(self.gather(rows), None))
 
     def largest(self) -> float:
-        parts = row_spans(*self.shape, self.device)
-        return float(np.max([largest_in([self.gather(span)], self.device) for span in parts]))
+        return float(np.max([largest_in([self.gather(span)], self.device) for span in self.runs()]))
+
+    def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
+        """The sum of `measure(rows, *their values)` over runs of rows, on the host."""
+        parts = (
+            measure(self.gather(span), *(move(values[span], self.device) for values in per_row))
+            for span in self.runs()
+        )
+        return to_host(reduce(add, parts))
 
     def column_totals(self, measure: Callable[[Array], Array]) -> Array:
         """Sum `measure(rows)` down each column, in float64 on the host."""
-        parts = row_spans(*self.shape, self.device)
-        measured = (measure(self.gather(span)) for span in parts)
-        return to_host(
-            reduce(add, (down_columns("sum", part, dtype=np.float64) for part in measured))
-        )
+        return self.totals(partial(_summed, measure))
 
     def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Matrix":
         """A view of `function(rows)`, which must treat each row on its own."""
@@ -156,7 +172,7 @@ class Mapped(Matrix):
     def __init__(
         self, base: Matrix, function: Callable[[Array], Array], width: int, dtype: Any
     ) -> None:
-        self.base, self.function = base, function
+        self.base, self.function, self.cells_at_once = base, function, base.cells_at_once
         self.shape, self.dtype, self.device = (len(base), width), np.dtype(dtype), base.device
 
     def _gather(self, rows: Array | slice) -> Array:
@@ -164,14 +180,14 @@ class Mapped(Matrix):
         out = xp.empty((n_selected(rows), self.shape[1]), self.dtype)
         if isinstance(rows, slice):
             rows = xp.arange(rows.start, rows.stop)
-        for span in row_spans(len(out), max(self.shape[1], self.base.shape[1]), self.device):
+        for span in self.runs(len(out), self.base.shape[1]):
             out[span] = cast(self.function(self.base.gather(rows[span])), self.dtype)
         return out
 
 
 class Beside(Matrix):
     def __init__(self, left: Matrix, right: Matrix) -> None:
-        self.parts = left, right
+        self.parts, self.cells_at_once = (left, right), left.cells_at_once
         self.shape = len(left), left.shape[1] + right.shape[1]
         self.dtype, self.device = working_dtype(left.dtype, right.dtype), left.device
 

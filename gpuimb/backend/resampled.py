@@ -16,6 +16,7 @@ class Resampled(Matrix):
     def __init__(self, base: Matrix, recipe: Recipe, layout: Layout) -> None:
         self.base, self.recipe, self.layout = base, recipe.on(base.device), layout
         self.shape, self.dtype, self.device = (len(recipe), base.shape[1]), base.dtype, base.device
+        self.cells_at_once = base.cells_at_once
 
     def _gather(self, rows: Array | slice) -> Array:
         backend, recipe = builder_on(self.device), self.recipe.select(rows)

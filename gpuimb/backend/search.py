@@ -41,6 +41,11 @@ class Search:
         self.xp = backend.xp
         self._ascending: Array | None = None  # the last references: checking costs a device a wait
 
+    @property
+    def reads_again(self) -> bool:
+        """Whether each search reads its rows anew from a file or a cluster."""
+        return self.matrix.is_distributed or self.matrix.cells_at_once > 0
+
     def _request(
         self,
         kind: Kind,

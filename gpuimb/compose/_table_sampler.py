@@ -10,11 +10,10 @@ from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
-from gpuimb._inputs.features import Features
+from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.scaling import Ranks, quartile_units
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
-    check_local_table,
     columns_named,
     moments,
     table_features,
@@ -151,7 +150,7 @@ class TableSampler(BaseSampler):
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
         if not self.sampler._reads_features:
             return None, Layout()
-        check_local_table(X, "TableSampler")
+        check_table(X)
         numeric, categorical = self._sort_columns(X)
         has_missing = self.missing == "ignore"
         fix = None if has_missing else "Fill or drop them, or set missing='ignore'"

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from gpuimb._core.arrays import is_loaded_instance
 from gpuimb.containers.base import Container
 from gpuimb.containers.local import open_local
 from gpuimb.containers.proxies import answer_for, is_proxy
 
 __all__ = ["Container", "answer_for", "collected", "is_dask", "is_proxy", "open_container"]
+
+_PER_ROW_VALUES = "y", "values"  # which are narrow enough to collect
 
 
 def is_dask(data: Any) -> bool:
@@ -25,6 +28,12 @@ def collected(data: Any) -> Any:
 
 def open_container(data: Any, name: str = "X") -> Container:
     """Wrap the caller's object without copying it. `name` is for messages."""
+    if is_loaded_instance(data, "polars", "LazyFrame"):
+        if name in _PER_ROW_VALUES:
+            return open_local(data.collect(), name).restored_by(lambda built: built.lazy())
+        from gpuimb.containers.lazy import LazyContainer
+
+        return LazyContainer(data)
     if not is_dask(data):
         return open_local(data, name)
     from gpuimb.containers.dask import DaskContainer

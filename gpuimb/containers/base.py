@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, Device, move, namespace, to_host
 from gpuimb._core.recipe import Layout, Recipe, Take
-from gpuimb.backend.matrix import Matrix
+from gpuimb.backend.matrix import Columns, Matrix
 
 ColumnKind: TypeAlias = Literal["number", "boolean", "text", "categorical", "time", "other"]
 
@@ -20,6 +20,18 @@ class Levels(NamedTuple):
 
     codes: Array  # -1 where the value is missing
     values: Array
+
+
+class Coded(NamedTuple):
+    """Categorical columns as codes. A missing value's code follows its column's last level's."""
+
+    matrix: Matrix
+    levels: list[Array]
+    n_missing: list[int]
+
+    @staticmethod
+    def dtype_for(levels: list[Array], wanted: Any) -> Any:
+        return wanted if max(map(len, levels)) < 2**24 - 1 else np.float64
 
 
 def levels_of_numbers(column: Array) -> Levels:
@@ -59,6 +71,7 @@ class Container(ABC):
     device: Device = None
     names: list[Any] | None = None
     index: Any = None  # the row labels of a pandas or cuDF object
+    is_streamed = False  # whether the rows may be too many for this process
     is_distributed = False
     is_sparse = False
     _restore: Callable[[Any], Any] = staticmethod(lambda built: built)
@@ -96,6 +109,22 @@ class Container(ABC):
 
     @abstractmethod
     def levels(self, column: int) -> Levels: ...
+
+    def coded(self, columns: Sequence[int], dtype: Any) -> Coded:
+        codes, levels = zip(*map(self.levels, columns), strict=True)
+        n_missing = [int((column < 0).sum()) for column in codes]
+        filled = [
+            namespace(column).where(column < 0, len(values), column) if n else column
+            for column, values, n in zip(codes, levels, n_missing, strict=True)
+        ]
+        return Coded(Columns(filled, Coded.dtype_for(list(levels), dtype)), list(levels), n_missing)
+
+    def hold(self, rows: Array) -> None:  # noqa: B027
+        """These ascending rows will be read often, so keep them at hand if they are streamed."""
+
+    def localised(self, recipe: Recipe) -> tuple["Container", Recipe]:
+        """The rows that a recipe reads, in this process, and the recipe in terms of those."""
+        return self, recipe
 
     @abstractmethod
     def plain(self) -> Any:

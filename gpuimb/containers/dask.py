@@ -1,6 +1,6 @@
 """Dask arrays, frames and series. Each partition is opened by its own container, on a worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -9,16 +9,17 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, device_of, joined, move, on_device
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask.matrix import Partitioned
-from gpuimb.backend.dask.partitions import Partitions, RowTools, check_broadcast
-from gpuimb.backend.dask.scheduling import compute, constant, persist, task
-from gpuimb.backend.matrix import Matrix, working_dtype
+from gpuimb.backend.dask.partitions import Held, Partitions, RowTools, check_broadcast
+from gpuimb.backend.dask.scheduling import compute, constant, persist, task, workers
+from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.backend.memory import check_fits
-from gpuimb.containers.base import ColumnKind, Container, Levels
+from gpuimb.containers.base import Container
 from gpuimb.containers.local import open_local
+from gpuimb.containers.streamed import StreamedContainer
 
-CLIENT_BYTES_PER_ROW = 128
-_STAYS_DISTRIBUTED = "X is a Dask collection, which is never collected. Call X.compute() first."
+CLIENT_BYTES_PER_ROW = 48
 
 
 def _is_frame(data: Any) -> bool:
@@ -41,8 +42,22 @@ def collect(data: Any) -> Any:
     return _join(*compute(data.to_delayed())) if _is_frame(data) else data.compute()
 
 
-def _matrix_of(columns: Sequence[int] | None, part: Any) -> Matrix:
-    return open_local(part).matrix(columns)
+def _opened(function: Callable[[Container], Any], part: Any) -> Any:
+    container = open_local(part)
+    with on_device(container.device):
+        return function(container)
+
+
+def _largest_number(part: Container) -> float:
+    numeric = [j for j, kind in enumerate(part.kinds()) if kind in ("number", "boolean")]
+    if len(part.shape) != 2 or not numeric:
+        return np.nan
+    return part.matrix(None if len(numeric) == part.n_columns else numeric).largest()
+
+
+def _copied(rows: Array | slice, part: Any) -> Any:
+    """A view would keep its whole partition in memory."""
+    return _pick(rows, part).copy()
 
 
 def _built_part(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, rows: Any) -> Any:
@@ -81,8 +96,10 @@ def _spread_labels(spans: list[slice], numbered: bool, labels: Any) -> Any:
     return _collection(parts, _pick(slice(0, 0), labels), numbered=numbered)
 
 
-class DaskContainer(Container):
+class DaskContainer(StreamedContainer):
     is_distributed = True
+    how_to_collect = "a Dask collection. Call X.compute() first."
+    _largest = np.nan  # of all the numbers, once that is known
 
     def __init__(self, data: Any) -> None:
         if not hasattr(data, "_meta") or not data.ndim:
@@ -115,25 +132,34 @@ class DaskContainer(Container):
             return float(sum(getattr(dtype, "itemsize", 8) for dtype in dtypes))
         return float(self.empty.dtype.itemsize * np.prod(self.shape[1:]))
 
-    def kinds(self) -> list[ColumnKind]:
-        return self.example.kinds()
+    def hold(self, rows: Array) -> None:
+        """The same pass checks the numbers, which then need none of their own."""
+        parts = self.parts
+        if (
+            len(rows) * self.bytes_per_row
+            > min(workers().memory, CpuBackend().memory_available()) / 4
+        ):
+            return
+        found = list(parts.split(rows))
+        picks = [task(_copied, positions)(part) for part, positions, _ in found]
+        kept = persist([*picks, *parts.mapped(partial(_opened, _largest_number)).tasks])
+        self._largest = float(np.max(compute(kept[len(picks) :])))
+        sizes = [span.stop - span.start for _, _, span in found]
+        parts.held = Held(rows, Partitions(kept[: len(picks)], sizes))
 
-    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
-        return self.example.dtypes(columns)
+    def over_parts(self, function: Callable[[Container], Any]) -> list[Any]:
+        return compute(self.parts.mapped(partial(_opened, function)).tasks)
 
-    def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
-        chosen = range(self.n_columns) if columns is None else columns
-        route = partial(self.parts.mapped, partial(_matrix_of, columns))
-        return Partitioned(route, (len(self), len(chosen)), working_dtype(*self.dtypes(chosen)))
+    def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
+        route = partial(self.parts.mapped, partial(_opened, function))
+        matrix = Partitioned(route, (len(self), width), dtype)
+        if self._largest <= LARGEST_VALUE:
+            matrix.known_largest = self._largest
+        return matrix
 
-    def levels(self, column: int) -> Levels:
-        raise NotImplementedError(_STAYS_DISTRIBUTED)
-
-    def plain(self) -> Any:
-        raise NotImplementedError(_STAYS_DISTRIBUTED)
-
-    def _from_plain(self, values: Any) -> Any:
-        return values
+    def fetch(self, rows: Array) -> Container:
+        picks = compute(self.parts.picks(rows, RowTools(_copied, _join)))
+        return open_local(_join(*picks) if picks else self.empty)
 
     def check_seeds_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)

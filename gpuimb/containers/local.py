@@ -39,8 +39,6 @@ def open_local(data: Any, name: str = "X") -> Container:
             return SparseContainer(data)
     if isinstance(data, list | tuple):
         return _open_array(_from_lists(data, name), name).restored_by(np.ndarray.tolist)
-    if is_loaded_instance(data, "polars", "LazyFrame"):
-        raise TypeError(f"{name} is a polars LazyFrame. Call .collect() on it first.")
     if is_loaded_instance(data, "polars", "DataFrame", "Series") or is_loaded_instance(
         data, "pyarrow", "Table", "RecordBatch", "ChunkedArray", "Array"
     ):

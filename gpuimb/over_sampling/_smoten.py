@@ -10,15 +10,14 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils import check_random_state
 
 from cpu_fallback.question import Metric
-from gpuimb._core.arrays import Array, device_of, down_columns, move, namespace, tally, to_host
+from gpuimb._core.arrays import Array, device_of, move, tally
 from gpuimb._core.recipe import Blend, Block, Layout
 from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
-from gpuimb._inputs.features import Features
-from gpuimb._inputs.tables import check_local_table, table_features
+from gpuimb._inputs.features import Features, check_table
+from gpuimb._inputs.tables import table_features
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.votes import modal_slot
-from gpuimb.backend.matrix import row_spans
 from gpuimb.containers import Container
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
 from gpuimb.over_sampling._family import Deficit, neighbours_categories
@@ -39,21 +38,20 @@ def _class_shares(table: Array, offsets: Array, codes: Array) -> Array:
     )
 
 
+def _class_counts(offsets: Array, n_classes: int, n_cells: int, codes: Array, own: Array) -> Array:
+    levels = codes.astype(np.int64) + move(offsets, device_of(codes))
+    return tally((levels * n_classes + own[:, None]).ravel(), n_cells)
+
+
 def _value_difference_features(data: Data) -> Features:
     """Each code as its level's share in each class. Summing a column's absolute differences
     before squaring then gives the value difference metric."""
     matrix, n_classes = data.features.stored, len(data.classes)
-    parts = row_spans(*matrix.shape, matrix.device)
-    sizes = 1 + np.max(
-        [to_host(down_columns("max", matrix.gather(span))) for span in parts], axis=0
-    )
-    offsets = (np.cumsum(sizes) - sizes).astype(np.int64)
-    counts = data.xp.zeros(int(sizes.sum()) * n_classes, np.int64)
-    for span in parts:
-        levels = data.backend.fetch(matrix, span).astype(np.int64) + data.backend.asarray(offsets)
-        counts += tally((levels * n_classes + data.codes[span, None]).ravel(), len(counts))
+    sizes = np.array(data.features.n_levels)
+    offsets, n_cells = np.cumsum(sizes) - sizes, int(sizes.sum()) * n_classes
+    counts = matrix.totals(partial(_class_counts, offsets, n_classes, n_cells), data.codes)
     table = counts.reshape(-1, n_classes)
-    table = table / namespace(table).maximum(table.sum(axis=1, keepdims=True), 1)
+    table = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
     shares = partial(_class_shares, move(table, matrix.device), move(offsets, matrix.device))
     view = matrix.mapped(shares, matrix.shape[1] * n_classes, np.float64)
     return Features(view, (), Metric(group=n_classes))
@@ -117,7 +115,7 @@ class SMOTEN(CategoricalSMOTE):
         return OrdinalEncoder(dtype=np.int32)
 
     def _features_of(self, X: Container) -> tuple[Features, Layout]:
-        check_local_table(X, "SMOTEN")
+        check_table(X)
         if X.is_sparse:
             warnings.warn(
                 "SMOTEN holds a code for every cell, zeros included, so sparse input saves it "

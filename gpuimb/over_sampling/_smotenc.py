@@ -10,10 +10,9 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Block, Layout, Take
-from gpuimb._inputs.features import Features
+from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
-    check_local_table,
     columns_named,
     moments,
     table_features,
@@ -100,7 +99,7 @@ class SMOTENC(CategoricalSMOTE):
         return OneHotEncoder(handle_unknown="ignore")
 
     def _features_of(self, X: Container) -> tuple[Features, Layout]:
-        check_local_table(X, "SMOTENC")
+        check_table(X)
         if isinstance(self.categorical_features, str):
             categorical = [j for j, kind in enumerate(X.kinds()) if kind in CATEGORY_KINDS]
         else:

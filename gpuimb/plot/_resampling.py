@@ -99,11 +99,12 @@ def _spread_out_tails(panel: Any, points: Array) -> None:
     """A logarithmic axis, on either side of zero, for a column with heavy tails."""
     middles, bulks = _bulk(points)
     spreads = np.ma.masked_invalid(points).std(axis=0).filled(0)
-    for rescale, middle, bulk, spread in zip(
-        (panel.set_xscale, panel.set_yscale), middles, bulks, spreads, strict=True
-    ):
-        if spread > bulk:
-            rescale("symlog", linthresh=max(abs(middle), bulk / 40) / 2)
+    rescalers = panel.set_xscale, panel.set_yscale
+    for axis in np.flatnonzero(spreads > bulks):
+        if np.nanmin(points[:, axis]) > 0:
+            rescalers[axis]("log")
+        else:
+            rescalers[axis]("symlog", linthresh=max(abs(middles[axis]), bulks[axis] / 40) / 2)
 
 
 def plot_resampling(

@@ -13,7 +13,8 @@ from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb._sampling.votes import mode
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
-_LARGE = 0.4  # a class's share of the rows
+# A class's share of the rows. The shortcut takes two searches, where the plain way takes one.
+_LARGE, _LARGE_IF_READ_AGAIN = 0.4, 0.75
 
 
 class _Editor:
@@ -54,7 +55,8 @@ class _Editor:
         """One pass. Returns the rows kept, numbered as they were before it."""
         data = self.data
         self.near.require(len(data) - 1, "other rows", k)
-        large = [c for c in targets if self.near.is_ours and data.sizes[c] > _LARGE * len(data)]
+        share = _LARGE_IF_READ_AGAIN if data.search.reads_again else _LARGE
+        large = [c for c in targets if self.near.is_ours and data.sizes[c] > share * len(data)]
         kept, doubtful = data.xp.ones(len(data), bool), data.is_any_of(set(targets) - set(large))
         for code in large:
             self._judge(code, k, kept, doubtful)

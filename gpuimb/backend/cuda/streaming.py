@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuimb._core.arrays import Array, n_selected, namespace_on, to_host
-from gpuimb.backend.matrix import Rows, row_spans
+from gpuimb.backend.matrix import Rows
 
 
 def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
@@ -25,7 +25,7 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
         for number, part in enumerate(parts):
             staged, resident = (buffer[: n_selected(part)] for buffer in buffers[number % 2])
             released[number % 2].synchronize()
-            for span in row_spans(len(staged), shape[1], None):
+            for span in rows.matrix.runs(len(staged)):
                 staged[span] = rows.matrix.gather(ids[part][span])
             resident.set(staged, stream=copy)
             compute.wait_event(copy.record())

@@ -5,16 +5,17 @@ is read where it lies, a wave of partitions at a time.
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpu_fallback.question import Found, Kind, Metric
+from cpu_fallback.question import NO_ROW, Found, Kind, Metric
 from gpuimb._core.arrays import Array, spans, stable_argsort
 from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask import worker
 from gpuimb.backend.dask.matrix import MATRIX_TOOLS, partitions_of
+from gpuimb.backend.dask.partitions import shortest
 from gpuimb.backend.dask.scheduling import Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import Matrix
 from gpuimb.backend.memory import check_fits
@@ -31,8 +32,8 @@ def _gathered(matrix: Matrix, ids: Array, classes: Array | None = None) -> Task:
 
 def _streamed(matrix: Matrix, ids: Array, classes: Array | None = None) -> list[tuple[Task, slice]]:
     return [
-        (task(worker.in_partition, ids[span], _at(classes, ids[span]), start)(part), span)
-        for part, start, span in partitions_of(matrix).split(ids)
+        (task(worker.in_partition, at, shortest(ids[span]), _at(classes, ids[span]))(part), span)
+        for part, at, span in partitions_of(matrix).split(ids)
     ]
 
 
@@ -44,6 +45,14 @@ def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
     )
 
 
+class _LastFound(NamedTuple):
+    """Each query's one nearest row is kept on the workers, since the next search often asks it."""
+
+    matrix: Matrix
+    ids: Array
+    pieces: list[Task]
+
+
 class DaskBackend(Backend):
     name = "dask"
 
@@ -53,6 +62,7 @@ class DaskBackend(Backend):
         self._round_bytes = self._client_side.working_memory
         if self.config["working_memory"] is None:
             self._round_bytes = int(min(self._round_bytes, self._workers.memory_per_thread / 8))
+        self._last: _LastFound | None = None
         self._settings = worker.Settings({**self.config, "progress": False}, self._round_bytes)
 
     def search(self, request: Request) -> Found:
@@ -95,21 +105,33 @@ class DaskBackend(Backend):
             task(worker.search, self._settings, question),
             task(worker.merged, question),
         )
-        queries = _gathered(request.queries.matrix, request.queries.ids[slots])
+        queries, last = request.queries, self._last
+        if last and last.matrix is queries.matrix and np.isin(queries.ids[slots], last.ids).all():
+            held = persist([task(worker.picked_from, queries.ids[slots])(*last.pieces)])[0]
+        else:
+            held = _gathered(queries.matrix, queries.ids[slots])
+        keeps = question.kind == Kind.NEAREST and question.k == 1 and len(slots) == len(found.ids)
+        keeps, kept = keeps and len(references) == len(request.references.ids), []
         pieces = _streamed(request.references.matrix, references, request.classes)
         # A short first wave gives the limits. Longer ones then keep the workers from waiting.
         n_threads = self._workers.n_threads
-        for first, stop in pairwise(
-            [0, *range(n_threads, len(pieces), 4 * n_threads), len(pieces)]
-        ):
+        cuts = [0, *range(n_threads, len(pieces), 4 * n_threads), len(pieces)]
+        for first, stop in pairwise(cuts):
             limits = constant(_limits(request, found, slots))
-            answers = [search(limits, queries, piece) for piece, _ in pieces[first:stop]]
+            answers = [search(limits, held, piece) for piece, _ in pieces[first:stop]]
+            pairs = zip(answers, pieces[first:stop], strict=True) if keeps else ()
+            rows = [task(worker.rows_found)(answer, piece) for answer, (piece, _) in pairs]
             while len(answers) > 1:
                 answers = [*answers[2:], merge(*answers[:2])]
-            found.put(slots, worker.merged(question, found.part(slots), *compute(answers)))
+            answer, *rows = persist([*answers, *rows])
+            kept += rows
+            found.put(slots, worker.merged(question, found.part(slots), *compute([answer])))
             self.progress.advance(share * (stop - first) / len(pieces))
             if question.kind == Kind.COUNT and found.counts[slots].min() == question.k:
                 return
+        if keeps:
+            ids = found.ids[found.ids != NO_ROW]
+            self._last = _LastFound(request.references.matrix, ids, kept)
 
     def _hold_references(
         self, request: Request, found: Found, slots: Array, references: Array, share: float

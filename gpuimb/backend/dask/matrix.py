@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from gpuimb._core.arrays import Array, as_indices, joined, move, on_device, to_h
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.dask.partitions import Partitions, RowTools
 from gpuimb.backend.dask.scheduling import compute, constant, task
-from gpuimb.backend.matrix import Dense, Matrix
+from gpuimb.backend.matrix import Dense, Matrix, working_dtype
 from gpuimb.backend.resampled import resampled
 
 
@@ -43,6 +44,8 @@ class Partitioned(Matrix):
     is_distributed = True
     device = None
 
+    known_largest: float | None = None
+
     def __init__(self, route: Callable[[], Partitions], shape: tuple[int, int], dtype: Any) -> None:
         self._route, self.shape, self.dtype = route, shape, np.dtype(dtype)
 
@@ -61,10 +64,25 @@ class Partitioned(Matrix):
         return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *parts])[places]
 
     def largest(self) -> float:
-        return float(np.max(compute(self._each("largest").tasks)))
+        if self.known_largest is None:
+            self.known_largest = float(np.max(compute(self._each("largest").tasks)))
+        return self.known_largest
 
-    def column_totals(self, measure: Callable[[Array], Array]) -> Array:
-        return np.sum(compute(self._each("column_totals", measure).tasks), axis=0)
+    def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
+        parts = self.partitions
+        cuts = [slice(*ends) for ends in pairwise(parts.starts)]
+        tasks = (
+            task(_call, "totals", (measure, *(values[cut] for values in per_row)))(part)
+            for cut, part in zip(cuts, parts.tasks, strict=True)
+        )
+        return np.sum(compute(tasks), axis=0)
+
+    def beside(self, other: Matrix) -> Matrix:
+        def route() -> Partitions:
+            return self.partitions.mapped(Matrix.beside, partitions_of(other))
+
+        width = self.shape[1] + other.shape[1]
+        return Partitioned(route, (len(self), width), working_dtype(self.dtype, other.dtype))
 
     def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> Matrix:
         route = partial(self._each, "mapped", function, width, dtype)

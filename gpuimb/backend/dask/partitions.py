@@ -32,33 +32,50 @@ class RowTools(NamedTuple):
     join: Callable[..., Any]  # (*picked)
 
 
+class Held(NamedTuple):
+    """Rows that are kept on the workers, so that reading them reads no partition."""
+
+    rows: Array
+    parts: "Partitions"
+
+
 class Partitions:
     """Tasks that each give a run of rows. None is empty."""
 
-    def __init__(self, tasks: Sequence[Task], sizes: Sequence[int]) -> None:
+    def __init__(
+        self, tasks: Sequence[Task], sizes: Sequence[int], held: "Held | None" = None
+    ) -> None:
         self.tasks = [part for part, size in zip(tasks, sizes, strict=True) if size]
         self.sizes = [int(size) for size in sizes if size]
-        self.starts = np.cumsum([0, *self.sizes])
+        self.starts, self.held = np.cumsum([0, *self.sizes]), held
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def mapped(self, function: Callable[[Any], Any]) -> "Partitions":
-        return Partitions([task(function)(part) for part in self.tasks], self.sizes)
+    def mapped(self, function: Callable[..., Any], *others: "Partitions") -> "Partitions":
+        """`others` are views of the same source, whose partitions are further arguments."""
+        held = self.held
+        if held is not None:
+            theirs = (other.held.parts for other in others if other.held is not None)
+            held = Held(held.rows, held.parts.mapped(function, *theirs))
+        together = zip(self.tasks, *(other.tasks for other in others), strict=True)
+        return Partitions([task(function)(*parts) for parts in together], self.sizes, held)
 
-    def split(self, rows: Array) -> Iterator[tuple[Task, int, slice]]:
-        """For ascending rows: each partition that has some, its first row, and which they are."""
+    def split(self, rows: Array) -> Iterator[tuple[Task, Array | slice, slice]]:
+        """For ascending rows: each partition with some, their places in it, and which they are."""
+        if self.held is not None and 0 < len(rows) <= len(self.held.rows):
+            places = np.searchsorted(self.held.rows[:-1], rows)
+            if (self.held.rows[places] == rows).all():
+                yield from self.held.parts.split(places)
+                return
         cuts = np.searchsorted(rows, self.starts).tolist()
         for part, start, first, stop in zip(self.tasks, self.starts, cuts, cuts[1:], strict=False):
             if first < stop:
-                yield part, int(start), slice(first, stop)
+                yield part, shortest(rows[first:stop] - start), slice(first, stop)
 
     def picks(self, rows: Array, tools: RowTools) -> list[Task]:
         """`rows` ascend."""
-        return [
-            task(tools.pick, _shortest(rows[span] - start))(part)
-            for part, start, span in self.split(rows)
-        ]
+        return [task(tools.pick, positions)(part) for part, positions, _ in self.split(rows)]
 
     def joined(self, rows: Array, tools: RowTools) -> Task:
         return task(tools.join)(*self.picks(rows, tools))
@@ -91,16 +108,27 @@ class Partitions:
             is_direct = [not grows or not _within(block, pooled) for block in own.blocks]
             direct = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if yes])
             shared = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if not yes])
-            picks = self.picks(direct, tools)
+            sources = [(part, positions) for part, positions, _ in self.split(direct)]
             if len(shared):
-                picks.append(task(tools.pick, _shortest(np.searchsorted(pooled, shared)))(pool[0]))
+                sources.append((pool[0], shortest(np.searchsorted(pooled, shared))))
             blocks = [
                 _renumbered(block, direct, 0) if yes else _renumbered(block, shared, len(direct))
                 for block, yes in zip(own.blocks, is_direct, strict=True)
             ]
-            (local,) = persist([constant(Recipe(blocks, None, own.order))])
+            # Row numbers go to the workers now, so that the caller's graph holds none.
+            local, wanted = persist(
+                [constant(Recipe(blocks, None, own.order)), constant([at for _, at in sources])]
+            )
+            picks = [
+                task(_pick_listed, tools.pick, slot)(wanted, part)
+                for slot, (part, _) in enumerate(sources)
+            ]
             tasks.append(task(partial(_build_joined, build, tools.join), span)(local, *picks))
         return Partitions(tasks, [n_selected(span) for span in spans])
+
+
+def _pick_listed(pick: Callable[..., Any], slot: int, listed: list[Any], part: Any) -> Any:
+    return pick(listed[slot], part)
 
 
 def _build_joined(
@@ -109,7 +137,7 @@ def _build_joined(
     return build(span, recipe, join(*picks))
 
 
-def _shortest(rows: Array) -> Array | slice:
+def shortest(rows: Array) -> Array | slice:
     """Positions, as few bytes as will hold them."""
     first, stop = int(rows[0]), int(rows[0]) + len(rows)
     if rows[-1] == stop - 1 and (np.diff(rows) == 1).all():
@@ -153,7 +181,7 @@ def _within(block: Block, pooled: Array) -> bool:
 
 def _renumbered(block: Block, rows: Array, offset: int) -> Block:
     if isinstance(block, Take):
-        return replace(block, source=_shortest(offset + _places(rows, *_read_by(block))))
+        return replace(block, source=shortest(offset + _places(rows, *_read_by(block))))
     return block.renumbered(lambda parents: offset + _places(rows, parents))
 
 

@@ -50,7 +50,7 @@ def constant(value: Any) -> Task:
 
 
 def _large_graphs() -> AbstractContextManager[Any]:
-    """Row numbers travel in the graph on purpose: see `constant`."""
+    """Our own graphs hold row numbers on purpose: see `constant`."""
     context: AbstractContextManager[Any]
     context = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"})
     return context

@@ -8,10 +8,10 @@ import numpy as np
 
 from cpu_fallback.lists import merge_lists
 from cpu_fallback.question import NO_ROW, Found, Kind, Question
-from gpuimb._core.arrays import Array, Device, to_host
+from gpuimb._core.arrays import Array, Device, as_indices, on_device, to_host
 from gpuimb.backend.base import Backend, ClusterStep, Request
 from gpuimb.backend.choice import running_locally
-from gpuimb.backend.matrix import Matrix, Rows
+from gpuimb.backend.matrix import Dense, Matrix, Rows
 from gpuimb.config import config_context
 
 
@@ -24,8 +24,26 @@ class Piece(NamedTuple):
     classes: Array | None
 
 
-def in_partition(ids: Array, classes: Array | None, start: int, matrix: Matrix) -> Piece:
-    return Piece(matrix, ids - start, ids, classes)
+def in_partition(
+    positions: Array | slice, ids: Array | slice, classes: Array | None, matrix: Matrix
+) -> Piece:
+    own, everywhere = (as_indices(rows, np).astype(np.int64) for rows in (positions, ids))
+    return Piece(matrix, own, everywhere, classes)
+
+
+def rows_found(answer: Found, piece: Piece) -> Piece:
+    """A copy of the piece's rows that are in an answer."""
+    slots = np.flatnonzero(np.isin(piece.ids, answer.ids))
+    with on_device(piece.matrix.device):
+        rows = Dense(piece.matrix.gather(piece.positions[slots]))
+    return Piece(rows, np.arange(len(slots)), piece.ids[slots], None)
+
+
+def picked_from(ids: Array, *pieces: Piece) -> Piece:
+    """`ids` ascend, as the pieces do, and all are in them."""
+    rows = np.concatenate([to_host(piece.matrix.direct) for piece in pieces])
+    places = np.searchsorted(np.concatenate([piece.ids for piece in pieces]), ids)
+    return Piece(Dense(rows), places, ids, None)
 
 
 def gathered(ids: Array, classes: Array | None, matrix: Matrix) -> Piece:

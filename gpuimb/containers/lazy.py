@@ -1,0 +1,102 @@
+"""polars LazyFrames. polars streams the rows, and a few at a time are opened as a frame."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from gpuimb._core.arrays import Array, as_indices, spans
+from gpuimb._core.recipe import Layout, Recipe, Take
+from gpuimb.backend.cpu import CpuBackend
+from gpuimb.backend.matrix import Matrix
+from gpuimb.containers.base import Container
+from gpuimb.containers.frames import open_frame
+from gpuimb.containers.streamed import StreamedContainer
+
+_ROW_NUMBER = "gpuimb row number"
+_CELLS_AT_ONCE = 2**21  # a query costs polars too much to ask for fewer
+
+
+class _LazyMatrix(Matrix):
+    device = None
+    cells_at_once = _CELLS_AT_ONCE
+
+    def __init__(
+        self, frame: "LazyContainer", view: Callable[[Container], Matrix], width: int, dtype: Any
+    ) -> None:
+        self.frame, self.view = frame, view
+        self.shape, self.dtype = (len(frame), width), np.dtype(dtype)
+
+    def _gather(self, rows: Array | slice) -> Array:
+        distinct, places = np.unique(as_indices(rows, np), return_inverse=True)
+        out = np.empty((len(distinct), self.shape[1]), self.dtype)
+        for span in spans(len(distinct), self.frame.rows_at_once):
+            part = self.view(self.frame.fetch(distinct[span]))
+            out[span] = part.gather(slice(0, len(part)))
+        return out if isinstance(rows, slice) or np.array_equal(rows, distinct) else out[places]
+
+
+class LazyContainer(StreamedContainer):
+    how_to_collect = "a polars LazyFrame. Call X.collect() first."
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.schema = frame, frame.collect_schema()
+        self.example = open_frame(pl.DataFrame(schema=self.schema))
+        n_rows = frame.select(pl.len()).collect(engine="streaming").item()
+        self.shape, self.names = (n_rows, len(self.schema)), self.example.names
+        self.rows_at_once = max(1, _CELLS_AT_ONCE // max(len(self.schema), 1))
+        self._held: tuple[Array, Any] = np.empty(0, np.int64), None
+
+    @property
+    def bytes_per_row(self) -> float:
+        return 8.0 * self.n_columns
+
+    def hold(self, rows: Array) -> None:
+        if len(rows) * self.bytes_per_row <= CpuBackend().working_memory / 2:
+            self._held = rows, self._read(rows)
+
+    def _read(self, rows: Array) -> Any:
+        held, frame = self._held
+        if len(held) and len(rows):
+            places = np.searchsorted(held[:-1], rows)
+            if (held[places] == rows).all():
+                return frame[places]
+        first, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+        part = self.frame.slice(first, stop - first)
+        if stop - first > len(rows):
+            wanted = pl.Series(rows - first, dtype=pl.get_index_type()).implode()
+            part = part.with_row_index(_ROW_NUMBER).filter(pl.col(_ROW_NUMBER).is_in(wanted))
+            part = part.drop(_ROW_NUMBER)
+        return part.collect(engine="streaming")
+
+    def fetch(self, rows: Array) -> Container:
+        return open_frame(self._read(rows))
+
+    def over_parts(self, function: Callable[[Container], Any]) -> list[Any]:
+        parts = spans(len(self), self.rows_at_once)
+        return [function(self.fetch(as_indices(span, np))) for span in parts]
+
+    def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
+        return _LazyMatrix(self, function, width, dtype)
+
+    def _batches(
+        self, recipe: Recipe, layout: Layout, columns: Any, predicate: Any, n_rows: Any, _: Any
+    ) -> Iterator[Any]:
+        """The arguments after `layout` are the parts of a query that polars pushes down."""
+        for span in spans(
+            min(len(recipe), np.inf if n_rows is None else n_rows), self.rows_at_once
+        ):
+            rows, local = self.localised(recipe.select(span))
+            batch = rows.build(local, layout)
+            batch = batch if predicate is None else batch.filter(predicate)
+            yield batch if columns is None else batch.select(columns)
+
+    def _build(self, recipe: Recipe, layout: Layout) -> Any:
+        first = recipe.blocks[0] if recipe.blocks and recipe.order is None else None
+        if isinstance(first, Take) and isinstance(first.source, slice) and len(first) == len(self):
+            rest = Recipe(recipe.blocks[1:], None)
+            return pl.concat([self.frame, self._build(rest, layout)], parallel=False)
+        return register_io_source(partial(self._batches, recipe, layout), schema=self.schema)

@@ -1,0 +1,92 @@
+"""Containers whose rows are never all in this process: Dask collections and polars LazyFrames."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuimb._core.arrays import Array, move
+from gpuimb._core.recipe import Recipe
+from gpuimb.backend.matrix import Columns, Matrix, working_dtype
+from gpuimb.containers.base import Coded, ColumnKind, Container, Levels
+from gpuimb.containers.objects import levels_of_objects
+
+
+def _levels_in(columns: Sequence[int], part: Container) -> list[tuple[Array, int]]:
+    levels = [part.levels(column) for column in columns]
+    return [(values, int((codes < 0).sum())) for codes, values in levels]
+
+
+def _united(parts: Sequence[Array]) -> Array:
+    """In the order that one container holding them all would give."""
+    values = np.concatenate([part for part in parts if len(part)] or parts)
+    return levels_of_objects(values).values if values.dtype == object else np.unique(values)
+
+
+def _codes_in(columns: Sequence[int], levels: list[Array], dtype: Any, part: Container) -> Matrix:
+    coded = []
+    for column, everywhere in zip(columns, levels, strict=True):
+        codes, values = part.levels(column)
+        place = {value: code for code, value in enumerate(everywhere.tolist())}
+        table = np.array([*map(place.__getitem__, values.tolist()), len(everywhere)])
+        coded.append(move(table, part.device)[codes])
+    return Columns(coded, dtype)
+
+
+def _numbers_in(columns: Sequence[int] | None, part: Container) -> Matrix:
+    return part.matrix(columns)
+
+
+class StreamedContainer(Container):
+    """Each part of the rows is opened by an ordinary container, like `example`."""
+
+    is_streamed = True
+    example: Container
+    how_to_collect: str
+
+    @abstractmethod
+    def over_parts(self, function: Callable[[Container], Any]) -> list[Any]:
+        """One pass over the rows, in order."""
+
+    @abstractmethod
+    def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix: ...
+
+    @abstractmethod
+    def fetch(self, rows: Array) -> Container:
+        """Some ascending rows, in this process."""
+
+    def kinds(self) -> list[ColumnKind]:
+        return self.example.kinds()
+
+    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
+        return self.example.dtypes(columns)
+
+    def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
+        chosen = range(self.n_columns) if columns is None else columns
+        dtype = working_dtype(*self.dtypes(chosen))
+        return self._view(partial(_numbers_in, columns), len(chosen), dtype)
+
+    def coded(self, columns: Sequence[int], dtype: Any) -> Coded:
+        by_column = list(zip(*self.over_parts(partial(_levels_in, columns)), strict=True))
+        levels = [_united([values for values, _ in parts]) for parts in by_column]
+        dtype = Coded.dtype_for(levels, dtype)
+        matrix = self._view(partial(_codes_in, columns, levels, dtype), len(columns), dtype)
+        return Coded(matrix, levels, [sum(n for _, n in parts) for parts in by_column])
+
+    def localised(self, recipe: Recipe) -> tuple[Container, Recipe]:
+        rows, local = recipe.compacted()
+        return self.fetch(rows), local
+
+    def refusal(self, who: str, why: str) -> NotImplementedError:
+        return NotImplementedError(f"{who} {why}, and X is {self.how_to_collect}")
+
+    def levels(self, column: int) -> Levels:
+        raise self.refusal("This", "needs a whole column in memory")
+
+    def plain(self) -> Any:
+        raise self.refusal("This", "needs all the rows in memory")
+
+    def _from_plain(self, values: Any) -> Any:
+        return values
