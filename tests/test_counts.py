@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb.exceptions import ResamplingWarning
-from tests.cases import counts_may_miss, overlapping, resample
+from tests.cases import SAMPLERS, counts_may_miss, overlapping, resample, sampler_named
 
 FAMILY = [
     over.SMOTE(),
@@ -89,6 +89,37 @@ def test_methods_with_no_seeds_raise_with_the_numbers_seen():
         over.ADASYN().fit_resample(*SEPARATED)
     with pytest.raises(RuntimeError, match=r"best share among 8 clusters is 0\.\d+.*threshold"):
         over.KMeansSMOTE(random_state=0).fit_resample(*overlapping(1000, (0.98,)))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "ratio", "sizes"),
+    [
+        (over.SMOTE(), 0.07, [100, 45, 12, 7]),
+        (over.SMOTE(), 0.125, [100, 45, 13, 13]),
+        (over.RandomOverSampler(), 1.0, [100] * 4),
+        (over.ADASYN(), 0.01, [100, 45, 12, 6]),
+        (under.RandomUnderSampler(), 0.1, [60, 45, 12, 6]),
+        (under.NearMiss(), 0.35, [17, 17, 12, 6]),
+        (under.RandomUnderSampler(), np.float32(0.1), [60, 45, 12, 6]),
+        (under.RandomUnderSampler(), 1 / 3, [18, 18, 12, 6]),
+        (under.ClusterCentroids(), 1e-12, [100, 45, 12, 6]),
+    ],
+)
+def test_a_ratio_on_several_classes(sampler, ratio, sizes):
+    X, y = make_blobs([100, 45, 12, 6], random_state=0)
+    _, y_new = clone(sampler).set_params(sampling_strategy=ratio).fit_resample(X, y)
+    assert np.bincount(y_new).tolist() == sizes
+
+
+@counts_may_miss
+@pytest.mark.parametrize(
+    "name", [name for name, s in SAMPLERS.items() if s._sampling_type != "clean-sampling"]
+)
+def test_a_ratio_that_several_classes_meet_makes_no_rows(name):
+    X, y = overlapping(weights=(0.5, 0.3))
+    X_new, _ = sampler_named(name, sampling_strategy=0.1).fit_resample(X, y)
+    assert set(X_new[:, 0]) <= set(X[:, 0])
+    assert len(X_new) == len(X) or name in ("SMOTEENN", "SMOTETomek")
 
 
 @pytest.mark.parametrize("ratio", [0.1, 0.101])

@@ -1,7 +1,9 @@
 """From `sampling_strategy` and the class sizes to a number for each targeted class."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
@@ -26,15 +28,26 @@ def _named(name: str, sizes: dict[Any, int], kind: str) -> list[Any]:
     return chosen or [label for label in sizes if label not in left_out]
 
 
+def _within_ratio(ratio: float, sizes: dict[Any, int], kind: str) -> dict[Any, int]:
+    """The new sizes of those classes, among several, that lie outside the ratio."""
+    share = Fraction(str(ratio)).limit_denominator(10**9)  # 0.07 of 100 is 7, and not a hair over
+    if kind == OVER:
+        least = math.ceil(max(sizes.values()) * share)
+        return {label: least for label, size in sizes.items() if size < least}
+    smallest = min(sizes.values())
+    return {label: smallest // share for label, size in sizes.items() if size * share > smallest}
+
+
 def _from_ratio(ratio: float, sizes: dict[Any, int], kind: str) -> dict[Any, int]:
     if not 0 < ratio <= 1:
         raise ValueError(f"sampling_strategy={ratio} is not a ratio in (0, 1]. Use one that is.")
-    if kind == CLEAN or len(sizes) != 2:
-        fix = "a list of classes" if kind == CLEAN else "a dict of class sizes"
+    if kind == CLEAN:
         raise ValueError(
-            f"sampling_strategy={ratio} is a ratio, which needs two classes and a sampler that "
-            f"sets their sizes. This is {kind} with {len(sizes)} classes: give {fix}."
+            f"sampling_strategy={ratio} is a ratio, which needs a sampler that sets the classes' "
+            f"sizes. This is {kind}: give a list of classes."
         )
+    if len(sizes) > 2:
+        return _within_ratio(ratio, sizes, kind)
     (label,) = _named("auto", sizes, kind)
     small, large = sorted(sizes.values())
     # Truncation, and its rounding, are imbalanced-learn's.

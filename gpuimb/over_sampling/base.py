@@ -17,7 +17,8 @@ class BaseOverSampler(BaseSampler):
 
     - a name: "auto" or "not majority", "minority", "not minority", "all". The classes named grow
       to the size of the largest;
-    - a ratio in (0, 1], minority over majority after resampling, for two classes;
+    - a ratio in (0, 1], minority over majority after resampling. Of several classes, each grows
+      to at least that share of the largest, and those that have it are left alone;
     - a dict from label to the size wanted, or a function of y that returns one.
     """
 

@@ -19,7 +19,8 @@ class BaseUnderSampler(BaseSampler):
 
     - a name: "auto" or "not minority", "majority", "not majority", "all". The classes named
       shrink to the size of the smallest;
-    - a ratio in (0, 1], minority over majority after resampling, for two classes;
+    - a ratio in (0, 1], minority over majority after resampling. Of several classes, each shrinks
+      to at most the smallest divided by the ratio, and smaller ones are left alone;
     - a dict from label to the size wanted, or a function of y that returns one.
     """
 

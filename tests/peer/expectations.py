@@ -34,6 +34,9 @@ _ANY_SHAPE = "the random samplers never read X, so they take any shape"
 
 EXPECTED_FAILURES = {
     "test_smote_*.py::test_parallelisation": "calls a private method of the peer",
+    "test_validation.py::test_sampling_strategy_float_error_not_binary": (
+        "a ratio works on several classes"
+    ),
     "test_bagging.py::test_max_samples_consistency": "reads a private attribute of scikit-learn",
     "test_classification.py::test_geometric_mean_sample_weight*weighted*": (
         "the peer counts true negatives as rows less weights, and gpuimb weighs them"
