@@ -28,8 +28,9 @@ _MODULES = (
         "extend",
         "metrics",
         "model_selection",
+        "multilabel",
     ),
-    *("neighbors", "over_sampling", "pipeline", "plot", "under_sampling", "utils"),
+    *("neighbors", "over_sampling", "pipeline", "plot", "regression", "under_sampling", "utils"),
 )
 
 

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
-from sklearn.utils import TargetTags
 from sklearn.utils.metaestimators import available_if
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._inputs.features import Features, plain_features
+from gpuimb._inputs.held import Target
+from gpuimb._inputs.labels import read_labels
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.strategy import UNTARGETED, resolve_strategy
-from gpuimb._sampling.tags import SamplerInputTags, SamplerTags, TagsOfSampler
+from gpuimb._sampling.tags import SamplerInputTags, SamplerTags, TagsOfSampler, target_tags
 from gpuimb.containers import Container
 from gpuimb.plan import Plan
 
@@ -71,6 +72,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     """
 
     _sampling_type: str = "bypass"
+    _target_kind: str = "classes"  # or "label sets" or "quantities"
     _parameter_constraints: ClassVar[dict[str, Any]] = {}  # subclasses for the peer extend this
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "random_state": rules.RANDOM_STATE,
@@ -132,6 +134,9 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     def _own_constraints(self) -> dict[str, Any]:
         return self._parameter_constraints
 
+    def _read_target(self, y: Any, n_rows: int) -> Target:
+        return read_labels(y, n_rows)
+
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
         """What distances are measured on, and how a new row gets each column."""
         if not self._reads_features:
@@ -165,7 +170,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         anything = not self._reads_features
         return TagsOfSampler(
             estimator_type="sampler",
-            target_tags=TargetTags(required=True),
+            target_tags=target_tags(self._target_kind),
             input_tags=SamplerInputTags(sparse=True, allow_nan=anything, string=anything),
             sampler_tags=SamplerTags(self._has_sample_indices),
         )

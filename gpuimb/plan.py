@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb._core.arrays import Array, as_indices, move, on_device, spans
-from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, Values
+from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort
+from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, Voted
 from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
-from gpuimb._inputs.labels import Labels, labels_from
+from gpuimb._core.warn import warn
+from gpuimb._inputs.held import KINDS, Held, Target, held
 from gpuimb._inputs.memory import output_fitting
 from gpuimb.containers import Container, open_container
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
+from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
 
 __all__ = ["Plan"]
 
-_FORMAT = 1
+_FORMAT = 2  # adds to 1: voted and noisy blocks, targets other than classes, and the index's marks
 _LAYOUT = "numeric", "categorical", "dtype", "gaps"  # as they are stored
-_BLOCKS = {"take": Take, "blend": Blend, "values": Values}
+_BLOCKS = {"take": Take, "blend": Blend, "values": Values, "voted": Voted, "noise": Noise}
 
 
 class Plan:
@@ -40,12 +42,12 @@ class Plan:
     """
 
     def __init__(
-        self, recipe: Recipe, layout: Layout, X: Container, y: Labels, *, keeps_index: bool
+        self, recipe: Recipe, layout: Layout, X: Container, y: Target, *, keeps_index: bool
     ) -> None:
         self._recipe, self._layout = recipe.on(X.device), layout
         self._input_shape, self._names, self._keeps_index = X.shape, X.names, keeps_index
-        self._input_codes = move(y.codes, X.device)
-        self._exemplars = y.exemplars()
+        self._y: Held = held(y, X.device)
+        self._input_index = X.index  # or after pickling, its Marks
         # y's rows get X's labels where it has them, so that the two always line up.
         index = y.container.index if X.index is None else X.index
         self._index = index if keeps_index and y.container.index is not None else None
@@ -88,7 +90,7 @@ class Plan:
 
     @property
     def labels(self) -> Any:
-        """The output's labels, in the form in which y was given."""
+        """The output's labels, in the form in which y was given: copied, blended or voted."""
         labels = self._labels_of(self._recipe, None)
         return labels if self._spread is None else self._spread(labels)
 
@@ -100,8 +102,7 @@ class Plan:
 
     def _labels_of(self, recipe: Recipe, positions: Any) -> Any:
         with on_device(recipe.device):
-            index = self._row_labels(self._index, recipe, positions)
-            return labels_from(self._exemplars, recipe.lookup(self._input_codes), index)
+            return self._y.built(recipe, self._row_labels(self._index, recipe, positions))
 
     def _rows_of(self, X: Container, recipe: Recipe, positions: Any) -> Any:
         with on_device(recipe.device):
@@ -120,7 +121,53 @@ class Plan:
                 f"{container.shape} or other columns. Pass the same X; for weights or ids, use "
                 "plan.carry."
             )
+        self._check_order(container, "X")
         return container
+
+    def _check_order(self, given: Container, name: str) -> None:
+        if is_reordered(given.index, self._input_index):
+            warn(
+                f"The index of {name} has the labels that this plan was made for, in another "
+                "order. A plan picks rows by position, so if they were shuffled or sorted it picks "
+                "the wrong ones. Put them back in order, or make the plan again."
+            )
+
+    def _check_has_sources(self, purpose: str) -> None:
+        if any(isinstance(b, Values) and not b.has_source for b in self._recipe.blocks):
+            raise ValueError(
+                f"Centroids have no source row to {purpose}. Use "
+                "ClusterCentroids(voting='hard'), which keeps real rows."
+            )
+
+    def in_input_order(self) -> "Plan":
+        """The same output rows, in the order of the input rows that they come from.
+
+        Most under-samplers group their output by class, which loses the order of events. In the
+        new plan, a copy or a new row comes straight after its source row.
+
+        Returns
+        -------
+        Plan
+            A new plan. This one is unchanged.
+
+        Examples
+        --------
+        >>> from gpuimb.under_sampling import RandomUnderSampler
+        >>> X, y = [[10], [11], [12], [13], [14]], [1, 0, 0, 1, 0]
+        >>> plan = RandomUnderSampler(random_state=0).plan(X, y)
+        >>> plan.apply(X), plan.in_input_order().apply(X)
+        ([[14], [12], [10], [13]], [[10], [12], [13], [14]])
+        """
+        self._check_has_sources("take a place from")
+        with on_device(self._recipe.device):
+            return self._with_recipe(self._recipe.select(stable_argsort(self.source)))
+
+    def _with_recipe(self, recipe: Recipe) -> "Plan":
+        """For the same input, and as many output rows. Cached arrays have public names."""
+        plan = object.__new__(type(self))
+        vars(plan).update({name: v for name, v in vars(self).items() if name.startswith("_")})
+        plan._recipe = recipe
+        return plan
 
     def apply(self, X: Any) -> Any:
         """Build the output from the X that the plan was made for, in X's own type and place."""
@@ -134,11 +181,9 @@ class Plan:
                 f"The plan's input has {self._input_shape[0]:,} rows, but there are "
                 f"{len(container):,} values. Give one for each input row."
             )
-        if any(isinstance(b, Values) and not b.has_source for b in self._recipe.blocks):
-            raise ValueError(
-                "Centroids have no source row to carry a value from. Use "
-                "ClusterCentroids(voting='hard'), which keeps real rows."
-            )
+        self._check_has_sources("carry a value from")
+        if not counts_from_zero(container.index):  # which says nothing of the rows it belongs to
+            self._check_order(container, "values")
         return self._rows_of(container, Recipe([Take(self.source)], self._recipe.device), None)
 
     def batches(
@@ -170,7 +215,9 @@ class Plan:
         """Plain values and host arrays only, so that no internal class is part of the format."""
         recipe, names = self._recipe.on(None), {kind: name for name, kind in _BLOCKS.items()}
         index: Any = getattr(self._index, "to_pandas", lambda: self._index)()
-        exemplars = self._exemplars
+        exemplars, marks = self._y.exemplars, self._input_index
+        if marks is not None and not isinstance(marks, Marks):
+            marks = marks_of(marks)
         if is_proxy(exemplars):
             exemplars = exemplars.as_cpu_object()
         return {
@@ -184,7 +231,9 @@ class Plan:
             "input_shape": self._input_shape,
             "names": self._names,
             "keeps_index": self._keeps_index,
-            "input_codes": move(self._input_codes, None),
+            "index_marks": marks and tuple(marks),
+            "target": next(name for name, kind in KINDS.items() if isinstance(self._y, kind)),
+            **{name: move(getattr(self._y, name), None) for name in self._y._fields[1:]},
             "exemplars": for_pickle(open_container(exemplars).portable(exemplars)),
             "index": for_pickle(index.as_cpu_object() if is_proxy(index) else index),
         }
@@ -202,5 +251,7 @@ class Plan:
         )
         self._input_shape, self._names = state["input_shape"], state["names"]
         self._keeps_index, self._index = state["keeps_index"], state["index"]
-        self._input_codes, self._exemplars = state["input_codes"], state["exemplars"]
+        kind, marks = KINDS[state.get("target", "classes")], state.get("index_marks")
+        self._y = kind(*(state[name] for name in kind._fields))
+        self._input_index = marks and Marks(*marks)
         self._spread = None

@@ -72,5 +72,21 @@ def tied(n=150, n_classes=3, seed=0, levels=6):
     return X, np.searchsorted(np.quantile(score, [0.55, 0.85][3 - n_classes :]), score)
 
 
+def tagged(n=200, width=3):
+    """Rows that bear some of six labels, of which the last three are rare."""
+    rng = np.random.RandomState(0)
+    X = rng.randn(n, width)
+    scores = X[:, :3] @ rng.randn(3, 6) + rng.randn(n, 6)
+    ranks = scores.argsort(axis=0).argsort(axis=0)
+    return X, (ranks < n * np.array([0.6, 0.45, 0.3, 0.07, 0.06, 0.04])).astype(np.int64)
+
+
+def heavy_tailed(n=200, width=3):
+    """A target with outliers on both sides."""
+    rng = np.random.RandomState(0)
+    X = rng.randn(n, width)
+    return X, np.sinh(X[:, 0] + 0.5 * rng.randn(n))
+
+
 def resample(sampler, X, y, place=np.asarray):
     return tuple(map(to_host, sampler.fit_resample(place(X), place(y))))

@@ -1,6 +1,7 @@
 """Plans: what they say, their batches, and pickling."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb._core.arrays import device_of, to_host
+from gpuimb.exceptions import ResamplingWarning
 from gpuimb.plan import Plan
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.containers import ON_HOST, description_of, values_of
+from tests.optional import Optional
 
+pd, da = Optional("pandas"), Optional("dask.array")
 pytestmark = counts_may_miss
 X, y = overlapping(150, (0.55, 0.15))
 
@@ -126,4 +130,58 @@ def test_format_1_opens_and_a_later_format_is_refused():
     assert plan.apply([[0.0], [4.0], [8.0]]) == [[9.0], [5.0], [0.0]]
     assert plan.labels.tolist() == ["no", "yes", "no"]
     with pytest.raises(ValueError, match="newer gpuimb"):
-        plan.__setstate__({**FORMAT_1, "format": 2})
+        plan.__setstate__({**FORMAT_1, "format": 3})
+
+
+@pytest.mark.parametrize("name", ["RandomUnderSampler", "NearMiss-1", "SMOTE", "SMOTEENN"])
+def test_in_input_order(backend, name):
+    plan = sampler_named(name).plan(backend(X), backend(y))
+    order = np.argsort(to_host(plan.source), kind="stable")
+    assert (np.diff(order) < 0).any()
+    ordered = plan.in_input_order()
+    for each in ordered, pickle.loads(pickle.dumps(ordered)):
+        assert_array_equal(
+            to_host(each.apply(backend(X))), resample(sampler_named(name), X, y, backend)[0][order]
+        )
+        for part in "source", "partner", "labels":
+            assert_array_equal(to_host(getattr(each, part)), to_host(getattr(plan, part))[order])
+
+
+@pytest.mark.parametrize("name", ["RandomUnderSampler", "SMOTE"])
+def test_in_input_order_on_dask(name):
+    X_dask = da.from_array(X, (40, -1))
+    ours, expected = (sampler_named(name).plan(rows, y).in_input_order() for rows in (X_dask, X))
+    assert_array_equal(ours.apply(X_dask).compute(), expected.apply(X))
+    assert_array_equal(ours.labels.compute(), expected.labels)
+
+
+def test_under_sampled_events_keep_their_time_order():
+    events = pd.DataFrame(X, pd.date_range("2024-01-01", periods=len(X)))
+    plan = sampler_named("RandomUnderSampler").plan(events, pd.Series(y, events.index))
+    ordered = plan.in_input_order()
+    assert ordered.apply(events).equals(plan.apply(events).sort_index())
+    assert ordered.labels.equals(plan.labels.sort_index())
+
+
+def test_centroids_have_no_input_order():
+    with pytest.raises(ValueError, match="voting='hard'"):
+        sampler_named("ClusterCentroids").plan(X, y).in_input_order()
+
+
+@pytest.mark.filterwarnings("error::gpuimb.exceptions.ResamplingWarning")
+@pytest.mark.parametrize("label", [int, str, lambda row: (row % 3, str(row))])
+def test_a_shuffled_frame_gets_a_warning(label):
+    frame = pd.DataFrame(X).set_axis(pd.Index(list(map(label, range(len(X))))))
+    shuffled, made = frame.sample(frac=1, random_state=0), sampler_named("SMOTE").plan(frame, y)
+    for plan in made, pickle.loads(pickle.dumps(made)):
+        for use in plan.apply, plan.carry, partial(plan.batches, batch_size=9):
+            with pytest.warns(ResamplingWarning, match="in another order"):
+                use(shuffled)
+            for same in frame.copy(), frame.set_axis(range(5, 155)), X:
+                use(same)
+
+
+@pytest.mark.filterwarnings("error::gpuimb.exceptions.ResamplingWarning")
+def test_values_with_no_index_of_their_own_are_carried_quietly():
+    plan = sampler_named("SMOTE").plan(pd.DataFrame(X).sample(frac=1, random_state=0), y)
+    assert_array_equal(plan.carry(pd.Series(y)), plan.labels)

@@ -1,6 +1,6 @@
 """What each output row is made of. This is all that a sampler decides."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -103,7 +103,37 @@ class Values(_Block):
     has_source: bool = True
 
 
-Block: TypeAlias = Take | Blend | Values
+@dataclass(frozen=True, eq=False)
+class Voted(Blend):
+    """Blended rows that get each label which at least `quorum` of their `voters` bear."""
+
+    voters: Any = None  # a table of input rows, with a row for each new row
+    quorum: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Noise(_Block):
+    """Source rows plus Gaussian noise, whose deviation is a row's `scale` times a `spread`."""
+
+    key: Array  # per row, an integer that fixes its noise
+    scale: Array
+    columns: tuple[int, ...]  # the numeric columns' numbers, which fix their noise
+    spread: tuple[float, ...]  # for each of those
+    target_spread: float
+    donors: Array | None = None  # as in a Blend
+
+    def donor_of(self, slot: int) -> Array:
+        return self.source if self.donors is None else self.donors[:, slot]
+
+    def for_columns(self, slots: Sequence[int]) -> Self:
+        columns, spread = (tuple(kept[j] for j in slots) for kept in (self.columns, self.spread))
+        return replace(self, columns=columns, spread=spread)  # type: ignore[arg-type]
+
+    def for_target(self) -> Self:
+        return replace(self, columns=(len(self.columns),), spread=(self.target_spread,))
+
+
+Block: TypeAlias = Take | Blend | Values | Noise
 
 
 def compacted(block: Block, n_input_rows: int) -> tuple[Array, Block]:
@@ -189,7 +219,7 @@ class Recipe:
         """The input row that each output row starts from, or takes one category from."""
 
         def rows(block: Block) -> Array:
-            if donor_slot is not None and isinstance(block, Blend):
+            if donor_slot is not None and isinstance(block, Blend | Noise):
                 return block.donor_of(donor_slot)
             return as_indices(block.source, self.xp)
 

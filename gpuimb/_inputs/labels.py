@@ -9,6 +9,8 @@ from gpuimb.backend.matrix import row_spans
 from gpuimb.containers import Container, collected, open_container
 from gpuimb.containers.base import Levels, levels_of_numbers
 
+_MANY_CLASSES = 30
+
 
 class Labels(NamedTuple):
     container: Container
@@ -35,8 +37,8 @@ class Labels(NamedTuple):
 
 def _one_hot_levels(y: Container) -> Levels:
     refusal = (
-        f"y has {y.n_columns} columns but is not one-hot, and multi-label or multi-output targets "
-        "cannot be resampled. Give each row exactly one class."
+        f"y has {y.n_columns} columns but is not one-hot. Give each row exactly one class, or "
+        "resample a multi-label y with gpuimb.multilabel."
     )
     if not set(y.kinds()) <= {"number", "boolean"}:
         raise ValueError(refusal)
@@ -57,20 +59,27 @@ def _check_classes(classes: Array) -> None:
     if classes.dtype.kind == "c" or not np.all(np.isfinite(floats) & (np.rint(floats) == floats)):
         raise ValueError(
             "y is continuous: it has values that are not whole numbers, so it names no classes. "
-            "Bin it into classes first."
+            "Bin it into classes first, or resample it as it is with gpuimb.regression."
         )
 
 
-def read_labels(y: Any, n_rows: int | None = None) -> Labels:
+def open_target(y: Any, n_rows: int | None = None, name: str = "y") -> Container:
     if y is None:
         raise ValueError("Resampling requires y to be passed, but the target y is None.")
-    container = open_container(collected(y), "y")
+    container = open_container(collected(y), name)
     if n_rows is not None and len(container) != n_rows:
         raise ValueError(
             f"X has {n_rows:,} rows but y has {len(container):,}. Give one label for each row."
         )
     if len(container.shape) > 2 or not len(container) or not container.n_columns:
-        raise ValueError(f"y has shape {container.shape}. Give a label or a one-hot row per row.")
+        raise ValueError(
+            f"{name} has shape {container.shape}. Give one label, number or 0/1 row for each row."
+        )
+    return container
+
+
+def read_labels(y: Any, n_rows: int | None = None) -> Labels:
+    container = open_target(y, n_rows)
     with on_device(container.device):
         is_one_hot = container.n_columns > 1
         codes, classes = _one_hot_levels(container) if is_one_hot else container.levels(0)
@@ -80,6 +89,28 @@ def read_labels(y: Any, n_rows: int | None = None) -> Labels:
             )
     _check_classes(classes)
     return Labels(container, codes, classes, is_one_hot)
+
+
+def looks_like_a_quantity(labels: Labels, sizes: list[int]) -> bool:
+    """Whether whole numbers seem to be amounts. Ids have gaps too, but not wider ones in a tail."""
+    if len(sizes) < _MANY_CLASSES or labels.is_one_hot or labels.container.kinds() != ["number"]:
+        return False
+    values, counts = labels.classes.astype(np.float64), np.array(sizes)
+    gaps, single = np.diff(values), counts == 1
+    if gaps.mean() < 2 or single.mean() < 0.25:
+        return False
+    if single.mean() > 0.9:
+        return True
+    # Ids that were given out by frequency do, but their counts fall steeply from the very first.
+    ranked = (
+        values[0] in (0, 1) and values[3] <= 4 and counts[1:4].mean() > 1.8 * counts[4:20].mean()
+    )
+    beside_single = single[1:] & single[:-1]
+    return bool(
+        not ranked
+        and beside_single.any()
+        and gaps[beside_single].mean() > 2.5 * gaps[~beside_single].mean()
+    )
 
 
 def labels_from(exemplars: Any, codes: Array, index: Any = None) -> Any:

@@ -30,7 +30,8 @@ def _variations(sampler: Any, X: Array, y: Array) -> Iterator[tuple[str, Callabl
     yield "a second call", rows
     yield "a clone", lambda: rows(by=clone(sampler))
     yield "a pickled Plan's batches", from_plan
-    yield "text labels", lambda: rows(labels=np.array(list("abc"))[y])
+    if sampler._target_kind == "classes":
+        yield "text labels", lambda: rows(labels=np.array(list("abc"))[y])
     yield "little memory and one thread", lambda: rows(working_memory=0.01, n_threads=1)
     yield "sparse input", lambda: rows(sparse.csr_matrix(X)).toarray()
     if find_spec("pandas"):
@@ -48,7 +49,7 @@ def _variations(sampler: Any, X: Array, y: Array) -> Iterator[tuple[str, Callabl
 def check_sampler(sampler: Any) -> list[str]:
     """Check that a sampler gives the same rows however it is called, and say what was checked.
 
-    It resamples a small set of three classes, again and again: as a clone, through a pickled Plan,
+    It resamples a small set, again and again: as a clone, through a pickled Plan,
     with text labels, with little memory, and from sparse input. Where they are installed it also
     tries pandas, Dask and a GPU. The first difference or error raises an `AssertionError`.
 
@@ -73,6 +74,10 @@ def check_sampler(sampler: Any) -> list[str]:
     rng = np.random.RandomState(0)
     y = rng.permutation(np.repeat([0, 1, 2], [130, 30, 50]))
     X, parameters, checked = rng.randn(len(y), 4) + y[:, None] / 2, repr(sampler), []
+    if sampler._target_kind == "label sets":
+        y = np.c_[y != 1, y == 1, (y == 2) | (X[:, 0] > 1)]
+    elif sampler._target_kind == "quantities":
+        y = np.exp(X[:, 0])
     with warnings.catch_warnings(action="ignore", category=ResamplingWarning):
         with config_context(backend="cpu"):
             expected = sampler.fit_resample(X, y)[0]

@@ -11,10 +11,12 @@ from gpuimb._core.arrays import Array, device_of, move, on_device, tally, to_hos
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features, record_columns
-from gpuimb._inputs.labels import Labels, labels_from, read_labels
+from gpuimb._inputs.held import Target
+from gpuimb._inputs.labels import Labels, labels_from, looks_like_a_quantity
 from gpuimb._inputs.memory import check_output_fits, check_plan_fits
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.strategy import OVER, UNDER, UNTARGETED
+from gpuimb._sampling.targets import data_of
 from gpuimb._sampling.vetting import vetted
 from gpuimb.backend.running import running
 from gpuimb.config import config_context
@@ -28,12 +30,14 @@ class Sampler(Protocol):
     """What a run asks of `gpuimb.base.BaseSampler`, which explains each."""
 
     _sampling_type: str
+    _target_kind: str
     _has_sample_indices: bool
     _keeps_index: bool
     sample_indices_: Array
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe: ...
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]: ...
+    def _read_target(self, y: Any, n_rows: int) -> Target: ...
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]: ...
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]: ...
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float: ...
     def _missed_target(self) -> str: ...
@@ -41,9 +45,8 @@ class Sampler(Protocol):
 
 def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
     """The new X and y or, without `build`, their Plan."""
-    table, labels = _opened(sampler, X, y)
+    table, labels, sizes = _opened(sampler, X, y)
 
-    sizes = labels.counts()
     targets = sampler._set_targets(labels.classes, sizes, labels.codes)
     if build and sampler._sampling_type == OVER:
         check_plan_fits(sum(targets.values()), table.device)
@@ -58,7 +61,7 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
         with running(name, table, matrix, pairs) as backend:
             if features is not None and backend.device is not None and _reads_all(sizes, pairs):
                 features = features._replace(stored=backend.resident(features.stored))
-            recipe = choose(sampler, Data(backend, labels.codes, labels.classes, features), targets)
+            recipe = choose(sampler, data_of(backend, labels, features), targets)
             selects = sampler._keeps_index and recipe.only_takes
             keeps_index = selects and table.can_keep_labels(labels.container.index)
             plan = Plan(recipe, layout, table, labels, keeps_index=keeps_index)
@@ -71,20 +74,27 @@ def _reads_all(sizes: list[int], pairs: float) -> bool:
     return pairs > float(sum(sizes) - max(sizes)) ** 2
 
 
-def _opened(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Labels]:
+def _opened(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Target, list[int]]:
     rules.check_parameters(sampler)
     table = open_container(X)
     if not len(table):
         raise ValueError("X has no rows. Give rows of at least two classes.")
-    labels = read_labels(y, len(table))
+    labels = sampler._read_target(y, len(table))
+    sizes = labels.counts()
+    if isinstance(labels, Labels) and looks_like_a_quantity(labels, sizes):
+        warn(
+            f"y looks like a quantity: it has {len(sizes):,} distinct numbers, and "
+            f"{sizes.count(1):,} of them occur once. {type(sampler).__name__} takes each for a "
+            "class. Use gpuimb.regression, or give real classes as text or categories."
+        )
     record_columns(sampler, table)
-    return table, labels
+    return table, labels, sizes
 
 
-def check(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Labels]:
+def check(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Target]:
     """The start of a call: set `sampling_strategy_`, and refuse what the sampler cannot take."""
-    table, labels = _opened(sampler, X, y)
-    sampler._set_targets(labels.classes, labels.counts(), labels.codes)
+    table, labels, sizes = _opened(sampler, X, y)
+    sampler._set_targets(labels.classes, sizes, labels.codes)
     with on_device(table.device):
         sampler._features_of(table)
     return table, labels
@@ -113,6 +123,11 @@ def choose(sampler: Sampler, data: Data, targets: dict[int, int]) -> Recipe:
 
 def choose_as_step(sampler: Sampler, data: Data) -> Recipe:
     """As one step of another sampler."""
+    if sampler._target_kind != "classes":
+        raise TypeError(
+            f"{type(sampler).__name__} resamples {sampler._target_kind}, and this step has one "
+            "class a row. Use a sampler from gpuimb.over_sampling or gpuimb.under_sampling."
+        )
     rules.check_parameters(sampler)
     return choose(sampler, data, sampler._set_targets(data.classes, data.sizes, data.codes))
 
@@ -147,6 +162,10 @@ def resample_by_own_code(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -
             "collection. Call X.compute() first."
         )
     with on_device(table.device):
+        if not isinstance(labels, Labels):
+            plain_y = labels.container.plain()
+            X_new, *rest = sampler._fit_resample(table.plain(), plain_y, **params)
+            return table.from_plain(X_new), *rest
         device = table.device if labels.classes.dtype.kind in "biuf" else None
         plain_y = move(labels.classes, device)[move(labels.codes, device)]
         X_new, y_new, *rest = sampler._fit_resample(table.plain(), plain_y, **params)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sklearn.utils import InputTags, Tags
+from sklearn.utils import InputTags, Tags, TargetTags
 
 
 @dataclass
@@ -18,3 +18,9 @@ class SamplerTags:
 @dataclass
 class TagsOfSampler(Tags):  # type: ignore[misc]
     sampler_tags: SamplerTags = field(default_factory=SamplerTags)
+
+
+def target_tags(kind: str) -> TargetTags:
+    if kind == "label sets":
+        return TargetTags(required=True, two_d_labels=True, multi_output=True, single_output=False)
+    return TargetTags(required=True)

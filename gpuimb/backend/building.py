@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuimb._core.arrays import Array, cast, device_of, n_selected, namespace
-from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, Values, compacted
+from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, compacted
 from gpuimb.backend.choice import builder_on
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, row_spans
+from gpuimb.backend.noise import steps_of
 
 _EXACT_IN_FLOAT64 = 2**53
 
@@ -61,6 +62,12 @@ def write_numbers(
         values = block.values if out.dtype.kind == "f" else xp.nan_to_num(block.values)
         out[...] = rounded(values, out.dtype)
         return
+    if isinstance(block, Noise):
+        for span in row_spans(len(out), 4 * out.shape[1], backend.device):
+            start, steps = pool[block.source[span]], steps_of(block.part(span))
+            moved = rounded(cast(start, np.float64) + steps, out.dtype)
+            out[span] = xp.where(steps == 0, start, moved)  # float64 would round a large integer
+        return
     assert isinstance(block, Blend)
     floats = xp.ascontiguousarray(
         cast(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)
@@ -104,7 +111,7 @@ def _write_block(
         numbers = backend.xp.empty((len(out), len(columns)), out.dtype)
         write_numbers(backend, pool[:, columns], block, layout, numbers)
         out[:, columns] = numbers
-    if isinstance(block, Blend):
+    if isinstance(block, Blend | Noise):
         for slot, column in enumerate(layout.categorical):
             out[:, column] = pool[:, column][block.donor_of(slot)]
 
@@ -139,5 +146,6 @@ def for_columns(recipe: Recipe, slots: Sequence[int]) -> Recipe:
         replace(block, values=block.values[:, columns]) if isinstance(block, Values) else block
         for block in recipe.blocks
     ]
-    plain = (replace(b, donors=None) if isinstance(b, Blend) else b for b in blocks)
+    blocks = [b.for_columns(slots) if isinstance(b, Noise) else b for b in blocks]
+    plain = (replace(b, donors=None) if isinstance(b, Blend | Noise) else b for b in blocks)
     return Recipe(plain, recipe.device, recipe.order)

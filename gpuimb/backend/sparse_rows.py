@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import as_indices, cast, device_of, joined, owners
-from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, Values, compacted
+from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, compacted
 from gpuimb.backend.building import built_array, rounded
 from gpuimb.backend.matrix import row_spans
 
@@ -34,7 +34,7 @@ def _blended(csr: Any, block: Blend, layout: Layout, xp: Any) -> Any:
 
 
 def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
-    """For layouts with categories or missing values, which no sparse arithmetic expresses."""
+    """For categories, missing values or noise, which no sparse arithmetic expresses."""
     parts, device = [], device_of(csr.data)
     for span in row_spans(len(block), csr.shape[1], device):
         rows, local = compacted(block.part(span), csr.shape[0])
@@ -46,7 +46,7 @@ def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
 def _block(csr: Any, block: Block, layout: Layout, xp: Any) -> Any:
     if isinstance(block, Take):
         return csr[as_indices(block.source, xp)]
-    if layout.numeric is not None or layout.has_missing:
+    if layout.numeric is not None or layout.has_missing or isinstance(block, Noise):
         return _by_dense_tiles(csr, block, layout)
     if isinstance(block, Values):
         return type(csr)(rounded(block.values, csr.dtype))

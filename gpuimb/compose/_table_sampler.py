@@ -11,6 +11,7 @@ from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features
+from gpuimb._inputs.held import Target
 from gpuimb._inputs.scaling import Ranks, quartile_units
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
@@ -111,6 +112,14 @@ class TableSampler(BaseSampler):
     @property
     def _has_sample_indices(self) -> bool:  # type: ignore[override]
         return bool(getattr(self.sampler, "_has_sample_indices", False))
+
+    @property
+    def _target_kind(self) -> str:  # type: ignore[override]
+        return str(getattr(self.sampler, "_target_kind", "classes"))
+
+    def _read_target(self, y: Any, n_rows: int) -> Target:
+        rules.check_parameters(self.sampler)
+        return self.sampler._read_target(y, n_rows)
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return float(self.sampler._pairs(sizes, targets))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, device_of, to_host
+from gpuimb._core.arrays import Array, device_of, move, namespace_on, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building import built_array
-from gpuimb.backend.matrix import Columns, Dense, Matrix
+from gpuimb.backend.matrix import Columns, Dense, Matrix, row_spans
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
 
 KINDS: dict[str, ColumnKind] = {
@@ -53,7 +53,15 @@ class ArrayContainer(Container):
     def _from_plain(self, values: Any) -> Any:
         return values
 
+    def _from_flags(self, flags: Any) -> Any:
+        out = namespace_on(self.device).zeros(flags.shape, self.array.dtype)
+        for span in row_spans(len(out), self.n_columns, self.device):
+            out[span] = move(flags[span].toarray(), self.device)
+        return out
+
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
+        if self.array.ndim == 1 and not recipe.only_takes:
+            return built_array(self._table, recipe, layout).ravel()
         return built_array(self.array, recipe, layout)
 
     def portable(self, built: Any) -> Any:

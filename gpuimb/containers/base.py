@@ -109,6 +109,9 @@ class Container(ABC):
     def _from_plain(self, values: Any) -> Any: ...
 
     @abstractmethod
+    def _from_flags(self, flags: Any) -> Any: ...
+
+    @abstractmethod
     def _build(self, recipe: Recipe, layout: Layout) -> Any: ...
 
     def _labelled(self, built: Any, index: Any) -> Any:
@@ -124,6 +127,10 @@ class Container(ABC):
 
     def take(self, rows: Array, index: Any = None) -> Any:
         return self.build(Recipe([Take(move(rows, self.device))], self.device), Layout(), index)
+
+    def from_flags(self, flags: Any, index: Any = None) -> Any:
+        """SciPy's CSR matrix of booleans, as rows of 0 and 1 in this container's type."""
+        return self._restore(self._labelled(self._from_flags(flags), index))
 
     def portable(self, built: Any) -> Any:
         """Something that this container built, in a form that unpickles with no GPU."""

@@ -74,7 +74,9 @@ def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
 
 
 def _spread_labels(spans: list[slice], numbered: bool, labels: Any) -> Any:
-    if not _is_frame(labels) and device_of(labels) is None:
+    if hasattr(labels, "tocsr"):
+        labels = labels.tocsr()
+    elif not _is_frame(labels) and device_of(labels) is None:
         labels = np.asarray(labels)
     tasks = persist(constant(_pick(span, labels)) for span in spans)
     parts = Partitions(tasks, [span.stop - span.start for span in spans])
@@ -134,6 +136,9 @@ class DaskContainer(Container):
 
     def _from_plain(self, values: Any) -> Any:
         return values
+
+    def _from_flags(self, flags: Any) -> Any:
+        raise NotImplementedError(_STAYS_DISTRIBUTED)
 
     def check_seeds_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)

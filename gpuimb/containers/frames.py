@@ -95,6 +95,8 @@ class FrameContainer(ColumnarContainer):
 
     def _assemble(self, columns: list[Any]) -> Any:
         original, native = self.data.to_native(), [column.to_native() for column in columns]
+        if isinstance(self.data, nw.Series):
+            return native[0]
         if self.data.implementation.is_pyarrow():
             return type(original).from_arrays(native, schema=original.schema)
         return type(original)(native)

@@ -97,7 +97,7 @@ class ObjectContainer(ColumnarContainer):
         return np.concatenate([first, second])[rows]
 
     def _assemble(self, columns: list[Any]) -> Any:
-        return np.stack(columns, axis=1)
+        return columns[0] if self.array.ndim == 1 else np.stack(columns, axis=1)
 
     def _take_rows(self, rows: Array) -> Any:
         return self.array[rows]

@@ -114,10 +114,14 @@ class PandasLike(ColumnarContainer):
         return both.take(rows).reset_index(drop=True)
 
     def _assemble(self, columns: list[Any]) -> Any:
-        frame = self.library.DataFrame(
-            dict(enumerate(columns)), **({} if self.on_gpu else {"copy": False})
-        )
-        frame.columns = self.data.columns
+        if self.data.ndim == 1:
+            (frame,) = columns
+            frame.name = self.data.name
+        else:
+            frame = self.library.DataFrame(
+                dict(enumerate(columns)), **({} if self.on_gpu else {"copy": False})
+            )
+            frame.columns = self.data.columns
         if not self.on_gpu:
             frame.attrs = dict(self.data.attrs)
         return frame

@@ -53,5 +53,8 @@ class SparseContainer(Container):
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
         return built_csr(self.csr, recipe, layout).asformat(self.format)
 
+    def _from_flags(self, flags: Any) -> Any:
+        return type(self.csr)(flags.astype(self.csr.dtype)).asformat(self.format)
+
     def portable(self, built: Any) -> Any:
         return built if self.device is None else built.get()

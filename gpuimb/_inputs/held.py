@@ -1,0 +1,95 @@
+"""What a Plan keeps of y, and the one place where a recipe's labels are copied, blended or voted.
+
+Each kind holds the input's labels, and builds any recipe's from them in the form y came in.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from gpuimb._core.arrays import Array, Device, as_indices, move, namespace_on, on_device
+from gpuimb._core.recipe import Block, Layout, Noise, Recipe, Voted
+from gpuimb._inputs.label_sets import LabelSets, flags_from
+from gpuimb._inputs.labels import Labels, labels_from
+from gpuimb._inputs.quantities import Quantities
+from gpuimb.containers import Container, open_container
+
+Target: TypeAlias = Labels | LabelSets | Quantities
+
+
+class HeldClasses(NamedTuple):
+    """A row has its source's class."""
+
+    exemplars: Any  # a row of y for each class
+    input_codes: Array
+
+    def built(self, recipe: Recipe, index: Any) -> Any:
+        return labels_from(self.exemplars, recipe.lookup(self.input_codes), index)
+
+
+class HeldQuantities(NamedTuple):
+    """The target is built as one more numeric column of X would be."""
+
+    exemplars: Any  # all of y
+
+    def built(self, recipe: Recipe, index: Any) -> Any:
+        blocks = [b.for_target() if isinstance(b, Noise) else b for b in recipe.blocks]
+        container = open_container(self.exemplars, "y")
+        with on_device(container.device):
+            return container.build(Recipe(blocks, recipe.device, recipe.order), Layout(), index)
+
+
+class HeldLabelSets(NamedTuple):
+    """A row has its source's labels, or those that its voters give it."""
+
+    exemplars: Any  # one row of y
+    indptr: Array  # with `indices`, each input row's labels, on the host
+    indices: Array
+
+    def built(self, recipe: Recipe, index: Any) -> Any:
+        container = open_container(self.exemplars, "y")
+        flags = flags_from(self.indptr, self.indices, container.n_columns)
+        pieces = list(recipe.pieces())
+        rows = sparse.vstack([_flags_of(block, flags) for block, _ in pieces], format="csr")
+        if recipe.order is not None:
+            places = [as_indices(move(where, None), np) for _, where in pieces]
+            rows = rows[np.argsort(np.concatenate(places))]
+        with on_device(container.device):
+            return container.from_flags(rows, index)
+
+
+def _flags_of(block: Block, flags: Any) -> Any:
+    if not isinstance(block, Voted):
+        return flags[move(block.source, None)]
+    voters = move(block.voters, None)
+    ballots = flags[voters.ravel()]
+    # Each new row's ballots lie end to end, so leaving out the cuts between them pools them.
+    votes = sparse.csr_matrix(
+        (ballots.data.astype(np.int32), ballots.indices, ballots.indptr[:: voters.shape[1]].copy()),
+        shape=(len(voters), flags.shape[1]),
+    )
+    votes.sum_duplicates()
+    return votes >= block.quorum
+
+
+Held: TypeAlias = HeldClasses | HeldQuantities | HeldLabelSets
+KINDS: dict[str, Any] = {
+    "classes": HeldClasses,
+    "quantities": HeldQuantities,
+    "label sets": HeldLabelSets,
+}
+
+
+def _first_rows(y: Container, n: int) -> Any:
+    with on_device(y.device):
+        return y.take(namespace_on(y.device).arange(n))
+
+
+def held(y: Target, device: Device) -> Held:
+    """A copy, so that a later change to the caller's y does not change the Plan."""
+    if isinstance(y, LabelSets):
+        return HeldLabelSets(_first_rows(y.container, 1), y.flags.indptr, y.flags.indices)
+    if isinstance(y, Quantities):
+        return HeldQuantities(_first_rows(y.container, len(y.container)))
+    return HeldClasses(y.exemplars(), move(y.codes, device))

@@ -1,0 +1,34 @@
+"""Tell from a frame's index that its rows were reordered."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuimb.containers.proxies import real_pandas
+
+
+class Marks(NamedTuple):
+    """Two checksums of an index."""
+
+    labels: int  # the same in any order
+    order: int
+
+
+def marks_of(index: Any) -> Marks:
+    on_host = index.to_pandas() if hasattr(index, "to_pandas") else index
+    hashes = real_pandas().util.hash_pandas_object(on_host, categorize=False).to_numpy()
+    odd_numbers = np.arange(1, 2 * len(hashes), 2, dtype=np.uint64)
+    return Marks(int(hashes.sum()), int((hashes * odd_numbers).sum()))
+
+
+def is_reordered(index: Any, original: Any) -> bool:
+    """Whether it has the original's labels in another order. `original` is an index or Marks."""
+    if index is None or original is None or index is original:
+        return False
+    now, before = marks_of(index), original if isinstance(original, Marks) else marks_of(original)
+    return now.labels == before.labels and now.order != before.order
+
+
+def counts_from_zero(index: Any) -> bool:
+    """Whether it is the index that a frame has when it was given none."""
+    return (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)

@@ -1,0 +1,45 @@
+"""What the multi-label samplers share: which labels are rare."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Recipe
+from gpuimb._inputs.label_sets import LabelSets, read_label_sets
+from gpuimb._inputs.labels import plain_label
+from gpuimb._sampling.data import Data
+from gpuimb._sampling.targets import LabelSetData
+from gpuimb.base import BaseSampler
+from gpuimb.multilabel._ratios import mean_ratio, ratios_of, refuse_empty_labels
+
+
+class BaseMultilabelSampler(BaseSampler):
+    _target_kind = "label sets"
+    _rules: ClassVar = {"scarce_labels": rules.one_of("raise", "allow")}
+    scarce_labels: str
+
+    def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
+        """The method itself, which gpuimb calls. `targets` has each rare label's row count."""
+        assert isinstance(data, LabelSetData)
+        return self._resample(data, list(targets))
+
+    @abstractmethod
+    def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe: ...
+
+    def _read_target(self, y: Any, n_rows: int) -> LabelSets:
+        return read_label_sets(y, n_rows)
+
+    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
+        return sum(float(size) ** 2 for size in targets.values()) if self._reads_features else 0.0
+
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]:
+        ratios = ratios_of(sizes)
+        if self.scarce_labels == "raise":
+            refuse_empty_labels(classes, ratios, ", or set scarce_labels='allow'")
+        rare = np.flatnonzero(np.isfinite(ratios) & (ratios > mean_ratio(ratios))).tolist()
+        self.imbalance_ratios_ = ratios
+        self.sampling_strategy_ = {plain_label(classes[code]): sizes[code] for code in rare}
+        return {code: sizes[code] for code in rare}

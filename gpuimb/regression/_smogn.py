@@ -1,0 +1,127 @@
+"""SMOTE for regression, with Gaussian noise where a partner is too far away."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, spans
+from gpuimb._core.recipe import Block, Noise, Take
+from gpuimb._inputs.tables import moments
+from gpuimb._sampling.targets import QuantityData
+from gpuimb.regression._smoter import SMOTER
+
+_MEDIAN_SAMPLE = 256  # rows, which put a median within about 3 percentiles of the true one
+
+
+class SMOGN(SMOTER):
+    """SMOTER that adds noise to a seed whose partner is too far to blend (Branco et al., 2017).
+
+    Sorted y is cut into runs of rare and of common values. A run that is over its size loses rows
+    at random. In one that is under it, the rows take equal turns as seeds, and each picks one of
+    its nearest rows in the run. If that is nearer than half the seed's median distance to the
+    run, the new row and its target lie between the two. Otherwise they are the seed's, plus a
+    little Gaussian noise. In a run of over 256 rows, the median is taken to a random 256.
+
+    Noise goes into every column that varies in the run, so it makes sparse rows dense, and can
+    carry a value just outside its column's range. Integer columns and targets are rounded.
+
+    Parameters
+    ----------
+    sampling_strategy : {"balance", "extreme"} or list of int, default="balance"
+        The size that each run ends with. "balance" gives each an equal share of the input's size.
+        "extreme" shares it in inverse proportion to their sizes, so that rare values become the
+        common ones. A list has a number of rows for each run, from the lowest values up.
+    relevance : callable, list of (target, relevance) pairs, or None, default=None
+        How much each target matters, from 0 to 1. None goes by the box plot, as the function
+        `relevance` does. Pairs are joined by a smooth curve. A callable is given all the targets
+        as a NumPy array, and returns a number for each.
+    threshold : float, default=0.5
+        A target is rare when its relevance is at least this.
+    k_neighbors : int, default=5
+        How many nearest rows of its run a seed has to choose a partner from.
+    perturbation : float, default=0.02
+        The noise's standard deviation, as a share of each column's and the target's within the
+        run. Where half the seed's median distance is a smaller number, that is used.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
+    random_state : int, RandomState or None, default=None
+        Fixes the random draws. An int gives the same rows on every call and every back end.
+
+    Attributes
+    ----------
+    runs_ : list of named tuples
+        Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
+    sampling_strategy_ : dict
+        From each run's `(low, high)` to the number of rows that it ends with.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        Their names. Set when X is a frame whose column names are all text.
+
+    Examples
+    --------
+    >>> X = np.random.RandomState(0).randn(200, 3)
+    >>> plan = SMOGN(random_state=0).plan(X, np.exp(X[:, 0]))
+    >>> blended = plan.partner >= 0
+    >>> int(blended.sum()), int((plan.is_synthetic & ~blended).sum())
+    (34, 37)
+    """
+
+    _rules: ClassVar = {"perturbation": rules.number(0)}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "balance",
+        relevance: Any = None,
+        threshold: float = 0.5,
+        k_neighbors: int = 5,
+        perturbation: float = 0.02,
+        metric: str = "euclidean",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            sampling_strategy=sampling_strategy,
+            relevance=relevance,
+            threshold=threshold,
+            k_neighbors=k_neighbors,
+            metric=metric,
+            random_state=random_state,
+        )
+        self.perturbation = perturbation
+
+    def _grow(
+        self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
+    ) -> list[Block]:
+        xp, rows, features = data.xp, data.rows_of(run), data.features
+        blends, seed, squared = self._blends(data, run, n, rng)
+        reach = self._median_distances(data, rows, rng)[seed] / 2
+        is_near = xp.sqrt(squared) < reach
+        sources, donors = blends.source[~is_near], None
+        keys = xp.asarray(rng.randint(0, 2**63, len(sources), np.int64))
+        if n_categories := features.metric.n_codes:  # each as often as the run has it
+            donors = rows[xp.asarray(rng.randint(0, len(rows), (len(sources), n_categories)))]
+        _, spread = moments(features.resampled(data.recipe(Take(rows))).stored)
+        noise = Noise(
+            sources,
+            keys,
+            scale=xp.minimum(reach[~is_near], self.perturbation),
+            columns=tuple(range(features.n_numeric)),
+            spread=tuple(spread[: features.n_numeric].tolist()),
+            target_spread=float(data.host_targets_of(run).std()),
+            donors=donors,
+        )
+        return [blends.part(xp.flatnonzero(is_near)), noise]
+
+    def _median_distances(
+        self, data: QuantityData, rows: Array, rng: np.random.RandomState
+    ) -> Array:
+        xp, search, others = data.xp, self._search(data), rows
+        if len(rows) > _MEDIAN_SAMPLE:
+            others = rows[xp.asarray(rng.permutation(len(rows))[:_MEDIAN_SAMPLE])]
+        medians, lower, upper = xp.empty(len(rows)), (len(others) - 1) // 2, len(others) // 2
+        for span in spans(len(rows), search.block_rows):
+            table = xp.sort(search.squared_distances(rows[span], others), axis=1)
+            medians[span] = (xp.sqrt(table[:, lower]) + xp.sqrt(table[:, upper])) / 2
+        return medians

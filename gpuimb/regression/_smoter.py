@@ -1,0 +1,109 @@
+"""SMOTE for regression."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Blend, Block
+from gpuimb._sampling.targets import QuantityData
+from gpuimb.backend.search import Search
+from gpuimb.regression._base import BaseRegressionSampler
+
+
+class SMOTER(BaseRegressionSampler):
+    """Make rows between neighbours with rare targets, and drop common rows (Torgo et al., 2013).
+
+    Sorted y is cut into runs of rare and of common values. A run that is over its size loses rows
+    at random. In one that is under it, the rows take equal turns to seed a new row, at a random
+    point on the line to one of their nearest rows in that run. Its target lies the same part of
+    the way between the two targets, and is rounded if y holds integers. The output has the kept
+    rows in their order, and then the new ones.
+
+    Parameters
+    ----------
+    sampling_strategy : {"balance", "extreme"} or list of int, default="balance"
+        The size that each run ends with. "balance" gives each an equal share of the input's size.
+        "extreme" shares it in inverse proportion to their sizes, so that rare values become the
+        common ones. A list has a number of rows for each run, from the lowest values up.
+    relevance : callable, list of (target, relevance) pairs, or None, default=None
+        How much each target matters, from 0 to 1. None goes by the box plot, as the function
+        `relevance` does. Pairs are joined by a smooth curve. A callable is given all the targets
+        as a NumPy array, and returns a number for each.
+    threshold : float, default=0.5
+        A target is rare when its relevance is at least this.
+    k_neighbors : int, default=5
+        How many nearest rows of its run a seed has to choose a partner from.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
+    random_state : int, RandomState or None, default=None
+        Fixes the random draws. An int gives the same rows on every call and every back end.
+
+    Attributes
+    ----------
+    runs_ : list of named tuples
+        Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
+    sampling_strategy_ : dict
+        From each run's `(low, high)` to the number of rows that it ends with.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        Their names. Set when X is a frame whose column names are all text.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0], [8.0], [9.0]], [0.0, 1.0, 2.0, 3.0, 80.0, 90.0]
+    >>> sampler = SMOTER(relevance=[(3, 0), (80, 1)], k_neighbors=1, random_state=0)
+    >>> X_new, y_new = sampler.fit_resample(X, y)
+    >>> X_new[-1], y_new[-1]
+    ([8.85...], 88.5...)
+    """
+
+    _rules: ClassVar = {"k_neighbors": rules.integer(), "metric": rules.METRIC}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "balance",
+        relevance: Any = None,
+        threshold: float = 0.5,
+        k_neighbors: int = 5,
+        metric: str = "euclidean",
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(sampling_strategy)
+        self.relevance = relevance
+        self.threshold = threshold
+        self.k_neighbors = k_neighbors
+        self.metric = metric
+        self.random_state = random_state
+
+    def _grow(
+        self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
+    ) -> list[Block]:
+        return [self._blends(data, run, n, rng)[0]]
+
+    def _search(self, data: QuantityData) -> Search:
+        return (data.by_cosine if self.metric == "cosine" else data).search
+
+    def _blends(
+        self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
+    ) -> tuple[Blend, Array, Array]:
+        """The new rows, each seed's place in its run, and its squared distance to its partner."""
+        xp, rows, size, k = data.xp, data.rows_of(run), data.sizes[run], int(self.k_neighbors)
+        if size <= k:
+            lower = f"Lower k_neighbors to {size - 1}, widen" if size > 1 else "Widen"
+            raise ValueError(
+                f"{type(self).__name__}: {data.name(run)} has {size} rows, too few for "
+                f"k_neighbors={k}. {lower} the run with threshold or relevance, or use "
+                "RandomSampler."
+            )
+        near = self._search(data).nearest(rows, rows, k)
+        turns = np.r_[np.tile(np.arange(size), n // size), rng.permutation(size)[: n % size]]
+        seed, slot, gap = map(xp.asarray, (turns, rng.randint(0, k, n), rng.random_sample(n)))
+        sources, partners, donors = rows[seed], near.rows[seed, slot], None
+        if n_categories := data.features.metric.n_codes:  # each from either parent, by chance
+            from_source = xp.asarray(rng.random_sample((n, n_categories)) < 0.5)
+            donors = xp.where(from_source, sources[:, None], partners[:, None])
+        return Blend(sources, partners, gap, donors), seed, near.squared[seed, slot]
