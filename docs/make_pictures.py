@@ -9,7 +9,7 @@ from matplotlib import pyplot as plt
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 
-from gpuimb import combine
+from gpuimb import combine, multilabel, regression
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb.model_selection import compare_samplers
@@ -74,6 +74,62 @@ def gallery(samplers):
     return figure
 
 
+def panels_for(samplers, X, y):
+    """Each panel with its rows and which of them are added: the input, then a sampler's output."""
+    figure, panels = plt.subplots(
+        1, len(samplers) + 1, figsize=(15, 4), layout="constrained", sharex=True, sharey=True
+    )
+    panels[0].set_title("Input")
+    drawn = [(panels[0], X, y, np.zeros(len(X), bool))]
+    for panel, sampler in zip(panels[1:], samplers, strict=True):
+        plan = sampler.set_params(random_state=0).plan(X, y)
+        added = np.ones(len(plan), bool)
+        added[np.unique(plan.source, return_index=True)[1]] = False
+        panel.set_title(type(sampler).__name__)
+        drawn.append((panel, plan.apply(X), plan.labels, added))
+    return figure, drawn
+
+
+def ring(panel, first, second):
+    panel.scatter(first, second, 70, "none", edgecolors="black", linewidths=0.6, label="added")
+
+
+def multilabel_gallery():
+    X = np.random.RandomState(1).randn(240, 2)
+    rare = [np.linalg.norm(X - centre, axis=1) < 0.8 for centre in ((1.3, 0.9), (1.6, 0.1))]
+    y = np.stack([X[:, 0] < 0.7, X[:, 1] < 0, *rare], axis=1)
+    samplers = multilabel.MLROS(), multilabel.MLRUS(), multilabel.MLSMOTE()
+    figure, drawn = panels_for(samplers, X, y)
+    for panel, rows, labels, added in drawn:
+        a, b = labels[:, 2], labels[:, 3]
+        groups = {"no rare label": ~a & ~b, "rare A": a & ~b, "rare B": b & ~a, "both": a & b}
+        for (name, chosen), colour in zip(
+            groups.items(), ("silver", "C0", "C1", "C4"), strict=True
+        ):
+            panel.scatter(*rows[chosen].T, 16, colour, label=name)
+        ring(panel, *rows[added].T)
+        panel.set(xticks=[], yticks=[], xlabel=f"{len(rows)} rows: {a.sum()} A, {b.sum()} B")
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def regression_gallery():
+    rng = np.random.RandomState(4)
+    X = rng.randn(200, 1)
+    y = np.exp(0.6 * X[:, 0] + 0.3 * rng.randn(200))
+    samplers = regression.RandomSampler(), regression.SMOTER(), regression.SMOGN()
+    figure, drawn = panels_for(samplers, X, y)
+    for panel, rows, targets, added in drawn:
+        rare = regression.relevance(y, at=targets) >= 0.5
+        panel.scatter(rows[~rare], targets[~rare], 16, "silver", label="common")
+        panel.scatter(rows[rare], targets[rare], 16, "C1", label="rare")
+        ring(panel, rows[added], targets[added])
+        panel.set(xticks=[], xlabel=f"X ({rare.sum()} of {len(rows)} rows are rare)")
+    drawn[0][0].set_ylabel("y")
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
 def speed_chart(record):
     ratios = {row["sampler"]: row["peer"] / row["seconds"] for row in record["rows"]}
     names, values = zip(*sorted(ratios.items(), key=lambda item: item[1]), strict=True)
@@ -91,6 +147,8 @@ if __name__ == "__main__":
     speed_chart(json.loads(TIMINGS.read_text())).savefig(IMAGES / "speed.png", dpi=80)
     for name, samplers in GALLERIES.items():
         gallery(samplers).savefig(IMAGES / f"{name}.png", dpi=70)
+    multilabel_gallery().savefig(IMAGES / "multilabel.png", dpi=70)
+    regression_gallery().savefig(IMAGES / "regression.png", dpi=70)
     X, y = make_classification(4000, weights=[0.95], n_informative=6, random_state=0)
     samplers = [over.SMOTE(random_state=0), over.WKSMOTE(random_state=0), under.NearMiss()]
     result = compare_samplers([*samplers, under.TomekLinks()], LogisticRegression(), X, y)

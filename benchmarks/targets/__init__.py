@@ -1,0 +1,1 @@
+"""The multi-label and regression samplers: `speed`, `memory` and `quality`."""
