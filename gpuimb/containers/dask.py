@@ -89,7 +89,9 @@ def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
 
 
 def _spread_labels(spans: list[slice], numbered: bool, labels: Any) -> Any:
-    if not _is_frame(labels) and device_of(labels) is None:
+    if hasattr(labels, "tocsr"):
+        labels = labels.tocsr()
+    elif not _is_frame(labels) and device_of(labels) is None:
         labels = np.asarray(labels)
     tasks = persist(constant(_pick(span, labels)) for span in spans)
     parts = Partitions(tasks, [span.stop - span.start for span in spans])
@@ -160,6 +162,9 @@ class DaskContainer(StreamedContainer):
     def fetch(self, rows: Array) -> Container:
         picks = compute(self.parts.picks(rows, RowTools(_copied, _join)))
         return open_local(_join(*picks) if picks else self.empty)
+
+    def _from_flags(self, flags: Any) -> Any:
+        raise NotImplementedError(_STAYS_DISTRIBUTED)
 
     def check_seeds_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)
