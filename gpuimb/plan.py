@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort
-from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, Voted
+from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Replayed, Take, Values, Voted
 from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
 from gpuimb._core.warn import warn
 from gpuimb._inputs.held import KINDS, Held, Target, held
 from gpuimb._inputs.memory import output_fitting
+from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, open_container
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
@@ -23,6 +24,7 @@ __all__ = ["Plan"]
 _FORMAT = 2  # adds to 1: voted and noisy blocks, targets other than classes, and the index's marks
 _LAYOUT = "numeric", "categorical", "dtype", "gaps"  # as they are stored
 _BLOCKS = {"take": Take, "blend": Blend, "values": Values, "voted": Voted, "noise": Noise}
+_BLOCKS["replayed"] = Replayed
 
 
 class Plan:
@@ -191,25 +193,31 @@ class Plan:
     ) -> Iterator[tuple[Any, Any]]:
         """Yield the output as `(X_batch, y_batch)` pairs, building one batch at a time.
 
-        Every output row comes exactly once. The last batch may be short.
+        Every output row comes exactly once. The last batch may be short. From a Dask collection or
+        a LazyFrame, batches are ordinary arrays or frames in this process.
         """
         rules = {"batch_size": integer(), "shuffle": BOOLEAN, "random_state": RANDOM_STATE}
         check_values("Plan.batches", rules, locals())
         container = self._open(X)
-        if container.is_distributed:
-            raise NotImplementedError(
-                "X is a Dask collection, whose partitions are already batches. Iterate over "
-                "plan.apply(X).partitions instead."
-            )
         order = check_random_state(random_state).permutation(len(self)) if shuffle else None
         return self._batches(container, batch_size, move(order, self._recipe.device))
 
     def _batches(self, X: Container, size: int, order: Array | None) -> Iterator[tuple[Any, Any]]:
-        for span in spans(len(self), size):
+        # Each pass over streamed rows fetches what many batches need: a quarter of the budget.
+        n_rows = CpuBackend().working_memory / 4 / X.bytes_per_row if X.is_streamed else 0
+        for run in spans(len(self), size * max(1, int(n_rows // size))):
             with on_device(self._recipe.device):
-                positions = span if order is None else order[span]
-                recipe = self._recipe.select(positions)
-            yield self._rows_of(X, recipe, positions), self._labels_of(recipe, positions)
+                whole = self._recipe.select(run if order is None else order[run])
+                rows, local = X.localised(whole)
+            for span in spans(len(whole), size):
+                with on_device(self._recipe.device):
+                    own = slice(run.start + span.start, run.start + span.stop)
+                    positions = own if order is None else order[own]
+                    recipes = local.select(span), whole.select(span)
+                yield (
+                    self._rows_of(rows, recipes[0], positions),
+                    self._labels_of(recipes[1], positions),
+                )
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and host arrays only, so that no internal class is part of the format."""

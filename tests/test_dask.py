@@ -1,6 +1,8 @@
 """Dask input gives the in-memory call's rows, however it is cut, and stays distributed."""
 
 import os
+import pickle
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -24,10 +26,11 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
+cloudpickle = pytest.importorskip("cloudpickle")
 pytestmark = counts_may_miss
 
 REFUSING = [
-    *("RandomOverSampler-shrinkage", "SVMSMOTE", "KMeansSMOTE"),
+    *("SVMSMOTE", "KMeansSMOTE"),
     *("ClusterCentroids", "InstanceHardnessThreshold"),
 ]
 WORKING = [name for name in SAMPLERS if name not in REFUSING]
@@ -138,8 +141,74 @@ def test_plans_carry_distributed_values():
     X, y = tied()
     plan = sampler_named("SMOTE").plan(cut(X), y)
     assert_array_equal(plan.carry(cut(np.arange(150))).compute(), plan.source)
-    with pytest.raises(NotImplementedError, match="partitions"):
-        plan.batches(cut(X), 10)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("name", ["SMOTEENN", "TomekLinks", "RandomOverSampler-shrinkage"])
+def test_batches_are_those_of_the_in_memory_plan(name, shuffle):
+    X, y = table()
+    options = {"batch_size": 23, "shuffle": shuffle, "random_state": 0}
+    expected, given = sampler_named(name).plan(X, y).batches(X, **options), dd.from_pandas(X, 4)
+    plan = pickle.loads(pickle.dumps(sampler_named(name).plan(given, y)))
+    with gpuimb.config_context(working_memory=0.01):
+        for ours, theirs in zip(plan.batches(given, **options), expected, strict=True):
+            pd.testing.assert_frame_equal(ours[0], theirs[0])
+            pd.testing.assert_series_equal(ours[1], theirs[1])
+
+
+def mixed_table():
+    """No partition has every level."""
+    X, y = table()
+    X["shop"] = np.repeat(list("pqrspt"), [60, 30, 10, 40, 50, 10])
+    X["card"] = np.random.RandomState(0).choice(["gold", "plain", None], len(X))
+    X["online"], X["id"] = X.a > 0, 2**60 + np.arange(len(X))
+    X.loc[::21, "b"] = np.nan
+    return X, y
+
+
+_LENIENT = {"passthrough": ["id"], "missing": "ignore"}
+ON_TABLES = {
+    "scaled SMOTE": (TableSampler(sampler_named("SMOTE"), scale=True, **_LENIENT), None),
+    "ranked SMOTEENN": (TableSampler(sampler_named("SMOTEENN"), scale="rank", **_LENIENT), None),
+    "TomekLinks": (TableSampler(sampler_named("TomekLinks"), **_LENIENT), None),
+    "shrinkage": (TableSampler(sampler_named("RandomOverSampler-shrinkage"), **_LENIENT), None),
+    "SMOTENC": (over.SMOTENC("auto", random_state=0), ["a", "count", "shop", "card", "online"]),
+    "SMOTEN": (over.SMOTEN(random_state=0), ["shop", "online"]),
+}
+
+
+def assert_same_table(name, given=lambda frame: frame):
+    (sampler, columns), (X, y) = ON_TABLES[name], mixed_table()
+    X = X[columns or list(X)]
+    unknown = given(dd.from_pandas(X, 5)).astype({"shop": "category"})
+    rows, labels = dask.compute(*sampler.fit_resample(unknown, y))
+    expected = sampler.fit_resample(X, y)
+    text = {name: object for name in ("shop", "card") if name in X}
+    pd.testing.assert_frame_equal(
+        *(t.astype(text).where(t.notna(), None) for t in (rows, expected[0]))
+    )
+    assert labels.tolist() == expected[1].tolist()
+
+
+@pytest.mark.parametrize("name", ON_TABLES)
+def test_mixed_tables_with_unknown_categories(name):
+    assert_same_table(name)
+
+
+@pytest.mark.parametrize(("name", "most"), [("SMOTE", 2), ("TomekLinks", 4), ("SMOTEENN", 5)])
+def test_how_often_a_partition_is_read(name, most):
+    (X, y), reads = overlapping(600, (0.9,)), []
+
+    def counted(block, block_id=None):
+        reads.append(block_id)
+        return block
+
+    given = da.from_array(X, (100, -1)).map_blocks(counted, meta=X[:0])
+    assert_array_equal(
+        sampler_named(name).fit_resample(given, y)[0].compute(),
+        sampler_named(name).fit_resample(X, y)[0],
+    )
+    assert max(Counter(reads).values()) <= most
 
 
 def test_search_and_clustering():
@@ -154,10 +223,7 @@ def test_search_and_clustering():
     "sampler",
     [
         *map(sampler_named, REFUSING),
-        over.SMOTEN(),
-        over.SMOTENC([0]),
         over.SMOTE(k_neighbors=NearestNeighbors(metric="manhattan")),
-        TableSampler(over.SMOTE()),
         gpuimb.FunctionSampler(),
     ],
     ids=lambda sampler: type(sampler).__name__,
@@ -192,15 +258,28 @@ def test_no_task_holds_more_than_a_few_partitions(name, monkeypatch):
 
 def test_too_many_rows_for_the_client_are_refused_at_once():
     X = da.zeros((10**12, 2), chunks=(10**11, 2))
-    with pytest.raises(MemoryError, match=r"128 bytes each.*client"):
+    with pytest.raises(MemoryError, match=r"48 bytes each.*client"):
         under.TomekLinks().fit_resample(X, X[:, 0])
+
+
+def local_cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
+    return distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with local_cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture
+def losing_a_worker():
+    """A cluster of its own, since a lost worker does not always come back."""
+    with local_cluster() as cluster, distributed.Client(cluster) as client:
+        before = set(client.nthreads())
+        yield
+        assert len(before - set(client.nthreads())) == 1
 
 
 @pytest.fixture
@@ -238,13 +317,26 @@ def _dying_at(read, folder, block):
         return block
 
 
-def test_a_worker_killed_in_mid_run_changes_nothing(client, tmp_path):
+def test_a_worker_killed_in_mid_run_changes_nothing(losing_a_worker, tmp_path):
     X, y = tied()
-    fragile = cut(X).map_blocks(partial(_dying_at, 17, tmp_path), meta=X[:0])
-    before = set(client.run(os.getpid).values())
+    fragile = cut(X).map_blocks(partial(_dying_at, 6, tmp_path), meta=X[:0])
     assert_same_rows(sampler_named("SMOTEENN"), X, y, fragile, y)
-    client.wait_for_workers(2)
-    assert len(before - set(client.run(os.getpid).values())) == 1
+
+
+@pytest.mark.parametrize(("name", "read"), [("scaled SMOTE", 8), ("shrinkage", 2), ("SMOTEN", 13)])
+def test_a_worker_killed_in_a_mixed_table_changes_nothing(losing_a_worker, tmp_path, name, read):
+    assert_same_table(
+        name, lambda X: X.map_partitions(partial(_dying_at, read, tmp_path), meta=X._meta)
+    )
+
+
+def test_the_outputs_graph_holds_no_row_numbers(client):
+    X, y = (
+        da.random.default_rng(0).random((400_000, 2), chunks=(100_000, 2)),
+        np.arange(400_000) % 3 == 0,
+    )
+    outputs = sampler_named("RandomUnderSampler").fit_resample(X, y)
+    assert len(cloudpickle.dumps([dict(output.__dask_graph__()) for output in outputs])) < 50_000
 
 
 def test_a_class_too_large_to_broadcast_is_refused_at_once(client):

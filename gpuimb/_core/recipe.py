@@ -133,6 +133,14 @@ class Noise(_Block):
         return replace(self, columns=(len(self.columns),), spread=(self.target_spread,))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Replayed(Noise):
+    """Noise from a RandomState's own stream, in which a row's key is its place."""
+
+    states: tuple[Any, ...]  # the stream's, before each run of rows
+    run_shape: tuple[int, int]
+
+
 Block: TypeAlias = Take | Blend | Values | Noise
 
 
@@ -204,6 +212,21 @@ class Recipe:
                 first, end = int(where[0]), int(where[-1]) + 1
                 part = block.part(self.order[where] - start)
                 yield part, slice(first, end) if end - first == len(where) else where
+
+    def standing_alone(self) -> "Recipe":
+        """On the host, without the rows of its blocks that it does not select."""
+        pieces = list(self.on(None).pieces())
+        places = [np.empty(0, np.int64), *(as_indices(where, np) for _, where in pieces)]
+        order = np.argsort(np.concatenate(places), kind="stable")
+        return Recipe([b for b, _ in pieces], None, None if (np.diff(order) > 0).all() else order)
+
+    def compacted(self) -> tuple[Array, "Recipe"]:
+        """The input rows that it reads, ascending, and itself in terms of those alone."""
+        alone = self.standing_alone()
+        blocks = [replace(block, source=as_indices(block.source, np)) for block in alone.blocks]
+        read = [rows.ravel() for block in blocks for rows in block.parents().values()]
+        rows = np.unique(np.concatenate([np.empty(0, np.int64), *read]))
+        return rows, Recipe([b.renumbered(rows.searchsorted) for b in blocks], None, alone.order)
 
     def per_row(self, value: Callable[[Block], Any], dtype: Any) -> Array:
         out = self.xp.empty(len(self), dtype)

@@ -21,6 +21,7 @@ from gpuimb._sampling.vetting import vetted
 from gpuimb.backend.running import running
 from gpuimb.config import config_context
 from gpuimb.containers import Container, open_container
+from gpuimb.containers.streamed import StreamedContainer
 from gpuimb.plan import Plan
 
 _TOLERATED_MISS = 0.01
@@ -33,6 +34,7 @@ class Sampler(Protocol):
     _target_kind: str
     _has_sample_indices: bool
     _keeps_index: bool
+    _reads_features: bool
     sample_indices_: Array
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe: ...
@@ -52,6 +54,8 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
         check_plan_fits(sum(targets.values()), table.device)
         check_output_fits(table, len(table) + sum(targets.values()))
         table.check_seeds_fit(sum(sizes[code] for code, n in targets.items() if n))
+    if table.is_streamed and sampler._reads_features and isinstance(labels, Labels):
+        table.hold(np.flatnonzero(to_host(labels.codes) != np.argmax(sizes)))
     with on_device(table.device):
         features, layout = sampler._features_of(table)
 
@@ -156,11 +160,8 @@ def _report_counts(sampler: Sampler, data: Data, targets: dict[int, int], recipe
 def resample_by_own_code(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     """For a sampler that has a `_fit_resample` on whole arrays, as in imbalanced-learn."""
     table, labels = check(sampler, X, y)
-    if table.is_distributed:
-        raise NotImplementedError(
-            f"{type(sampler).__name__} runs its own code on whole arrays, and X is a Dask "
-            "collection. Call X.compute() first."
-        )
+    if isinstance(table, StreamedContainer):
+        raise table.refusal(type(sampler).__name__, "runs its own code on whole arrays")
     with on_device(table.device):
         if not isinstance(labels, Labels):
             plain_y = labels.container.plain()

@@ -4,13 +4,14 @@ So a Plan stores one integer for a noisy row, and any batch, worker or device ca
 Integer arithmetic picks one of 65,536 equally likely normal quantiles, which rounds nowhere.
 """
 
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from gpuimb._core.arrays import Array, device_of, move, namespace
-from gpuimb._core.recipe import Noise
+from gpuimb._core.arrays import Array, device_of, move, namespace, spans, to_host
+from gpuimb._core.recipe import Noise, Replayed
 
 _BITS = 16
 
@@ -21,8 +22,46 @@ def _quantiles() -> Array:
     return ndtri((np.arange(2**_BITS) + 0.5) / 2**_BITS).astype(np.float32).astype(np.float64)
 
 
+@lru_cache(2)
+def _drawn_again(state: tuple[Any, ...], shape: tuple[int, int]) -> Array:
+    rng = np.random.RandomState()
+    rng.set_state((state[0], np.frombuffer(state[1], np.uint32), *state[2:]))
+    return rng.randn(*shape)
+
+
+def _replayed(block: Replayed) -> Array:
+    runs, places = np.divmod(to_host(block.key), block.run_shape[0])
+    steps = np.empty((len(runs), len(block.columns)))
+    for run in np.unique(runs).tolist():
+        drawn = _drawn_again(block.states[run], block.run_shape)
+        steps[runs == run] = drawn[places[runs == run]][:, block.columns]
+    return move(steps * block.spread, device_of(block.key))
+
+
+def skipped_over(rng: np.random.RandomState, source: Array, spread: Array) -> Replayed:
+    """The source rows plus `rng.randn(n, width) * spread`, drawn again when they are built."""
+    n, width, states = len(source), len(spread), []
+    rows_per_run = max(1, 2**17 // width)
+    for span in spans(n, rows_per_run):
+        name, words, *rest = rng.get_state()
+        states.append((name, np.asarray(words).tobytes(), *rest))
+        rng.randn(span.stop - span.start, width)
+    xp, columns = namespace(source), (tuple(range(width)), tuple(spread.tolist()))
+    return Replayed(
+        source,
+        xp.arange(n),
+        xp.ones(n, bool),
+        *columns,
+        0.0,
+        states=tuple(states),
+        run_shape=(rows_per_run, width),
+    )
+
+
 def steps_of(block: Noise) -> Array:
     """What is added to each of the block's rows, with a column for each of its `columns`."""
+    if isinstance(block, Replayed):
+        return _replayed(block)
     xp, device = namespace(block.key), device_of(block.key)
     # SplitMix64 (Steele, Lea and Flood, 2014), seeded by the key, read at the column's place.
     places = (np.array(block.columns, np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)

@@ -105,6 +105,10 @@ class TableSampler(BaseSampler):
         return str(self.sampler._sampling_type)
 
     @property
+    def _reads_features(self) -> bool:  # type: ignore[override]
+        return bool(getattr(self.sampler, "_reads_features", True))
+
+    @property
     def _keeps_index(self) -> bool:  # type: ignore[override]
         return bool(self.sampler._keeps_index)
 

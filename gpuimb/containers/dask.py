@@ -163,9 +163,6 @@ class DaskContainer(StreamedContainer):
         picks = compute(self.parts.picks(rows, RowTools(_copied, _join)))
         return open_local(_join(*picks) if picks else self.empty)
 
-    def _from_flags(self, flags: Any) -> Any:
-        raise NotImplementedError(_STAYS_DISTRIBUTED)
-
     def check_seeds_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)
 

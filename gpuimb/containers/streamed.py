@@ -90,3 +90,6 @@ class StreamedContainer(Container):
 
     def _from_plain(self, values: Any) -> Any:
         return values
+
+    def _from_flags(self, flags: Any) -> Any:
+        raise self.refusal("This", "needs all the rows in memory")

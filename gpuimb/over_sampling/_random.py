@@ -13,6 +13,7 @@ from gpuimb._core.recipe import Block, Recipe, Take, Values
 from gpuimb._inputs.labels import plain_label
 from gpuimb._sampling.data import Data
 from gpuimb.backend.memory import check_fits
+from gpuimb.backend.noise import skipped_over
 from gpuimb.over_sampling.base import BaseOverSampler
 
 
@@ -109,18 +110,15 @@ def _smoothed(
 ) -> Block:
     features, backend = data.features, data.backend
     width, stored = features.n_numeric, features.stored
-    if stored.is_distributed:
-        raise NotImplementedError(
-            "shrinkage draws every new value in one process, and X is a Dask collection. Use "
-            "SMOTE, drop shrinkage, or call X.compute() first."
-        )
-    size = len(repeats) * width * stored.dtype.itemsize
-    check_fits("Noise for every new row", size, backend.device, "Ask for fewer, or drop shrinkage")
     bandwidth = (4 / ((width + 2) * len(data))) ** (1 / (width + 4))
     if features.ranks is not None:  # noise belongs on the values' own scale
         data = data.with_features(features._replace(ranks=None))
     spread = data.search.spread(rows) * (1 if features.unit is None else features.unit)
     scale = shrinkage * bandwidth * spread[:width]
+    if data.search.reads_again and shrinkage:  # the new rows may be as many as X's
+        return skipped_over(rng, repeats, scale)
+    size = len(repeats) * width * stored.dtype.itemsize
+    check_fits("Noise for every new row", size, backend.device, "Ask for fewer, or drop shrinkage")
     values = data.xp.empty((len(repeats), width), stored.dtype)
     for span in spans(len(repeats), max(1, 2**21 // stored.shape[1])):
         noise = backend.asarray(rng.randn(span.stop - span.start, width) * scale)

@@ -104,7 +104,7 @@ class Partitions:
         pool = persist([self.joined(pooled, tools)]) if len(pooled) else []
         spans, tasks = self.output_spans(len(recipe)), []
         for span in spans:
-            own = _standing_alone(recipe.select(span))
+            own = recipe.select(span).standing_alone()
             is_direct = [not grows or not _within(block, pooled) for block in own.blocks]
             direct = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if yes])
             shared = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if not yes])
@@ -183,10 +183,3 @@ def _renumbered(block: Block, rows: Array, offset: int) -> Block:
     if isinstance(block, Take):
         return replace(block, source=shortest(offset + _places(rows, *_read_by(block))))
     return block.renumbered(lambda parents: offset + _places(rows, parents))
-
-
-def _standing_alone(recipe: Recipe) -> Recipe:
-    """Without the rows of its blocks that it does not select."""
-    blocks, places = zip(*recipe.pieces(), strict=True)
-    order = np.argsort(np.concatenate([as_indices(where, np) for where in places]), kind="stable")
-    return Recipe(blocks, None, None if (np.diff(order) > 0).all() else order)
