@@ -17,6 +17,7 @@ from distributed import Client, LocalCluster, wait
 import gpuimb
 from benchmarks.measuring import MIB, hardware, peak_allocated, print_header, print_row, timed
 from benchmarks.workloads import jittered, standard
+from gpuimb.compose import TableSampler
 from gpuimb.over_sampling import SMOTE, BorderlineSMOTE
 from gpuimb.under_sampling import TomekLinks
 
@@ -37,7 +38,8 @@ def parquet(folder):
     (folder / "in").mkdir()
     for part, (X, y) in enumerate(jittered(n_parts, rows, width, 0.001)):
         values = X.astype(np.float64).round(1)  # so that the files are small
-        frame = pd.DataFrame(values, columns=names).assign(label=y.astype(np.int8))
+        shops = np.array(["north", "south", "web"])[np.arange(rows) % 3]
+        frame = pd.DataFrame(values, columns=names).assign(shop=shops, label=y.astype(np.int8))
         frame.to_parquet(folder / "in" / f"{part:03}.parquet")
     print_header(
         "Parquet to Parquet",
@@ -50,10 +52,12 @@ def parquet(folder):
     )
     cluster, client = local_client(limit)
     with cluster, client:
-        for sampler in SMOTE(sampling_strategy=0.1, random_state=0), TomekLinks():
+        smote = SMOTE(sampling_strategy=0.1, random_state=0)
+        for sampler in smote, TomekLinks(), TableSampler(smote):
+            columns = [*names, "shop"] if isinstance(sampler, TableSampler) else names
             workers, started = set(client.nthreads()), time.perf_counter()
             table = dd.read_parquet(folder / "in")
-            X, y = sampler.fit_resample(table[names], table.label)
+            X, y = sampler.fit_resample(table[columns], table.label)
             X.assign(label=y).to_parquet(folder / "out", overwrite=True)
             seconds, written = time.perf_counter() - started, len(dd.read_parquet(folder / "out"))
             sizes = n_parts * rows, n_parts * rows * width * 8 // MIB, 2 * limit // MIB, written
@@ -96,7 +100,7 @@ def beside_memory(folder):
             job()
             local = partial(sampler.fit_resample, X, y)
             in_memory, on_dask = np.min(
-                [[timed(j, 1)[0] for j in (local, job)] for _ in range(5)], axis=0
+                [[timed(j, 1)[0] for j in (local, job)] for _ in range(3)], axis=0
             )
             before = _loopback_bytes()
             peak = peak_allocated(job)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpu_fallback.question import NO_ROW, Found, Kind, Metric
+from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question
 from gpuimb._core.arrays import Array, spans, stable_argsort
 from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
 from gpuimb.backend.cpu import CpuBackend
@@ -43,6 +43,12 @@ def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
     return worker.Limits(
         request.own_tags[slots], found.keys[slots, 0], found.ids[slots, 0], found.counts[slots]
     )
+
+
+def _enter(question: Question, found: Found, slots: Array, answer: Found) -> None:
+    """A few rows at a time, because merging makes several copies of them."""
+    for span in spans(len(slots), 2**15 // question.k + 1):
+        found.put(slots[span], worker.merged(question, found.part(slots[span]), answer.part(span)))
 
 
 class _LastFound(NamedTuple):
@@ -125,7 +131,7 @@ class DaskBackend(Backend):
                 answers = [*answers[2:], merge(*answers[:2])]
             answer, *rows = persist([*answers, *rows])
             kept += rows
-            found.put(slots, worker.merged(question, found.part(slots), *compute([answer])))
+            _enter(question, found, slots, *compute([answer]))
             self.progress.advance(share * (stop - first) / len(pieces))
             if question.kind == Kind.COUNT and found.counts[slots].min() == question.k:
                 return
@@ -150,7 +156,7 @@ class DaskBackend(Backend):
                 for own, (piece, _) in zip(asking, pieces[wave], strict=True)
             )
             for own, answer in zip(asking, answers, strict=True):
-                found.put(own, worker.merged(question, found.part(own), answer))
+                _enter(question, found, own, answer)
             self.progress.advance(share * len(asking) / len(pieces))
 
     def cluster_step(
