@@ -41,10 +41,9 @@ def contests(n_rows, n_smogn_rows):
     yield SMOTER(), X, y, "resreg.smoter", lambda: len(resreg.smoter(X, y, scores)[1])
 
     def resreg_random():
-        X_over, y_over = resreg.random_oversample(X, y, scores, over="balance")
-        return len(resreg.random_undersample(X_over, y_over, relevance(y, at=y_over))[1])
+        return len(resreg.random_oversample(X, y, scores)[1])
 
-    yield RandomSampler(), X, y, "resreg's two random samplers", resreg_random
+    yield RandomSampler(), X, y, "resreg.random_oversample", resreg_random
 
     features, labels = map(pd.DataFrame, tags(n_rows))
     n_new = len(MLSMOTE().plan(features, labels)) - n_rows
@@ -65,10 +64,10 @@ def main():
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--smogn-rows", type=int, default=2_000)
     options = parser.parse_args()
+    SMOGN().plan(*amounts(150_000))  # large enough to compile the search, or to load it
     print(hardware())
     print_header("Sampler", "Rows", "Rows out", "Seconds", "Other", "Rows out", "Seconds", "Ratio")
     for sampler, X, y, other, call in contests(options.rows, options.smogn_rows):
-        sampler.fit_resample(X, y)  # loads the compiled search
         ours, (X_new, _) = timed(lambda: sampler.fit_resample(X, y))  # noqa: B023
         with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
             theirs, n_out = timed(call)
