@@ -1,6 +1,7 @@
 """Plans: what they say, their batches, and pickling."""
 
 import pickle
+import warnings
 from functools import partial
 
 import numpy as np
@@ -168,7 +169,6 @@ def test_centroids_have_no_input_order():
         sampler_named("ClusterCentroids").plan(X, y).in_input_order()
 
 
-@pytest.mark.filterwarnings("error::gpuimb.exceptions.ResamplingWarning")
 @pytest.mark.parametrize("label", [int, str, lambda row: (row % 3, str(row))])
 def test_a_shuffled_frame_gets_a_warning(label):
     frame = pd.DataFrame(X).set_axis(pd.Index(list(map(label, range(len(X))))))
@@ -178,10 +178,11 @@ def test_a_shuffled_frame_gets_a_warning(label):
             with pytest.warns(ResamplingWarning, match="in another order"):
                 use(shuffled)
             for same in frame.copy(), frame.set_axis(range(5, 155)), X:
-                use(same)
+                with warnings.catch_warnings(action="error"):
+                    use(same)
 
 
-@pytest.mark.filterwarnings("error::gpuimb.exceptions.ResamplingWarning")
 def test_values_with_no_index_of_their_own_are_carried_quietly():
     plan = sampler_named("SMOTE").plan(pd.DataFrame(X).sample(frac=1, random_state=0), y)
-    assert_array_equal(plan.carry(pd.Series(y)), plan.labels)
+    with warnings.catch_warnings(action="error"):
+        assert_array_equal(plan.carry(pd.Series(y)), plan.labels)

@@ -16,25 +16,25 @@ SAMPLERS = {tags: (MLROS, MLRUS, MLSMOTE), amounts: (RandomSampler, SMOTER, SMOG
 
 def measure(sampler, X, y):
     """Planning and building are traced apart, so that the output cannot hide the search's peak."""
+    started = time.process_time()
+    sampler.fit_resample(X, y)
+    seconds = time.process_time() - started
     made = {}
     planning = peak_allocated(lambda: made.update(plan=sampler.plan(X, y)))
     plan = made["plan"]
     building = peak_allocated(lambda: made.update(X=plan.apply(X), y=plan.labels))
     output, stored = made.pop("X").nbytes + made.pop("y").nbytes, len(pickle.dumps(plan))
-    started = time.process_time()
-    sampler.fit_resample(X, y)
-    seconds = time.process_time() - started
     sizes = output, stored, planning - stored, building - output
     print_row(type(sampler).__name__, f"{seconds:.2g}", *(f"{size / MIB:.0f}" for size in sizes))
 
 
 def main():
+    SMOGN().plan(*amounts(150_000))  # large enough to compile the search, or to load it
     print(f"{hardware()}; working_memory=64; sizes in MiB")
     print_header("Sampler", "CPU seconds", "Output", "Plan", "More, to plan", "More, to build")
     for workload, kinds in SAMPLERS.items():
         X, y = workload(1_000_000)
         for kind in kinds:
-            kind().plan(X[:200_000], y[:200_000])  # loads the compiled search
             measure(kind(random_state=0), X, y)
 
 
