@@ -152,6 +152,17 @@ def test_dask_arrays_and_frames(kind):
             assert_array_equal(ours.compute(), theirs)
 
 
+@every_kind
+def test_lazy_frames_and_dask_batches(kind):
+    sampler, (X, y), expected = case(kind)
+    outputs = sampler.fit_resample(pl.DataFrame(X).lazy(), pl.DataFrame(y).lazy())
+    X_dask = da.from_array(X, (70, -1))
+    batches = zip(*sampler.plan(X_dask, y).batches(X_dask, 64), strict=True)
+    for lazy, parts, theirs in zip(outputs, batches, expected, strict=True):
+        assert_array_equal(lazy.collect().to_numpy().reshape(theirs.shape), theirs)
+        assert_array_equal(np.concatenate(parts), theirs)
+
+
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array])
 def test_sparse_labels_beside_dask(form):
     sampler, (X, y), (_, expected) = case(multilabel.MLSMOTE)

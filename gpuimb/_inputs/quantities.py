@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuimb._core.arrays import Array, on_device, to_host
-from gpuimb._inputs.features import LARGEST_VALUE
 from gpuimb._inputs.labels import open_target
+from gpuimb.backend.matrix import LARGEST_VALUE
 from gpuimb.containers import Container
 
 

@@ -13,13 +13,16 @@ __all__ = ["BaseOverSampler"]
 class BaseOverSampler(BaseSampler):
     """A sampler whose `sampling_strategy_` says how many rows to add to each class.
 
-    `sampling_strategy` is one of:
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        Which classes grow, and to what size. One of:
 
-    - a name: "auto" or "not majority", "minority", "not minority", "all". The classes named grow
-      to the size of the largest;
-    - a ratio in (0, 1], minority over majority after resampling. Of several classes, each grows
-      to at least that share of the largest, and those that have it are left alone;
-    - a dict from label to the size wanted, or a function of y that returns one.
+        - a name: "auto" or "not majority", "minority", "not minority", "all".
+          The classes named grow to the size of the largest;
+        - a ratio in (0, 1], minority over majority after resampling. Of several classes, each
+          grows to at least that share of the largest, and those that have it are left alone;
+        - a dict from label to the size wanted, or a function of y that returns one.
     """
 
     _sampling_type = OVER

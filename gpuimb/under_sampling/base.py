@@ -15,13 +15,16 @@ _NAMES = rules.one_of("auto", "majority", "not minority", "not majority", "all")
 class BaseUnderSampler(BaseSampler):
     """A sampler whose `sampling_strategy_` says how many rows of each class to keep.
 
-    `sampling_strategy` is one of:
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        Which classes shrink, and to what size. One of:
 
-    - a name: "auto" or "not minority", "majority", "not majority", "all". The classes named
-      shrink to the size of the smallest;
-    - a ratio in (0, 1], minority over majority after resampling. Of several classes, each shrinks
-      to at most the smallest divided by the ratio, and smaller ones are left alone;
-    - a dict from label to the size wanted, or a function of y that returns one.
+        - a name: "auto" or "not minority", "majority", "not majority", "all".
+          The classes named shrink to the size of the smallest;
+        - a ratio in (0, 1], minority over majority after resampling. Of several classes, each
+          shrinks to at most the smallest divided by the ratio, and smaller ones are left alone;
+        - a dict from label to the size wanted, or a function of y that returns one.
     """
 
     _sampling_type = UNDER
@@ -37,8 +40,11 @@ class BaseUnderSampler(BaseSampler):
 class BaseCleaningSampler(BaseSampler):
     """A sampler that removes the rows that its rule picks, however many those are.
 
-    `sampling_strategy` says which classes may lose rows: a name as in `BaseUnderSampler`, a list
-    of labels, or a function of y that returns a list.
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable, default="auto"
+        Which classes may lose rows: "auto" or "not minority", "majority", "not majority", "all", a
+        list of labels, or a function of y that returns a list.
     """
 
     _sampling_type = CLEAN
