@@ -13,7 +13,8 @@ from cpu_fallback.threads import single_threaded_blas
 TREE_QUERIES = 256  # fewer do not repay building a tree
 TREE_WIDTH = 48  # up to here the tree keeps pace with BLAS even when it prunes nothing
 TREE_WIDTH_IF_STRUCTURED = 160
-BYTE_WIDTH = 20  # narrower rows leave the tree too much to prune
+_STRUCTURED = 0.7  # the share of the variance that lies along the first 16 principal axes
+BYTE_WIDTH = 24  # narrower rows leave the tree too much to prune
 QUICK = 2e-3  # seconds: a compiled index takes this long to set up
 LONGEST_FILTERED_RUN = 4  # of shares: the filter's bound weakens as the run grows
 
@@ -33,12 +34,15 @@ def _suits_table(references: Tile, question: Question) -> bool:
     return long_lists or question.metric.group > LONGEST_FILTERED_RUN
 
 
-def _suits_bytes(width: int, n: int, n_queries: int, question: Question) -> bool:
-    """The tree wins once both sides are many, and for counts, which mostly end in one leaf."""
-    if width > TREE_WIDTH_IF_STRUCTURED or width < BYTE_WIDTH:
-        return width >= BYTE_WIDTH
-    few = 64 * width if question.kind == Kind.COUNT else 320 * width
-    return n < few or n_queries < few // 4
+def _suits_bytes(width: int, n: int, n_queries: int, question: Question, pruning: float) -> bool:
+    """The tree wins where it can prune, once there are queries enough to repay building it."""
+    if question.kind == Kind.FARTHEST or not question.metric.is_euclidean or width < BYTE_WIDTH:
+        return False
+    if question.kind == Kind.COUNT and pruning:  # most counts end in the query's own leaf
+        return width > TREE_WIDTH and n_queries < 16 * width
+    if pruning > _STRUCTURED:
+        return n_queries < 16 * width or (width > TREE_WIDTH and min(n, n_queries) < 64 * width)
+    return width > TREE_WIDTH or n < 2**18
 
 
 def make_index(
@@ -73,17 +77,18 @@ def make_index(
     ):
         return PlainIndex(references, question, n_threads)
     sample = sample_of(references, question.metric)
-    space, columns = fit_space(sample, question.metric), None
+    space, pruning = fit_space(sample, question.metric), 0.0
     with single_threaded_blas():
-        if nearby and question.metric.is_euclidean and _suits_bytes(width, n, n_queries, question):
+        if tree:
+            axes, variances = principal_axes(sample, space)
+            pruning = float(variances[:16].sum() / (variances.sum() or 1))
+        if _suits_bytes(width, n, n_queries, question, pruning):
             from cpu_fallback.jit_bytes import ByteIndex, columns_if_sharp
 
             columns = columns_if_sharp(sample, space, -(-question.k * len(sample) // n))
             if columns is not None:
                 return ByteIndex(references, question, space, columns, n_threads)
-        if tree:
-            axes, variances = principal_axes(sample, space)
-    if tree and (width <= TREE_WIDTH or variances[:16].sum() > 0.7 * variances.sum()):
+    if tree and (width <= TREE_WIDTH or pruning > _STRUCTURED):
         from cpu_fallback.jit_tree_search import TreeIndex
 
         return TreeIndex(references, question, space, axes, n_threads)

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuimb
-from cpu_fallback.question import NO_ROW, Metric
+from cpu_fallback.question import NO_ROW, Kind, Metric
 from gpuimb._core.arrays import to_host
 from gpuimb.backend.choice import backend_on
 from gpuimb.backend.cuda.index import Tuning
@@ -47,12 +47,15 @@ ON_CPU = "plain", "k-d", "table", "tree", "product", "bytes", "sparse", "plain s
 
 
 def hold_to(index, patch):
+    def suits(width, n, n_queries, question, pruning):
+        return question.kind != Kind.FARTHEST and question.metric.is_euclidean
+
     patch("cpu_fallback.compiler.pays", lambda *_: index in ("tree", "product", "bytes", "sparse"))
     patch("cpu_fallback.plain.PlainIndex._suits_tree", lambda *_: index == "k-d")
     patch("cpu_fallback.search.QUICK", -np.inf)
     patch("cpu_fallback.search.TREE_QUERIES", 0 if index == "tree" else 10**9)
     patch("cpu_fallback.search.TREE_WIDTH", 10**9)
-    patch("cpu_fallback.search._suits_bytes", lambda *_: index == "bytes")
+    patch("cpu_fallback.search._suits_bytes", lambda *given: index == "bytes" and suits(*given))
     patch("cpu_fallback.search._suits_table", lambda *_: index == "table")
     # Small branches and little patience, so that these few rows meet every part of the walk.
     tuning = Tuning(index == "halves", branch_tiles=1, ordered_from=0, patience=40, growth=2)

@@ -25,7 +25,8 @@ def _quantiles() -> Array:
 @lru_cache(2)
 def _drawn_again(state: tuple[Any, ...], shape: tuple[int, int]) -> Array:
     rng = np.random.RandomState()
-    rng.set_state((state[0], np.frombuffer(state[1], np.uint32), *state[2:]))
+    name, words, position, has_spare, spare = state
+    rng.set_state((name, np.frombuffer(words, np.uint32), position, has_spare, spare))
     return rng.randn(*shape)
 
 

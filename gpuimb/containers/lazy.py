@@ -87,7 +87,7 @@ class LazyContainer(StreamedContainer):
     ) -> Iterator[Any]:
         """The arguments after `layout` are the parts of a query that polars pushes down."""
         for span in spans(
-            min(len(recipe), np.inf if n_rows is None else n_rows), self.rows_at_once
+            len(recipe) if n_rows is None else min(n_rows, len(recipe)), self.rows_at_once
         ):
             rows, local = self.localised(recipe.select(span))
             batch = rows.build(local, layout)

@@ -194,8 +194,8 @@ def plot_resampling(
             total = sum(len(group.rows) for group in groups if group.fate == fate)
             if total and (fate != "input") == (panel is after):
                 panel.scatter([], [], color="0.3", label=f"{fate}: {total:,}", **style)
-        title = f"{len(labels.classes)} classes, by colour" if is_crowded else None
-        panel.legend(loc="upper right", fontsize="small", title=title, title_fontsize="small")
+        heading = f"{len(labels.classes)} classes, by colour" if is_crowded else None
+        panel.legend(loc="upper right", fontsize="small", title=heading, title_fontsize="small")
     return after.figure
 
 
