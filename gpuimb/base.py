@@ -13,6 +13,7 @@ from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._inputs.features import Features, plain_features
 from gpuimb._inputs.held import Target
 from gpuimb._inputs.labels import read_labels
+from gpuimb._interop.routing import set_requests
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.strategy import UNTARGETED, resolve_strategy
@@ -118,6 +119,15 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
             f"{type(self).__name__} must define choose(self, data, targets), or else "
             "_fit_resample(self, X, y)."
         )
+
+    def set_fit_resample_request(self, **requests: bool | str | None) -> Self:
+        """With metadata routing on, say what a pipeline should pass to your own `fit_resample`.
+
+        Each keyword is one of its parameters. True asks for the pipeline's fit parameter of that
+        name, a str for the one of another name, False for nothing, and None for an error if given.
+        """
+        set_requests(self, requests)
+        return self
 
     def _fit_resample(self, X: Any, y: Any) -> Any:
         return run.resample(self, X, y, build=True)

@@ -7,21 +7,25 @@ between, and it predicts through the same steps with each sampler standing as "p
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import wraps
 from typing import Any, ClassVar, Self
 
 from sklearn import get_config
 from sklearn import pipeline as plain
 from sklearn.base import clone
-from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metadata_routing import MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
 from gpuimb._core import rules
 from gpuimb._interop.estimators import is_passthrough
-from gpuimb._interop.samplers import per_row_values, resample
+from gpuimb._interop.routing import as_consumer, validation_aliases
+from gpuimb._interop.samplers import per_row_values, resample, warn_of_inner_tuning
 
 __all__ = ["Pipeline", "make_pipeline"]
+
+_FITTING = "fit", "fit_transform", "fit_predict"
 
 
 def _resamples(step: Any) -> bool:
@@ -32,6 +36,30 @@ def _holds_sampler(step: Any) -> bool:
     return any(
         _resamples(inner) or _holds_sampler(inner) for _, inner in getattr(step, "steps", ())
     )
+
+
+def _flattened(steps: Any, with_last: bool = False) -> list[tuple[str, Any]]:
+    """An inner pipeline cannot pass new labels on, so its steps are listed, as "outer/inner"."""
+    flat = []
+    for position, (name, step) in enumerate(steps):
+        if _holds_sampler(step) and (with_last or position < len(steps) - 1):
+            flat += [(f"{name}/{inner}", part) for inner, part in _flattened(step.steps, True)]
+        else:
+            flat.append((name, step))
+    return flat
+
+
+def _nested(steps: Any, fitted: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
+    """The flattened steps, once fitted, back in the shape of `steps`."""
+    nested = []
+    for name, step in steps:
+        if prefix + name in fitted:
+            step = fitted[prefix + name]
+        else:
+            step = copy(step)
+            step.steps = _nested(step.steps, fitted, f"{prefix}{name}/")
+        nested.append((name, step))
+    return nested
 
 
 def _routing() -> bool:
@@ -68,9 +96,28 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
 
     Parameters
     ----------
-    steps : list of (name, estimator)
-    transform_input, memory, verbose
-        As in scikit-learn. `memory` caches the samplers too.
+    steps : list of (str, estimator)
+        Each step's name and object, in order. Any but the last is a transformer, a sampler,
+        "passthrough", or a pipeline of those, which works as if its steps were listed here.
+    transform_input : list of str or None
+        Names of fit parameters, such as a validation set, that go through the transformers before
+        they reach the step that takes them. They are never resampled. It needs metadata routing.
+    memory : str, joblib.Memory or None
+        Where to cache fitted transformers and samplers, so that a search does not fit them again.
+        With it, the steps that you gave are cloned and stay unfitted. None caches nothing.
+    verbose : bool
+        Print how long each step took to fit.
+
+    Attributes
+    ----------
+    named_steps : dict
+        Each step by its name.
+    classes_ : ndarray
+        The labels, if the last step is a classifier.
+    n_features_in_ : int
+        The number of columns that the first step was fitted on.
+    feature_names_in_ : ndarray
+        The names of those columns, if the first step recorded them.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> from gpuimb.over_sampling import SMOTE
@@ -136,17 +183,28 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         return self._without_samplers().get_feature_names_out(input_features)
 
     def get_metadata_routing(self) -> Any:
-        """How metadata reaches the steps. Samplers request none."""
-        return self._without_samplers().get_metadata_routing()
+        """How metadata reaches the steps. A sampler's request is listed under "fit"."""
+        router, mapping = self._without_samplers().get_metadata_routing(), MethodMapping()
+        for caller in _FITTING:
+            mapping.add(caller=caller, callee="fit")
+        for name, step in _flattened(self.steps):
+            if _resamples(step):
+                router.add(method_mapping=mapping, **{name: as_consumer(step)})
+        return router
 
     def _without_samplers(self) -> Any:
-        steps = [(name, "passthrough" if _resamples(step) else step) for name, step in self.steps]
+        flat = _flattened(self.steps)
+        steps = [(name, "passthrough" if _resamples(step) else step) for name, step in flat]
         return plain.Pipeline(steps, transform_input=self.transform_input)
 
     def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         rules.check_parameters(self)
         if method != "fit_resample" and not _holds_sampler(self):
             return getattr(super(), method)(X, y, **params)
+        self._check_names()
+        flat = _flattened(self.steps, with_last=method == "fit_resample")
+        if [name for name, _ in flat] != [name for name, _ in self.steps]:
+            return self._fit_flat(flat, method, X, y, params)
         self._check_steps()
         self._check_params("fit" if method == "fit_resample" else method, params)
         self.steps: list[Any] = list(self.steps)
@@ -162,7 +220,20 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
                     X, params = self._transform(position, X, y, params)
         return X, y
 
-    def _check_steps(self) -> None:
+    def _fit_flat(self, steps: Any, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        flat = copy(self)
+        flat.steps = steps
+        for name, _ in steps:
+            given = name.replace("/", "__") + "__"
+            params = {
+                f"{name}__{key.removeprefix(given)}" if key.startswith(given) else key: value
+                for key, value in params.items()
+            }
+        result = flat._fit_steps(method, X, y, params)
+        self.steps = _nested(self.steps, dict(flat.steps))
+        return result
+
+    def _check_names(self) -> None:
         names = [name for name, _ in self.steps]
         reserved = self.get_params(deep=False)
         if bad := [n for n in names if names.count(n) > 1 or "__" in n or n in reserved]:
@@ -170,12 +241,11 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
                 f"The step name {bad[0]!r} is repeated, holds '__' or is one of Pipeline's own "
                 "parameters. Rename it."
             )
+
+    def _check_steps(self) -> None:
+        if any(_resamples(step) for _, step in self.steps[:-1]):
+            warn_of_inner_tuning(self.steps[-1][1], "Wrap it around the whole pipeline instead.")
         for name, step in self.steps[:-1]:
-            if _holds_sampler(step):
-                raise TypeError(
-                    f"Step {name!r} is a pipeline that holds a sampler, so it cannot pass its "
-                    "labels on. List its steps in this pipeline instead."
-                )
             transforms = hasattr(step, "transform")
             if _resamples(step) == transforms and not is_passthrough(step):
                 raise TypeError(
@@ -186,7 +256,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
 
     def _check_params(self, method: str, params: dict[str, Any]) -> None:
         if _routing():
-            process_routing(self._without_samplers(), method, **params)
+            process_routing(self, method, **params)
             return
         if self.transform_input is not None:
             raise ValueError(
@@ -201,7 +271,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
             )
 
     def _share(self, part: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        """The parameters that are meant for a plain pipeline of some of the steps."""
+        """The parameters that are meant for a pipeline of some of the steps."""
         if _routing():
             wanted = part.get_metadata_routing().consumes(method, params)
         else:
@@ -229,14 +299,18 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         self, position: int, X: Any, y: Any, params: dict[str, Any]
     ) -> tuple[Any, Any, dict[str, Any]]:
         name, sampler = self.steps[position]
-        prefix, later = f"{name}__", self._without_samplers()[position:]
+        later = Pipeline([(name, "passthrough"), *self.steps[position + 1 :]])
+        needed = {k: v for m in _FITTING for k, v in self._share(later, m, params).items()}
+        prefix, apart = f"{name}__", set(self.transform_input or ())
         own = {key.removeprefix(prefix): v for key, v in params.items() if key.startswith(prefix)}
-        needed = self._share(later, "fit", params) | self._share(later, "fit_transform", params)
-        needed |= self._share(later, "fit_predict", params)
+        if _routing():
+            router = Pipeline([(name, sampler)]).get_metadata_routing()
+            own = dict(router.route_params(caller="fit", params=params)[name].fit)
+            apart |= validation_aliases(later.get_metadata_routing())
         values = {
             key: value
             for key, value in per_row_values(needed, X).items()
-            if key not in (self.transform_input or ()) and not key.startswith(prefix)
+            if key not in apart and not key.startswith(prefix)
         }
         memory = check_memory(self.memory)
         if getattr(memory, "location", True) is not None:
@@ -263,6 +337,18 @@ def make_pipeline(
     verbose: bool = False,
 ) -> Pipeline:
     """A `Pipeline` whose steps are named after their classes.
+
+    Parameters
+    ----------
+    *steps : estimators
+        Transformers and samplers in order, and then any estimator.
+    memory : str, joblib.Memory or None
+        Where to cache fitted transformers and samplers. None caches nothing.
+    transform_input : list of str or None
+        Names of fit parameters, such as a validation set, that go through the transformers before
+        they reach the step that takes them. It needs metadata routing.
+    verbose : bool
+        Print how long each step took to fit.
 
     >>> from sklearn.svm import SVC
     >>> from gpuimb.over_sampling import SMOTE

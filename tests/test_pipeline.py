@@ -1,18 +1,20 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import config_context
+from sklearn import clone, config_context
 from sklearn import pipeline as plain
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
 from sklearn.preprocessing import StandardScaler
 
 from gpuimb import FunctionSampler
 from gpuimb._core.arrays import to_host
 from gpuimb.base import BaseSampler
+from gpuimb.compose import ResampledClassifier
+from gpuimb.exceptions import ResamplingWarning
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import Pipeline, make_pipeline
 from gpuimb.under_sampling import ClusterCentroids, EditedNearestNeighbours, RandomUnderSampler
@@ -124,6 +126,111 @@ def test_a_sampler_gets_its_own_parameters():
     assert len(make_pipeline(Head()).fit_resample(X, y, head__n=30)[1]) == 30
 
 
+class Costly(BaseSampler):
+    def fit_resample(self, X, y, cost=None):
+        self.cost_, self.sample_indices_ = cost, np.arange(0, len(y), 2)
+        return X[::2], y[::2]
+
+
+@config_context(enable_metadata_routing=True)
+def test_a_sampler_requests_its_own_metadata():
+    first = Costly().set_fit_resample_request(cost=True)
+    second = Costly().set_fit_resample_request(cost="price")
+    model = clone(make_pipeline(first, second, Recorder().set_fit_request(tags="cost")))
+    model.fit(X, y, cost=WEIGHTS, price=-WEIGHTS)
+    assert_array_equal(model[0].cost_, WEIGHTS)
+    assert_array_equal(model[1].cost_, -WEIGHTS[::2])
+    assert_array_equal(model[2].tags_, WEIGHTS[::4])
+    make_pipeline(first).fit_resample(X, y, cost=2 * WEIGHTS)
+    assert_array_equal(first.cost_, 2 * WEIGHTS)
+
+
+@config_context(enable_metadata_routing=True)
+def test_a_samplers_metadata_is_cut_by_cross_validation_and_reaches_it_in_the_peers_pipeline():
+    make_peers = peer.make_pipeline
+    sampler = Costly().set_fit_resample_request(cost=True)
+    for make in (make_pipeline, make_peers):
+        options = {"cv": 2, "scoring": "f1", "return_estimator": True, "return_indices": True}
+        run = cross_validate(make(sampler, Recorder()), X, y, params={"cost": WEIGHTS}, **options)
+        assert_array_equal(run["estimator"][0][0].cost_, WEIGHTS[run["indices"]["train"][0]])
+
+
+def test_requests_that_cannot_be_met_are_named():
+    with pytest.raises(RuntimeError, match="enable_metadata_routing"):
+        BaseSampler.set_fit_resample_request(Costly(), cost=True)
+    with config_context(enable_metadata_routing=True):
+        with pytest.raises(TypeError, match=r"SMOTE takes no \['cost'\]"):
+            SMOTE().set_fit_resample_request(cost=True)
+        with pytest.raises(UnsetMetadataPassedError, match="cost"):
+            make_pipeline(Costly(), Recorder()).fit(X, y, cost=WEIGHTS)
+        declining = Costly().set_fit_resample_request(cost=False)
+        make_pipeline(declining, Recorder().set_fit_request(tags="cost")).fit(X, y, cost=WEIGHTS)
+        assert declining.cost_ is None
+
+
+class Listener(Recorder):
+    def fit(self, X, y, eval_y=None, **params):
+        self.params_ = params | {"eval_y": eval_y}
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["eval_X", "eval_y", "eval_sample_weight", "sample_weight_eval_set", "X_val", "eval_set"],
+)
+def test_validation_data_as_long_as_x_is_left_alone(name):
+    piped = make_pipeline(SMOTE(), Listener()).fit(X, y, **{f"listener__{name}": WEIGHTS})
+    wrapped = ResampledClassifier(SMOTE(), Listener()).fit(X, y, **{name: WEIGHTS})
+    assert piped[-1].params_[name] is wrapped.estimator_.params_[name] is WEIGHTS
+
+
+@config_context(enable_metadata_routing=True)
+def test_validation_data_is_known_under_an_alias():
+    model = make_pipeline(SMOTE(), Listener().set_fit_request(eval_y="held_out"))
+    assert model.fit(X, y, held_out=y)[-1].params_["eval_y"] is y
+
+
+def test_lightgbm_validates_on_the_rows_it_was_given():
+    learner = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1)
+    X_val, y_val = overlapping(seed=1)
+    model = Pipeline([("smote", SMOTE()), ("m", learner)])
+    model.fit(X, y, m__eval_X=X_val, m__eval_y=y_val)
+    chance = learner.booster_.predict(X_val)
+    loss = -np.log(np.where(y_val, chance, 1 - chance)).mean()
+    assert learner.evals_result_["valid_0"]["binary_logloss"][-1] == pytest.approx(loss)
+
+
+def test_a_threshold_tuned_on_resampled_rows_is_warned_of():
+    tuner = TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=3)
+    for combine in (make_pipeline, ResampledClassifier):
+        with pytest.warns(ResamplingWarning, match="tunes on resampled rows"):
+            combine(SMOTE(), tuner).fit(X, y)
+    tuner.set_params(estimator=make_pipeline(SMOTE(), LogisticRegression())).fit(X, y)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("cached", [False, True])
+def test_inner_pipelines_are_as_if_listed_flat(routing, cached, tmp_path):
+    with config_context(enable_metadata_routing=routing):
+        scaler, last = StandardScaler(), LogisticRegression()
+        samplers = SMOTE(random_state=0), EditedNearestNeighbours()
+        inner = Pipeline([("scale", scaler), ("both", make_pipeline(*samplers))])
+        memory = str(tmp_path) if cached else None
+        nested = Pipeline([("inner", inner), ("last", last)], memory=memory)
+        if routing:
+            scaler.set_fit_request(sample_weight=True)
+            last.set_fit_request(sample_weight=True)
+        flat = clone(
+            Pipeline([("scale", scaler), *zip("ab", samplers, strict=True), ("last", last)])
+        )
+        for model, scale in ((flat, "scale"), (nested, "inner__scale")):
+            prefixes = [""] if routing else [f"{scale}__", "last__"]
+            model.fit(X, y, **{f"{prefix}sample_weight": WEIGHTS for prefix in prefixes})
+        assert_array_equal(nested.predict_proba(X), flat.predict_proba(X))
+        assert_array_equal(nested[0][1][1].sample_indices_, flat["b"].sample_indices_)
+        assert_array_equal(nested[:1].fit_resample(X, y)[0], flat[:3].fit_resample(X, y)[0])
+
+
 def test_grid_search_swaps_and_tunes_samplers():
     grid = [{"smote__k_neighbors": [1, 3]}, {"smote": ["passthrough", peer_over.ADASYN()]}]
     model = make_pipeline(SMOTE(random_state=0), LogisticRegression())
@@ -198,7 +305,7 @@ def test_verbose_names_every_step(capsys):
         ([("a", SMOTE()), ("b", PCA())], {"c__sample_weight": WEIGHTS}, "names no step"),
         ([("a", SMOTE()), ("a", PCA())], {}, "'a' is repeated"),
         ([("a", SMOTE()), ("b", Recorder()), ("c", PCA())], {}, "Recorder has neither"),
-        ([("a", make_pipeline(SMOTE(), PCA())), ("b", PCA())], {}, "List its steps"),
+        ([("a", make_pipeline(SMOTE(), Recorder())), ("b", PCA())], {}, "Recorder has neither"),
     ],
 )
 def test_bad_input_is_named(steps, params, message):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gpuimb._core.arrays import Array, to_host, wait_for
+from gpuimb._core.arrays import Array, is_loaded_instance, to_host, wait_for
 from gpuimb._interop.in_codes import in_codes
 from gpuimb.containers import open_container
 
@@ -25,6 +25,27 @@ def reads_device(estimator: Any) -> bool:
     if library_of(estimator) == "xgboost":
         return str(estimator.device).startswith(("cuda", "gpu"))
     return library_of(estimator) in ("cuml", "gpuimb")
+
+
+def parts_of(estimator: Any) -> list[Any]:
+    """The estimator, and the value of each of its parameters at any depth."""
+    return [
+        estimator,
+        *(estimator.get_params().values() if hasattr(estimator, "get_params") else ()),
+    ]
+
+
+def names_columns(estimator: Any, names: list[Any]) -> bool:
+    """Whether it may pick a frame's columns by name, and so cannot do with an array."""
+    known = {name for name in names if isinstance(name, str)}
+    return any(
+        is_loaded_instance(part, "sklearn.compose", "ColumnTransformer")
+        or (
+            isinstance(part, list | tuple | dict)
+            and any(isinstance(item, str) and item in known for item in part)
+        )
+        for part in parts_of(estimator)
+    )
 
 
 def needs_codes(estimator: Any) -> bool:

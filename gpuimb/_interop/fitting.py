@@ -71,6 +71,9 @@ class HostAnswers(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def classes_(self) -> Array:
         return host_array(self.model.classes_)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
     def predict(self, X: Any) -> Array:
         return host_array(self.model.predict(X))
 

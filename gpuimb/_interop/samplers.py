@@ -1,12 +1,27 @@
 """Resample with any library's sampler, and bring per-row values along with their rows."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gpuimb._interop.estimators import is_passthrough
+from gpuimb._core.arrays import is_loaded_instance
+from gpuimb._core.warn import warn
+from gpuimb._interop.estimators import is_passthrough, parts_of
 from gpuimb._interop.placement import host_array, rows_of
+
+# A validation set and its weights, as scikit-learn, LightGBM, XGBoost, CatBoost and Keras name
+# them, and what those take one of for each column.
+_NOT_OF_ROWS = re.compile(
+    r"eval_.*|.*_eval_set|.*_val|validation_data"
+    r"|feature_(name|weights)|categorical_feature|(cat|text|embedding)_features"
+)
+
+
+def is_of_rows(name: str) -> bool:
+    """Whether a fit parameter of this name, with or without its step's, can describe X's rows."""
+    return not _NOT_OF_ROWS.fullmatch(name.rpartition("__")[2])
 
 
 def length_of(value: Any) -> int | None:
@@ -20,14 +35,24 @@ def length_of(value: Any) -> int | None:
 def per_row_values(params: Mapping[str, Any], X: Any) -> dict[str, Any]:
     """As in scikit-learn's cross-validation, a parameter as long as X is one value for each row.
 
-    A validation set (`X_val`, `y_val`) is not, even when it happens to be that long.
+    A validation set is not, even when it happens to be that long.
     """
     n_rows = length_of(X) if params else None
     return {
         name: value
         for name, value in params.items()
-        if n_rows is not None and length_of(value) == n_rows and not name.endswith("_val")
+        if n_rows is not None and length_of(value) == n_rows and is_of_rows(name)
     }
+
+
+def warn_of_inner_tuning(estimator: Any, fix: str) -> None:
+    """For an estimator that is about to be fitted on resampled rows."""
+    tuner = "sklearn.model_selection", "TunedThresholdClassifierCV"
+    if any(is_loaded_instance(part, *tuner) for part in parts_of(estimator)):
+        warn(
+            "TunedThresholdClassifierCV comes after the sampler, so it tunes on resampled rows, "
+            f"and its threshold will not suit real ones. {fix}"
+        )
 
 
 def _rows_kept(sampler: Any, y: Any, y_new: Any, names: list[str]) -> Any:

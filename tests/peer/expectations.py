@@ -44,9 +44,6 @@ EXPECTED_FAILURES = {
     "test_smote_nc.py::test_smotenc_categorical_encoder_dropped_columns*": (
         "SMOTENC searches on category codes, so an encoder that drops a column does no harm"
     ),
-    "test_pipeline.py::test_metadata_routing_with_sampler": (
-        "set_fit_resample_request needs scikit-learn's private modules"
-    ),
     **{
         f"test_common.py::*[[]{name}(*check_sample_weight_equivalence*": (
             "takes sample_weight, unlike the peer's, and a weight is not a repeated row to a draw"
