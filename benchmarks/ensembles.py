@@ -1,10 +1,14 @@
 """Time each ensemble beside imbalanced-learn's: `python -m benchmarks.ensembles`.
 
-Both get the same defaults, seed, rows and `n_jobs`. The AUC is on further rows, held out.
+Both get the same defaults, seed, rows and `n_jobs`. The AUC, and the share of rows that both
+give the same label, are on further rows, held out. gpuimb fits EasyEnsemble once before the clock
+starts, so that its kernel is compiled.
 """
 
 import argparse
 import time
+import warnings
+from operator import itemgetter
 
 from imblearn import ensemble as peer
 from sklearn.metrics import roc_auc_score
@@ -18,6 +22,7 @@ NAMES = [
     "BalancedRandomForestClassifier",
     "RUSBoostClassifier",
     "BalanceCascadeClassifier",
+    "SelfPacedEnsembleClassifier",
 ]
 
 
@@ -30,12 +35,16 @@ def measure(library, name, n_jobs, train, test):
     start = time.perf_counter()
     model.fit(*train)
     seconds = time.perf_counter() - start
-    return seconds, roc_auc_score(test[1], model.predict_proba(test[0])[:, 1])
+    return (
+        seconds,
+        roc_auc_score(test[1], model.predict_proba(test[0])[:, 1]),
+        model.predict(test[0]),
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--n-jobs", type=int, help="by default, each library's own choice")
     parser.add_argument("--repeats", type=int, default=1, help="the fastest is reported")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
@@ -43,19 +52,21 @@ def main():
     n = options.rows
     X, y = standard(n + n // 5)
     data = (X[:n], y[:n]), (X[n:], y[n:])
-    print("| Ensemble | Fit (s) | Peer's fit (s) | Speed-up | AUC | Peer's AUC |")
+    warnings.filterwarnings("ignore", "RUSBoost kept")
+    ensemble.EasyEnsembleClassifier().fit(*data[0])
+    print("| Ensemble | Fit (s) | Peer's fit (s) | Speed-up | AUC | Same labels |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name in options.only:
         runs = [
             [measure(library, name, options.n_jobs, *data) for library in (ensemble, peer)]
             for _ in range(options.repeats)
         ]
-        seconds, auc = min(ours for ours, _ in runs)
-        cells = [name, f"{seconds:.1f}", "", "", f"{auc:.4f}", ""]
+        seconds, auc, labels = min((ours for ours, _ in runs), key=itemgetter(0))
+        cells = [name, f"{seconds:.2f}", "", "", f"{auc:.4f}", ""]
         if hasattr(peer, name):
-            peer_seconds, peer_auc = min(theirs for _, theirs in runs)
-            cells[2:4] = f"{peer_seconds:.1f}", f"{peer_seconds / seconds:.2f}"
-            cells[5] = f"{peer_auc:.4f}"
+            peer_seconds, _, peer_labels = min((theirs for _, theirs in runs), key=itemgetter(0))
+            cells[2:4] = f"{peer_seconds:.2f}", f"{peer_seconds / seconds:.1f}"
+            cells[5] = f"{(labels == peer_labels).mean():.2%}"
         print("| " + " | ".join(cells) + " |", flush=True)
 
 

@@ -18,8 +18,11 @@ ENSEMBLES = {
     "bagging": ensemble.BalancedBaggingClassifier(n_estimators=4),
     "forest": ensemble.BalancedRandomForestClassifier(4),
     "rusboost": ensemble.RUSBoostClassifier(DecisionTreeClassifier(max_depth=3), n_estimators=5),
+    "rusboost-balanced": ensemble.RUSBoostClassifier(n_estimators=5, initial_weights="balanced"),
+    "self-paced": ensemble.SelfPacedEnsembleClassifier(4),
     "wksmote": ensemble.WKSMOTEForestClassifier(param_grid={"n_estimators": [3]}, cv=2),
 }
+rusboost_may_stop = pytest.mark.filterwarnings("ignore:RUSBoost kept")
 every_ensemble = pytest.mark.parametrize("name", ENSEMBLES)
 WITH_A_LEARNER = [name for name, model in ENSEMBLES.items() if "estimator" in model.get_params()]
 

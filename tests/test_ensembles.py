@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from gpuimb import FunctionSampler, config_context, ensemble
-from gpuimb.ensemble import _base
+from gpuimb._interop import parallel
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.over_sampling import SMOTE, WKSMOTE
 from gpuimb.pipeline import make_pipeline
@@ -32,8 +32,11 @@ from tests.model_cases import (
     ensemble_named,
     every_ensemble,
     numbered,
+    rusboost_may_stop,
 )
 from tests.optional import Optional
+
+pytestmark = rusboost_may_stop
 
 pd = Optional("pandas")
 peer = Optional("imblearn.ensemble")
@@ -59,11 +62,10 @@ TWINS = [
     ("BalancedBaggingClassifier", {}),
     ("BalancedBaggingClassifier", {"max_features": 3, "max_samples": 0.7, "bootstrap": False}),
     ("BalancedBaggingClassifier", {"estimator": LogisticRegression(), "bootstrap_features": True}),
-    ("BalancedBaggingClassifier", {"n_estimators": 25, "oob_score": True}),
     ("BalancedRandomForestClassifier", {"n_estimators": 5}),
     ("BalancedRandomForestClassifier", {"n_estimators": 5, "class_weight": "balanced"}),
     ("BalancedRandomForestClassifier", {"n_estimators": 5, "bootstrap": True, "max_samples": 0.2}),
-    ("BalancedRandomForestClassifier", {"n_estimators": 9, "bootstrap": True, "oob_score": True}),
+    ("BalancedRandomForestClassifier", {"n_estimators": 9, "bootstrap": True}),
     ("RUSBoostClassifier", {"n_estimators": 12}),
     ("RUSBoostClassifier", {"n_estimators": 6, "learning_rate": 0.3, "algorithm": "SAMME.R"}),
 ]
@@ -71,7 +73,7 @@ TWINS = [
 
 @pytest.mark.parametrize(("kind", "parameters"), TWINS)
 @pytest.mark.parametrize("shares", [(0.8,), (0.6, 0.25)])
-@pytest.mark.filterwarnings("ignore:.*(OOB|out-of-bag|algorithm)")
+@pytest.mark.filterwarnings("ignore:.*algorithm")
 def test_same_answers_as_the_peer(kind, parameters, shares):
     X, y = overlapping(300, shares)
     ours, theirs = (
@@ -83,7 +85,7 @@ def test_same_answers_as_the_peer(kind, parameters, shares):
         assert hasattr(ours, method) == hasattr(theirs, method)
         if hasattr(ours, method):
             assert_allclose(*(getattr(m, method)(UNSEEN) for m in (ours, theirs)), atol=1e-12)
-    for attribute in ("oob_decision_function_", "feature_importances_", "estimator_weights_"):
+    for attribute in ("feature_importances_", "estimator_weights_"):
         if hasattr(theirs, attribute):
             assert_allclose(getattr(ours, attribute), getattr(theirs, attribute))
 
@@ -140,7 +142,7 @@ def test_text_labels_frames_and_sparse_rows_change_nothing(name):
     assert (model.predict(X) == expected.predict(X)).mean() > 0.9
 
 
-@pytest.mark.parametrize("name", ["easy", "bagging", "forest", "wksmote"])
+@pytest.mark.parametrize("name", ["easy", "bagging", "forest", "self-paced", "wksmote"])
 def test_threads_change_nothing(name):
     one, two = (ensemble_named(name, n_jobs=n).fit(X, y).predict_proba(X) for n in (1, 2))
     assert_allclose(one, two, atol=1e-15)
@@ -154,7 +156,7 @@ def test_trees_on_large_data_get_the_configured_threads(n_rows, learner, n_jobs,
     model = ensemble_named("bagging", estimator=learner, n_jobs=n_jobs)
     with (
         config_context(n_threads=3),
-        mock.patch.object(_base, "Parallel", wraps=_base.Parallel) as run,
+        mock.patch.object(parallel, "Parallel", wraps=parallel.Parallel) as run,
     ):
         model.fit(np.ones((n_rows, 16), np.float32), np.arange(n_rows) < 5)
     assert run.call_args.args == (expected,)
@@ -172,7 +174,7 @@ def test_a_warm_start_gives_the_members_of_one_fit(name):
         model.set_params(n_estimators=5).fit(X, y + 1)
 
 
-@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "rusboost"])
+@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "rusboost", "self-paced"])
 def test_members_get_balanced_rows_with_their_own_weights(name):
     weights = np.arange(len(y)) + 1.0
     model = ensemble_named(name, estimator=Recorder()).fit(numbered(X), y, weights)
@@ -184,7 +186,7 @@ def test_members_get_balanced_rows_with_their_own_weights(name):
     for learner in learners[:1] if name == "rusboost" else learners:
         ratios = learner.weights_ / weights[learner.rows_]
         assert_allclose(ratios, ratios[0])
-    if name in ("easy", "cascade"):
+    if name in ("easy", "cascade", "self-paced"):
         assert_array_equal(model.subsets_, [learner.rows_ for learner in learners])
 
 

@@ -10,7 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from gpuimb._core.arrays import device_of, to_host
 from gpuimb.over_sampling import SMOTE
 from tests.cases import overlapping
-from tests.model_cases import WITH_A_LEARNER, ensemble_named, every_ensemble
+from tests.model_cases import WITH_A_LEARNER, ensemble_named, every_ensemble, rusboost_may_stop
+
+pytestmark = rusboost_may_stop
 
 X, y = overlapping(400, (0.9,), dtype=np.float32, width=6)
 
@@ -33,7 +35,7 @@ def test_the_device_gives_the_hosts_answers_on_the_device(gpu, name):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), to_host(labels))
 
 
-@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "forest", "rusboost"])
+@pytest.mark.parametrize("name", ["bagging", "forest", "rusboost", "self-paced"])
 def test_only_drawn_rows_go_to_the_host(gpu, name):
     model = ensemble_named(name).fit(gpu(X), gpu(y))
     sizes = rows_downloaded(gpu)
@@ -41,6 +43,13 @@ def test_only_drawn_rows_go_to_the_host(gpu, name):
     assert max(sizes) < 3 * y.sum()
     model.predict(gpu(X))
     assert rows_downloaded(gpu) == sizes
+
+
+@pytest.mark.parametrize("name", ["easy", "cascade"])
+def test_rows_stay_on_the_device_for_boosted_stumps(gpu, name):
+    X, y = overlapping(1000, (0.7,), dtype=np.float32, width=6)  # enough rows for no cuts to tie
+    ensemble_named(name).fit(gpu(X), gpu(y)).predict(gpu(X))
+    assert not rows_downloaded(gpu)
 
 
 @pytest.mark.parametrize("name", WITH_A_LEARNER)
@@ -90,7 +99,7 @@ def test_out_of_bag_scores_on_the_device(gpu, name, parameters):
     assert_allclose(on_gpu.oob_decision_function_, on_host.oob_decision_function_)
 
 
-@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "forest", "rusboost"])
+@pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "forest", "rusboost", "self-paced"])
 def test_sparse_device_rows(gpu, name):
     host = sparse.csr_matrix(X)
     rows = import_module("cupyx.scipy.sparse").csr_matrix(host)

@@ -19,9 +19,9 @@ from gpuimb.over_sampling import SMOTE, SVMSMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling import OneSidedSelection, RandomUnderSampler
 from tests.cases import counts_may_miss, overlapping
-from tests.model_cases import WITH_A_LEARNER, ensemble_named
+from tests.model_cases import WITH_A_LEARNER, ensemble_named, rusboost_may_stop
 
-pytestmark = counts_may_miss
+pytestmark = [counts_may_miss, rusboost_may_stop]
 
 X, y = overlapping(200)
 

@@ -31,6 +31,7 @@ from gpuimb._interop.placement import host_array, on_host
 
 _SMALLEST_PROBABILITY = 1e-15
 _BLOCK_CELLS = 2**23
+_CACHED_ROWS = 2**14
 
 
 def blocks(n_rows: int, n_columns: int) -> list[slice]:
@@ -39,7 +40,7 @@ def blocks(n_rows: int, n_columns: int) -> list[slice]:
 
 
 def device_of_rows(X: Any) -> Device:
-    return device_of(X.data if hasattr(X, "indptr") else X)
+    return device_of(X.data if hasattr(type(X), "tocsr") else X)
 
 
 def is_tree(learner: Any) -> bool:
@@ -145,11 +146,29 @@ def vote_logits(votes: Array, total_weight: float) -> Array:
     return votes * (n_classes / (n_classes - 1) ** 2 / total_weight)
 
 
+def _add_stumps_votes(votes: Array, pairs: list[tuple[Any, float]], X: Array) -> None:
+    """A stump needs one comparison a row. On the host, blocks keep the rows in cache."""
+    stumps: list[tuple[Any, ...]] = [
+        (int(nodes.feature[0]), nodes.threshold[0], *nodes.value[1:, 0].argmax(axis=1), weight)
+        for nodes, weight in ((tree.tree_, weight) for tree, weight in pairs)
+    ]
+    for block in spans(len(X), _CACHED_ROWS if device_of(X) is None else _BLOCK_CELLS):
+        columns = {j: X[block, j].astype(np.float64) for j in {stump[0] for stump in stumps}}
+        for column, threshold, left, right, weight in stumps:
+            goes_left = (columns[column] <= threshold) * weight
+            votes[int(left), block] += goes_left
+            votes[int(right), block] += weight - goes_left
+
+
 def _boosted_logits(learner: Any, X: Any) -> Array:
     X, labels = as_trees_read(X), learner.classes_
     votes = namespace_on(device_of_rows(X)).zeros((len(labels), X.shape[0]))
-    for tree, weight in zip(learner.estimators_, learner.estimator_weights_, strict=False):
-        add_votes(votes, predicted_codes(tree, X, labels), float(weight))
+    pairs = list(zip(learner.estimators_, learner.estimator_weights_.tolist(), strict=False))
+    if not hasattr(X, "indptr") and all(tree.tree_.node_count == 3 for tree, _ in pairs):
+        _add_stumps_votes(votes, pairs, X)
+    else:
+        for tree, weight in pairs:
+            add_votes(votes, predicted_codes(tree, X, labels), weight)
     return vote_logits(votes.T, float(learner.estimator_weights_.sum()))
 
 

@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, namespace, on_device, to_host
 from gpuimb._interop.estimators import seed_estimator
-from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.in_codes import in_codes
 from gpuimb.ensemble import _answers as answers
-from gpuimb.ensemble._base import LEARNER, BaseEnsemble, HasMembers, Training
+from gpuimb.ensemble._base import LEARNER, BaseEnsemble, HasMembers, Training, mean_importances
+from gpuimb.ensemble._boosted_stumps import fit_member
 
 _CLEARANCE = 1e-9  # so that rounding cannot move a score across a threshold
 
@@ -41,25 +42,35 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
     Parameters
     ----------
     n_estimators : int
-        Stages, at least 2.
+        The number of stages, at least 2.
     estimator : classifier or None
-        None is scikit-learn's AdaBoostClassifier.
+        The learner that each stage clones. None is scikit-learn's AdaBoostClassifier, with 50
+        stumps.
     aggregation : "pooled" or "cascade"
-        One weighted vote of every stage's weak learners. Or a row is minority only if it passes
-        every stage's threshold in turn, which suits only a rare minority.
+        "pooled" is one weighted vote of every stage's weak learners. With "cascade", a row is
+        minority only if it passes every stage's threshold in turn, which suits only a rare
+        minority.
     random_state : int, RandomState or None
+        Seeds the draws and the members. An int gives the same model every time.
 
     Attributes
     ----------
-    estimators_ : list
-        They predict places in `classes_`.
+    estimators_ : list of classifiers
+        The fitted stages. They predict positions in `classes_`, not the labels themselves.
     thresholds_ : ndarray
         For each stage, the log-odds of the minority that the share f of its pool exceeds.
     pool_sizes_ : ndarray
-        The pool that each stage drew from.
+        The number of majority rows that each stage drew from.
     subsets_ : list of ndarray
-        The rows that each stage was fitted on.
+        The numbers of the rows that each stage was fitted on.
     classes_ : ndarray
+        The labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> X, y = [[x] for x in [*range(16), 30, 31, 32, 33]], [0] * 16 + [1] * 4
     >>> model = BalanceCascadeClassifier(3, random_state=0).fit(X, y)
@@ -105,7 +116,8 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
             rows = np.concatenate([rng.permutation(pool)[: len(minority)], minority])
             learner = seed_estimator(in_codes(self._learner(), self.classes_), rng)
             with on_device(answers.device_of_rows(data.X)):
-                fit_learner(learner, data.rows_of_X(rows), data.codes[rows], data.weights_of(rows))
+                subset = data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
+                fit_member(learner, *subset, self.n_estimators)
                 margins = self._margins_of_rows(learner, data, pool)
                 of_minority = self._margins_of_rows(learner, data, minority)
             # Boosted scores tie heavily, so rows go by rank. Ties fall at random, not by row order.
@@ -119,6 +131,13 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
         self.estimators_, self.subsets_ = list(learners), list(subsets)
         self.thresholds_, self.pool_sizes_ = np.array(thresholds), np.array(pool_sizes)
         return self
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The stages' importances, if they have them, averaged as in the pooled vote."""
+        check_is_fitted(self)
+        weights = list(map(answers.vote_weight, self))
+        return mean_importances(self.estimators_, self.n_features_in_, weights=weights)
 
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`. With "cascade", its size says how early a row fell out."""

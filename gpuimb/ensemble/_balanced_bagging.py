@@ -7,11 +7,11 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.random import sample_without_replacement
+from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.warn import warn
-from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._interop.placement import host_array, placed_for
 from gpuimb._interop.samplers import resample
@@ -22,10 +22,13 @@ from gpuimb.ensemble._base import (
     LEARNER,
     Training,
     draw,
+    mean_importances,
+    rows_by_class,
+    scored_rows,
     share_of,
     strategy_in_codes,
-    warn_of_unscored,
 )
+from gpuimb.ensemble._boosted_stumps import fit_member
 from gpuimb.ensemble._independent import IndependentMembers, seeded_member, with_columns
 from gpuimb.under_sampling import RandomUnderSampler
 
@@ -59,37 +62,71 @@ class _Bag(NamedTuple):
 class BalancedBaggingClassifier(IndependentMembers):
     """Bagging in which each bag is resampled before its member is fitted.
 
-    A bag that holds only one class is drawn again.
+    A bag is a random draw from all rows, whatever their class. One that holds only one class is
+    drawn again. The answer is the mean of the members' probabilities.
 
     Parameters
     ----------
     estimator : classifier or None
-        None is a decision tree.
-    n_estimators, max_samples, max_features, bootstrap, bootstrap_features, oob_score, warm_start
-        As in scikit-learn's BaggingClassifier.
+        The learner that each member clones. None is a decision tree.
+    n_estimators : int
+        The number of bags, and so of members.
+    max_samples : int, float or None
+        The size of a bag before it is resampled: a count, or a share of X's rows. None is all.
+    max_features : int or float
+        The number of columns that each member reads: a count, or a share of X's columns.
+    bootstrap : bool
+        Whether a bag may hold the same row more than once.
+    bootstrap_features : bool
+        Whether a member may get the same column more than once.
+    oob_score : bool
+        Score each row by the members that never saw it ("out of bag"). It needs `bootstrap`, and
+        cannot go with `warm_start`.
+    warm_start : bool
+        Keep the members already fitted, and add more up to `n_estimators`.
     sampling_strategy : str, float, dict or callable
-        It replaces the sampler's own.
+        Which classes each draw cuts down, and to what size. A name cuts the classes that it covers
+        to the size of the smallest: "majority", "not minority" (also called "auto"),
+        "not majority" or "all". A float, for two classes, is the minority's size over the
+        majority's after the draw. A dict maps a label to its number of rows, and a callable takes y
+        and returns such a dict. It replaces the strategy of `sampler`, so with an over-sampler it
+        says which classes to grow.
     replacement : bool
-        For the default sampler.
+        Whether the default sampler may pick the same row of a bag more than once.
     n_jobs : int or None
-        Threads, for the members. None follows the config for trees on large data, else is 1.
+        The number of threads that fit and query the members. -1 is every core. None is the
+        configured `n_threads` for trees on large data, and otherwise 1.
     random_state : int, RandomState or None
+        Seeds the draws and the members. An int gives the same model every time.
     verbose : int
+        Above 0, print progress as members finish.
     sampler : sampler or None
-        None is a RandomUnderSampler. Any other kind needs a copy of each bag while it runs.
+        What resamples each bag. None is a RandomUnderSampler. Any other kind needs a copy of each
+        bag while it runs.
 
     Attributes
     ----------
     estimators_ : list of Pipeline
-        Each has the steps "sampler" and "classifier", and predicts places in `classes_`.
-    estimators_samples_, estimators_features_ : list of ndarray
-        Each member's bag, before resampling, and its columns.
+        The fitted members, each with the steps "sampler" and "classifier". They predict positions
+        in `classes_`, not the labels themselves.
     estimator_ : Pipeline
-        The unfitted member.
+        The unfitted member that the others are cloned from.
+    estimators_features_ : list of ndarray
+        The positions of the columns that each member reads.
     sampler_ : sampler
-    oob_score_, oob_decision_function_
-        With `oob_score=True`.
+        The unfitted sampler that each member clones.
+    oob_score_ : float
+        With `oob_score`, the accuracy of the out-of-bag votes, over the rows that got any.
+    oob_decision_function_ : ndarray
+        With `oob_score`, each row's out-of-bag probabilities, or NaN if every member saw it.
     classes_ : ndarray
+        The labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> X, y = [[0], [1], [2], [3], [4], [8], [9]], [0, 0, 0, 0, 0, 1, 1]
     >>> BalancedBaggingClassifier(random_state=0).fit(X, y).predict([[1], [9]])
@@ -163,7 +200,15 @@ class BalancedBaggingClassifier(IndependentMembers):
 
     @property
     def estimators_samples_(self) -> list[Array]:
+        """The numbers of the rows in each member's bag, before it was resampled."""
         return [bag.drawn()[1] for bag in self._bags]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The mean of the members' importances, if they have them: one value for each column."""
+        check_is_fitted(self)
+        learners = [member[-1] for member in self]
+        return mean_importances(learners, self.n_features_in_, self.estimators_features_)
 
     @available_if(lambda self: hasattr(self._learner(), "decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
@@ -179,6 +224,11 @@ class BalancedBaggingClassifier(IndependentMembers):
         rows = _Draw(n_rows, share_of(self.max_samples, n_rows), self.bootstrap)
         if columns.n > width:
             raise ValueError(f"max_features={columns.n}, but X has {width} columns. Lower it.")
+        if self.bootstrap_features and self._keeps_frames:
+            raise ValueError(
+                "The members need X as a frame, which cannot hold a column twice. Set "
+                "bootstrap_features=False."
+            )
         if rows.n > n_rows and not self.bootstrap:
             raise ValueError(
                 f"max_samples={rows.n:,}, but X has {n_rows:,} rows. Lower it, or bootstrap."
@@ -220,18 +270,20 @@ class BalancedBaggingClassifier(IndependentMembers):
         sampler, learner = member
         needs_no_rows = type(sampler) is RandomUnderSampler
         if needs_no_rows:
-            rows = rows[draw(sampler, codes, len(features))]
+            rows = rows[draw(sampler, codes, rows_by_class(codes), len(features))]
         X, y = with_columns(data.rows_of_X(rows), features), data.codes[rows]
         values = {} if data.weights is None else {"sample_weight": data.weights[rows]}
         if not needs_no_rows:
             X, y, values = resample(sampler, placed_for(sampler, X), y, values)
-        fit_learner(learner, X, host_array(y), values.get("sample_weight"))
+        fit_member(learner, X, host_array(y), values.get("sample_weight"), self.n_estimators)
         return member, features, bag
 
     def _score_out_of_bag(self, data: Training) -> None:
         codes, votes = np.arange(self.n_classes_), np.zeros((len(data.codes), self.n_classes_))
         for member, bag in zip(self, self._bags, strict=True):
             features, rows = bag.drawn()
+            if type(member[0]) is RandomUnderSampler:  # any other has read the rows that it drops
+                rows = rows[member[0].sample_indices_]
             left_out = np.flatnonzero(np.bincount(rows, minlength=len(votes)) == 0)
             for block in blocks(len(left_out), self.n_features_in_):
                 with on_device(device_of_rows(data.X)):
@@ -239,7 +291,7 @@ class BalancedBaggingClassifier(IndependentMembers):
                         member[-1], with_columns(data.rows_of_X(left_out[block]), features)
                     )
                     votes[left_out[block]] += to_host(probabilities(member[-1], X, codes))
-        totals = votes.sum(axis=1, keepdims=True)
-        warn_of_unscored(int((totals == 0).sum()))
+        scored, totals = scored_rows(votes), votes.sum(axis=1, keepdims=True)
         self.oob_decision_function_ = votes / np.where(totals == 0, np.nan, totals)
-        self.oob_score_ = float((votes.argmax(axis=1) == data.codes).mean())
+        is_right = (votes.argmax(axis=1) == data.codes)[scored]
+        self.oob_score_ = float(is_right.mean()) if scored.any() else np.nan

@@ -13,21 +13,27 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array
+from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.warn import warn
 from gpuimb._interop.fitting import fit_learner
-from gpuimb._interop.placement import on_host
 from gpuimb._sampling.strategy import UNDER
-from gpuimb.ensemble._answers import as_trees_read, probabilities, total, where_readable
+from gpuimb.ensemble._answers import (
+    as_trees_read,
+    device_of_rows,
+    probabilities,
+    readable,
+    total,
+    where_readable,
+)
 from gpuimb.ensemble._base import (
     LARGEST_SEED,
     BaseEnsemble,
     Training,
     as_pipelines,
     draw,
+    scored_rows,
     share_of,
     strategy_in_codes,
-    warn_of_unscored,
 )
 from gpuimb.under_sampling import RandomUnderSampler
 
@@ -55,28 +61,88 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
 
     Parameters
     ----------
-    sampling_strategy, replacement
-        As in `RandomUnderSampler`. The defaults draw every class, with replacement, to the size
-        of the smallest.
+    n_estimators : int
+        The number of trees.
+    criterion : "gini", "entropy" or "log_loss"
+        The measure of impurity that a split should lower.
+    max_depth : int or None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_split : int or float
+        The fewest rows that a node needs to be split: a count, or a share of the tree's rows.
+    min_samples_leaf : int or float
+        The fewest rows in a leaf: a count, or a share of the tree's rows.
+    min_weight_fraction_leaf : float
+        The least share of the tree's total weight in a leaf.
+    max_features : "sqrt", "log2", int, float or None
+        How many columns each split tries: that function of their number, a count, a share, or all.
+    max_leaf_nodes : int or None
+        The most leaves in a tree, which then makes its best splits first. None sets no limit.
+    min_impurity_decrease : float
+        The least that a split must lower the tree's weighted impurity.
     bootstrap : bool
-        Bootstrap again from each tree's balanced rows. `max_samples` and `oob_score` need it.
+        Draw again, with replacement, from each tree's balanced rows. `max_samples` and `oob_score`
+        need it.
     oob_score : bool or callable
-        A tree scores only those of its balanced rows that the bootstrap left out, so most rows of
-        a large class get few votes or none.
+        Score each row by the trees that never saw it ("out of bag"). True measures accuracy, and a
+        function `(y_true, y_pred)` measures what it likes.
+    sampling_strategy : str, float, dict or callable
+        Which classes each draw cuts down, and to what size. A name cuts the classes that it covers
+        to the size of the smallest: "majority", "not minority" (also called "auto"),
+        "not majority" or "all". A float, for two classes, is the minority's size over the
+        majority's after the draw. A dict maps a label to its number of rows, and a callable takes y
+        and returns such a dict.
+    replacement : bool
+        Whether a draw may pick the same row more than once.
     n_jobs : int or None
-        Threads, for the trees. None follows the config on large data.
-    others
-        As in scikit-learn's RandomForestClassifier.
+        The number of threads that fit and query the members. -1 is every core. None is the
+        configured `n_threads` for trees on large data, and otherwise 1.
+    random_state : int, RandomState or None
+        Seeds the draws and the members. An int gives the same model every time.
+    verbose : int
+        Above 0, print progress as members finish.
+    warm_start : bool
+        Keep the members already fitted, and add more up to `n_estimators`.
+    class_weight : dict, "balanced", "balanced_subsample" or None
+        Weights on top of the balanced draw. A dict maps a label to its weight. "balanced" weighs a
+        class inversely to its size in y, and "balanced_subsample" to its size in each bootstrap.
+    ccp_alpha : float
+        How hard to prune each tree by cost and complexity. 0 prunes nothing.
+    max_samples : int, float or None
+        The most rows in a tree's bootstrap: a count, or a share of all X's rows, not of the
+        balanced draw. It warns if that is too many to have any effect. None is the size of the
+        draw.
+    monotonic_cst : list of int or None
+        For two classes, one entry for each column: 1 if the probability of `classes_[1]` may only
+        rise with it, -1 if it may only fall, and 0 if it is free.
 
     Attributes
     ----------
-    estimators_, samplers_, pipelines_ : list
-        The trees, their samplers, and each pair as a pipeline.
-    estimators_samples_ : list of ndarray
-        Each tree's balanced rows.
-    feature_importances_, classes_ : ndarray
-    oob_score_, oob_decision_function_
-        With `oob_score`.
+    estimators_ : list of DecisionTreeClassifier
+        The fitted trees. They predict positions in `classes_`, not the labels themselves.
+    samplers_ : list of RandomUnderSampler
+        What drew each tree's rows.
+    pipelines_ : list of Pipeline
+        Each sampler with its tree.
+    estimator_ : DecisionTreeClassifier
+        The unfitted tree that the others are cloned from.
+    base_sampler_ : RandomUnderSampler
+        The unfitted sampler that the others are cloned from.
+    feature_importances_ : ndarray
+        Each column's share of the fall in impurity, averaged over the trees.
+    oob_score_ : float
+        With `oob_score`, the score of the out-of-bag votes, over the rows that got any.
+    oob_decision_function_ : ndarray
+        With `oob_score`, each row's out-of-bag probabilities, or zeros if every tree saw it.
+    n_outputs_ : int
+        The number of labels in a row, which is 1.
+    classes_ : ndarray
+        The labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> X, y = [[0], [1], [2], [3], [8], [9]], [0, 0, 0, 0, 1, 1]
     >>> BalancedRandomForestClassifier(10, random_state=0).fit(X, y).predict([[1], [8]])
@@ -145,9 +211,9 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
         """Grow each tree on its own balanced draw, with the weights of its rows."""
         data = self._read_training(X, y, sample_weight)
         if self.oob_score and not self.bootstrap:
-            raise ValueError("oob_score needs rows that a tree left out. Set bootstrap=True.")
-        if self.max_samples is not None and not self.bootstrap:
-            warn("max_samples sizes the bootstrap, so it is ignored. Set bootstrap=True.")
+            raise ValueError(
+                "oob_score needs trees to leave out rows of every class. Set bootstrap=True."
+            )
         data = data._replace(weights=self._with_class_weights(data))
         n_kept = self._n_members_kept()
         strategy = strategy_in_codes(self.sampling_strategy, self.classes_, data.codes, UNDER)
@@ -165,6 +231,7 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
         self.estimators_: list[Any] = (self.estimators_ if n_kept else []) + [t for t, _ in new]
         self.samplers_: list[Any] = (self.samplers_ if n_kept else []) + [s for _, s in new]
         self.pipelines_ = as_pipelines(self.samplers_, self.estimators_)
+        self._warn_of_idle_max_samples(len(data.codes))
         for stale in ("oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:
@@ -173,10 +240,24 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
 
     @property
     def estimators_samples_(self) -> list[Array]:
+        """The numbers of the rows in each tree's balanced draw, before any bootstrap."""
         return [sampler.sample_indices_ for sampler in self.samplers_]
 
     def _learner(self) -> Any:
         return DecisionTreeClassifier()
+
+    def _warn_of_idle_max_samples(self, n_rows: int) -> None:
+        if self.max_samples is None:
+            return
+        asked, drawn = share_of(self.max_samples, n_rows), len(self.samplers_[-1].sample_indices_)
+        if not self.bootstrap:
+            warn("max_samples sizes the bootstrap, so it is ignored. Set bootstrap=True.")
+        elif drawn <= asked != n_rows:  # to ask for all rows is to ask for no effect
+            warn(
+                f"max_samples={self.max_samples} has no effect: it allows {asked:,} of X's "
+                f"{n_rows:,} rows, and a tree's balanced draw has only {drawn:,}. Give a count "
+                f"under {drawn:,}."
+            )
 
     def _with_class_weights(self, data: Training) -> Array | None:
         if self.class_weight is None or (
@@ -198,7 +279,7 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
     def _grown(self, data: Training, seeds: list[int]) -> tuple[Any, Any]:
         tree = clone(self.estimator_).set_params(random_state=seeds[0])
         sampler = clone(self.base_sampler_).set_params(random_state=seeds[1])
-        rows = draw(sampler, data.codes, self.n_features_in_)
+        rows = draw(sampler, data.codes, data.by_class, self.n_features_in_)
         codes, weights = data.codes[rows], data.weights_of(rows)
         if self.bootstrap:
             weights = self._bootstrap_of(data, tree, rows)
@@ -218,18 +299,24 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
 
     def _score_out_of_bag(self, data: Training) -> None:
         codes, n_rows = np.arange(self.n_classes_), len(data.codes)
-        votes, n_votes = np.zeros((n_rows, self.n_classes_)), np.zeros((n_rows, 1))
-        for tree, rows in zip(self.estimators_, self.estimators_samples_, strict=True):
-            if rows.max() >= n_rows:
-                raise ValueError("oob_score needs the rows of the first fit. Set warm_start=False.")
-            left_out = np.unique(rows[self._bootstrap_of(data, tree, rows) == 0])
-            if len(left_out):
-                votes[left_out] += probabilities(tree, on_host(data.rows_of_X(left_out)), codes)
-                n_votes[left_out] += 1
-        warn_of_unscored(int((n_votes == 0).sum()))
-        self.oob_decision_function_ = votes / np.maximum(n_votes, 1)
+        pairs = list(zip(self.estimators_, self.estimators_samples_, strict=True))
+        if max(rows.max() for _, rows in pairs) >= n_rows:
+            raise ValueError("oob_score needs the rows of the first fit. Set warm_start=False.")
+        with on_device(device_of_rows(data.X)):
+            X = as_trees_read(readable(self.estimator_, data.X))
+
+        def of_tree(pair: tuple[Any, Array]) -> Array:
+            tree, rows = pair
+            table = to_host(probabilities(tree, X, codes))
+            table[rows[self._bootstrap_of(data, tree, rows) > 0]] = 0.0
+            return table
+
+        votes = total(self._in_parallel(of_tree, pairs, X))
+        scored = scored_rows(votes)
+        self.oob_decision_function_ = votes / np.where(scored, votes.sum(axis=1), 1.0)[:, None]
         score = self.oob_score if callable(self.oob_score) else accuracy_score
-        self.oob_score_ = score(self.classes_[data.codes], self.classes_[votes.argmax(axis=1)])
+        true, predicted = self.classes_[data.codes], self.classes_[votes.argmax(axis=1)]
+        self.oob_score_ = score(true[scored], predicted[scored]) if scored.any() else np.nan
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
 from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
@@ -12,20 +11,20 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
-from sklearn.utils import get_tags
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, Device, namespace, namespace_on, on_device, to_host
+from gpuimb._core.arrays import Array, namespace, on_device, to_host
 from gpuimb._inputs.features import check_table, numeric_matrix, record_columns
 from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._interop.estimators import names_columns
 from gpuimb._interop.fitting import checked_weights, weight_keyword
+from gpuimb._interop.parallel import in_parallel
 from gpuimb._interop.placement import host_array, labels_at, rows_of
 from gpuimb._sampling.strategy import resolve_strategy
 from gpuimb.backend.cpu import CpuBackend
-from gpuimb.config import config_context, get_config
-from gpuimb.containers import answer_for, is_proxy, open_container
+from gpuimb.containers import Container, answer_for, is_proxy, open_container
 from gpuimb.ensemble._answers import device_of_rows, is_boosted_trees, is_tree
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -37,9 +36,10 @@ _THREADED_CELLS = 2**20  # below this, members mostly wait for the interpreter l
 
 
 class Training(NamedTuple):
-    X: Any  # an array or a CSR matrix, wherever the input was
+    X: Any  # an array, a CSR matrix or a host frame, wherever the input was
     codes: Array  # on the host, as are the weights and every row index
     weights: Array | None
+    by_class: list[Array]  # each class's rows
 
     def rows_of_X(self, rows: Array) -> Any:
         return rows_of(self.X, rows)
@@ -48,10 +48,20 @@ class Training(NamedTuple):
         return None if self.weights is None else self.weights[rows]
 
 
-def draw(sampler: Any, codes: Array, n_features: int) -> Array:
-    """The rows that a RandomUnderSampler keeps. It never reads X, so it gets only X's shape."""
-    with config_context(backend="cpu"):
-        sampler.plan(np.broadcast_to(np.float32(0), (len(codes), n_features)), codes)
+def rows_by_class(codes: Array) -> list[Array]:
+    return [np.flatnonzero(codes == code) for code in range(int(codes.max()) + 1)]
+
+
+def draw(sampler: Any, codes: Array, by_class: list[Array], n_features: int) -> Array:
+    """Fit a RandomUnderSampler and return its rows, without reading all labels for each member."""
+    rules.check_parameters(sampler)
+    targets = sampler._set_targets(np.arange(len(by_class)), list(map(len, by_class)), codes)
+    rng, kept = check_random_state(sampler.random_state), list(by_class)
+    for code, n in sorted(targets.items()):
+        size = len(kept[code])
+        drawn = rng.randint(0, size, n) if sampler.replacement else rng.permutation(size)[:n]
+        kept[code] = kept[code][drawn]
+    sampler.n_features_in_, sampler.sample_indices_ = n_features, np.concatenate(kept)
     return sampler.sample_indices_
 
 
@@ -110,14 +120,31 @@ def share_of(value: Any, whole: int) -> int:
     return int(value) if isinstance(value, Integral) else max(int(value * whole), 1)
 
 
-def warn_of_unscored(n_unscored: int) -> None:
-    if n_unscored:
+def scored_rows(votes: Array) -> Array:
+    """Which rows got an out-of-bag vote."""
+    scored = votes.sum(axis=1) > 0
+    if not scored.all():
         warnings.warn(
-            f"{n_unscored:,} rows got no out-of-bag vote and count as the first class, so "
-            "oob_score_ is unreliable. Raise n_estimators, or cross-validate instead.",
+            f"{int((~scored).sum()):,} rows got no out-of-bag vote, since every member saw them, "
+            "and oob_score_ leaves them out. Raise n_estimators, or cross-validate instead.",
             UserWarning,
             stacklevel=4,
         )
+    return scored
+
+
+def mean_importances(
+    learners: list[Any],
+    n_features: int,
+    features: list[Array] | None = None,
+    weights: list[float] | None = None,
+) -> Array:
+    """`features` are each learner's columns. Learners without importances raise AttributeError."""
+    table = np.zeros((len(learners), n_features))
+    for position, learner in enumerate(learners):
+        columns = np.arange(n_features) if features is None else features[position]
+        np.add.at(table[position], columns, host_array(learner.feature_importances_))
+    return np.average(table, axis=0, weights=weights)
 
 
 class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -130,6 +157,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         "random_state": rules.RANDOM_STATE,
         "verbose": rules.integer(0) | rules.BOOLEAN,
     }
+    _keeps_frames = False  # whether the members were fitted on a frame
 
     def _learner(self) -> Any:
         """The unfitted model that each member clones."""
@@ -177,6 +205,13 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return True
         return "allow-nan" if is_tree(learner) else False
 
+    def _needs_frame(self, X: Container) -> bool:
+        """Whether an array would lose what the learner needs: categories, text or names."""
+        if X.names is None or X.device is not None or self._has_plain_trees():
+            return False
+        is_numeric = set(X.kinds()) <= {"number", "boolean"}
+        return not is_numeric or names_columns(self._learner(), X.names)
+
     def _read_rows(self, X: Any, *, fitting: bool) -> Any:
         container, finite = open_container(X), self._finiteness()
         if container.is_distributed:
@@ -184,8 +219,12 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} needs its rows in one process, and X is a Dask collection. "
                 "Call X.compute(), or use ResampledClassifier with a Dask estimator."
             )
+        if fitting and not self._is_growing():
+            self._keeps_frames = self._needs_frame(container)
         if container.device is None:
             X = X.as_cpu_object() if is_proxy(X) else X  # any use of a proxy may upload it
+            if self._keeps_frames and container.names is not None:
+                return validate_data(self, X, reset=fitting, skip_check_array=True)
             return validate_data(
                 self, X, reset=fitting, accept_sparse="csr", dtype=None, ensure_all_finite=finite
             )
@@ -218,7 +257,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             weight_keyword(self._learner())
         self.classes_: Array = classes
         self.n_classes_ = len(classes)
-        return Training(rows, codes, weights)
+        return Training(rows, codes, weights, rows_by_class(codes))
 
     def _is_growing(self) -> bool:
         return bool(getattr(self, "warm_start", False)) and hasattr(self, "estimators_")
@@ -238,31 +277,20 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _n_jobs_for(self, X: Any) -> int:
         """Unasked, threads go only to trees: other learners may have threads of their own."""
         n_jobs: int = effective_n_jobs(self.n_jobs)
-        worthwhile = X.shape[0] * X.shape[1] >= _THREADED_CELLS and self._is_single_threaded()
+        worthwhile = X.shape[0] * X.shape[1] >= _THREADED_CELLS and self._has_plain_trees()
         if self.n_jobs is None and n_jobs == 1 and worthwhile:
             return CpuBackend().n_threads
         return n_jobs
 
-    def _is_single_threaded(self) -> bool:
+    def _has_plain_trees(self) -> bool:
+        """scikit-learn's trees read only numbers, and have no threads of their own."""
         return is_tree(self._learner()) or is_boosted_trees(self._learner())
 
     def _in_parallel(self, function: Callable[[Any], Any], items: Any, X: Any) -> Iterator[Any]:
         """In order, and by threads, which share X where processes would each need a copy."""
-        config, device, n_jobs = get_config(), device_of_rows(X), self._n_jobs_for(X)
-        stream = None
-        if device is not None:
-            stream = namespace_on(device).cuda.get_current_stream(device)
-        run = Parallel(
-            n_jobs,
-            prefer="threads",
-            require=None if device is None else "sharedmem",
-            verbose=int(getattr(self, "verbose", 0)),
-            return_as="generator",
-        )
-        results: Iterator[Any] = run(
-            delayed(_call)(function, item, config, device, stream) for item in items
-        )
-        return results
+        verbose, device = int(getattr(self, "verbose", 0)), device_of_rows(X)
+        n_jobs = self._n_jobs_for(X)
+        return in_parallel(function, items, device, n_jobs, prefer="threads", verbose=verbose)
 
     def __sklearn_tags__(self) -> Any:
         tags, learner = super().__sklearn_tags__(), self._learner()
@@ -270,14 +298,6 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             takes = get_tags(learner).input_tags
             tags.input_tags.sparse, tags.input_tags.allow_nan = takes.sparse, takes.allow_nan
         return tags
-
-
-def _call(
-    function: Callable[[Any], Any], item: Any, config: dict[str, Any], device: Device, stream: Any
-) -> Any:
-    """A `config_context`, the current device and its stream do not reach another thread unasked."""
-    with config_context(**config), on_device(device), stream or nullcontext():
-        return function(item)
 
 
 class HasMembers:

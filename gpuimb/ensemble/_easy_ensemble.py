@@ -5,13 +5,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
-from gpuimb._interop.fitting import fit_learner
 from gpuimb._sampling.strategy import UNDER
 from gpuimb.ensemble._answers import as_decisions, logits, softmax, vote_weight
-from gpuimb.ensemble._base import LEARNER, draw, read_classes, strategy_in_codes
+from gpuimb.ensemble._base import (
+    LEARNER,
+    draw,
+    mean_importances,
+    read_classes,
+    rows_by_class,
+    strategy_in_codes,
+)
+from gpuimb.ensemble._boosted_stumps import fit_member
 from gpuimb.ensemble._independent import IndependentMembers, seeded_member
 from gpuimb.pipeline import Pipeline
 from gpuimb.under_sampling import RandomUnderSampler
@@ -23,30 +31,50 @@ class EasyEnsembleClassifier(IndependentMembers):
     Parameters
     ----------
     n_estimators : int
-        The number of subsets.
+        The number of subsets, and so of members.
     estimator : classifier or None
-        None is scikit-learn's AdaBoostClassifier.
+        The learner that each member clones. None is scikit-learn's AdaBoostClassifier, with 50
+        stumps.
     aggregation : "average" or "pooled"
         The mean of the members' probabilities, or the paper's single weighted vote of all their
         weak learners. For a learner other than AdaBoost, "pooled" averages its log-odds.
     warm_start : bool
-        Keep the members already fitted, and add more.
-    sampling_strategy, replacement
-        As in `RandomUnderSampler`.
+        Keep the members already fitted, and add more up to `n_estimators`.
+    sampling_strategy : str, float, dict or callable
+        Which classes each draw cuts down, and to what size. A name cuts the classes that it covers
+        to the size of the smallest: "majority", "not minority" (also called "auto"),
+        "not majority" or "all". A float, for two classes, is the minority's size over the
+        majority's after the draw. A dict maps a label to its number of rows, and a callable takes y
+        and returns such a dict.
+    replacement : bool
+        Whether a draw may pick the same row more than once.
     n_jobs : int or None
-        Threads, for the members. None follows the config for trees on large data, else is 1.
+        The number of threads that fit and query the members. -1 is every core. None is the
+        configured `n_threads` for trees on large data, and otherwise 1.
     random_state : int, RandomState or None
+        Seeds the draws and the members. An int gives the same model every time.
     verbose : int
+        Above 0, print progress as members finish.
 
     Attributes
     ----------
     estimators_ : list of Pipeline
-        Each has the steps "sampler" and "classifier", and predicts places in `classes_`.
-    subsets_ : list of ndarray
-        The rows that each member was fitted on.
+        The fitted members, each with the steps "sampler" and "classifier". They predict positions
+        in `classes_`, not the labels themselves.
     estimator_ : Pipeline
-        The unfitted member.
+        The unfitted member that the others are cloned from.
+    subsets_ : list of ndarray
+        The numbers of the rows that each member was fitted on.
+    estimators_features_ : list of ndarray
+        The positions of the columns that each member reads, which is all of them.
     classes_ : ndarray
+        The labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> X, y = [[0], [1], [2], [3], [8], [9]], [0, 0, 0, 0, 1, 1]
     >>> model = EasyEnsembleClassifier(n_estimators=2, random_state=0).fit(X, y)
@@ -88,7 +116,10 @@ class EasyEnsembleClassifier(IndependentMembers):
         rules.check_parameters(self)
         classes, codes = read_classes(y)
         template = self._member_for(classes, codes)
-        return [draw(seeded_member(template, seed)[0], codes, 1) for seed in self._seeds()]
+        by_class = rows_by_class(codes)
+        return [
+            draw(seeded_member(template, seed)[0], codes, by_class, 1) for seed in self._seeds()
+        ]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a member on each subset, with the weights of its rows."""
@@ -98,8 +129,9 @@ class EasyEnsembleClassifier(IndependentMembers):
 
         def fitted(seed: int) -> Any:
             member = seeded_member(self.estimator_, seed)
-            rows = draw(member[0], data.codes, self.n_features_in_)
-            fit_learner(member[1], data.rows_of_X(rows), data.codes[rows], data.weights_of(rows))
+            rows = draw(member[0], data.codes, data.by_class, self.n_features_in_)
+            subset = data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
+            fit_member(member[1], *subset, self.n_estimators - n_kept)
             return member
 
         new = list(self._in_parallel(fitted, self._seeds()[n_kept:], data.X))
@@ -113,6 +145,14 @@ class EasyEnsembleClassifier(IndependentMembers):
     def estimators_samples_(self) -> list[Array]:
         """The rows offered to each member's sampler, which is all of them. See `subsets_`."""
         return [np.arange(self._n_rows) for _ in self]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The members' importances, if they have them, averaged as their votes are."""
+        check_is_fitted(self)
+        learners = [member[-1] for member in self]
+        weights = list(map(vote_weight, learners)) if self.aggregation == "pooled" else None
+        return mean_importances(learners, self.n_features_in_, weights=weights)
 
     @available_if(  # type: ignore[untyped-decorator]
         lambda self: self.aggregation == "pooled" or hasattr(self._learner(), "decision_function")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_random_state
@@ -19,6 +20,8 @@ from gpuimb.pipeline import Pipeline
 def with_columns(X: Any, features: Array) -> Any:
     if np.array_equal(features, np.arange(X.shape[1])):
         return X
+    if nw.dependencies.is_into_dataframe(X):
+        return nw.from_native(X, eager_only=True)[:, features.tolist()].to_native()
     return X[:, move(features, device_of_rows(X))]
 
 

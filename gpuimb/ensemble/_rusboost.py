@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace_on, on_device, to_host
 from gpuimb._core.warn import warn
-from gpuimb._interop.estimators import clone_for, needs_codes, seed_estimator
+from gpuimb._interop.estimators import clone_for, library_of, needs_codes, seed_estimator
 from gpuimb._interop.fitting import fit_learner, weight_keyword
 from gpuimb._interop.placement import host_array, on_host
 from gpuimb._sampling.strategy import UNDER
@@ -35,6 +35,12 @@ from gpuimb.under_sampling import RandomUnderSampler
 _EPSILON = np.finfo(np.float64).eps
 
 
+def _scaled_to(totals: Array, weights: Array, codes: Array) -> Array:
+    """The weights, scaled so that each class's come to its total, unless they are all zero."""
+    sums = np.bincount(codes, weights, len(totals))
+    return weights * (totals / np.where(sums > 0, sums, np.inf))[codes]
+
+
 class RUSBoostClassifier(HasMembers, BaseEnsemble):
     """AdaBoost in which each weak learner sees a fresh balanced draw (Seiffert et al., 2010).
 
@@ -43,24 +49,55 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
 
     Parameters
     ----------
-    estimator : classifier that takes `sample_weight`, or None
-        None is a decision stump.
+    estimator : classifier or None
+        The weak learner, whose `fit` must take `sample_weight`. None is a stump: a tree of one
+        split.
     n_estimators : int
-        The most rounds. Boosting stops at a learner that is perfect, or no better than chance.
+        The most rounds. Boosting ends early at a learner that is perfect.
     learning_rate : float
+        Scales each learner's vote, and how much weight its mistakes gain. Lower needs more rounds.
     algorithm : "deprecated", "SAMME" or "SAMME.R"
         Kept for imbalanced-learn's callers. Setting it warns. The default is SAMME.
-    sampling_strategy, replacement
-        As in `RandomUnderSampler`.
+    sampling_strategy : str, float, dict or callable
+        Which classes each draw cuts down, and to what size. A name cuts the classes that it covers
+        to the size of the smallest: "majority", "not minority" (also called "auto"),
+        "not majority" or "all". A float, for two classes, is the minority's size over the
+        majority's after the draw. A dict maps a label to its number of rows, and a callable takes y
+        and returns such a dict.
+    replacement : bool
+        Whether a draw may pick the same row more than once.
     random_state : int, RandomState or None
+        Seeds the draws and the members. An int gives the same model every time.
+    initial_weights : "uniform" or "balanced"
+        "uniform" starts every row at the same weight, as imbalanced-learn does. On a rare minority
+        a learner soon does no better than chance, and boosting stops there with a warning.
+        "balanced" starts every class at the same total weight, scales each class's drawn rows up to
+        that class's weight, and skips a round that fails.
 
     Attributes
     ----------
-    estimators_, samplers_, pipelines_ : list
-        The weak learners, their samplers, and each pair as a pipeline.
-    estimator_weights_, estimator_errors_ : ndarray
-        For each of the `n_estimators` rounds: 0 and 1 for those that never ran.
-    feature_importances_, classes_ : ndarray
+    estimators_ : list of classifiers
+        The weak learners that were kept.
+    samplers_ : list of RandomUnderSampler
+        What drew each one's rows.
+    pipelines_ : list of Pipeline
+        Each sampler with its learner.
+    estimator_ : classifier
+        The unfitted learner that the others are cloned from.
+    base_sampler_ : RandomUnderSampler
+        The unfitted sampler that the others are cloned from.
+    estimator_weights_ : ndarray
+        Each kept learner's vote, then zeros up to `n_estimators`.
+    estimator_errors_ : ndarray
+        The share of the weight that each kept learner got wrong, then ones up to `n_estimators`.
+    classes_ : ndarray
+        The labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> X, y = [[0], [1], [2], [3], [8], [9]], [0, 0, 0, 0, 1, 1]
     >>> RUSBoostClassifier(random_state=0).fit(X, y).predict([[1], [8]])
@@ -71,7 +108,9 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         "estimator": LEARNER,
         "learning_rate": rules.number(0, above=True),
         "algorithm": rules.one_of("deprecated", "SAMME", "SAMME.R"),
+        "initial_weights": rules.one_of("uniform", "balanced"),
     }
+    initial_weights = "uniform"  # for a model that was pickled before it had the parameter
 
     def __init__(
         self,
@@ -83,6 +122,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         sampling_strategy: Any = "auto",
         replacement: bool = False,
         random_state: Any = None,
+        initial_weights: str = "uniform",
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -91,6 +131,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         self.sampling_strategy = sampling_strategy
         self.replacement = replacement
         self.random_state = random_state
+        self.initial_weights = initial_weights
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Boost, starting from `sample_weight`."""
@@ -105,17 +146,19 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
         with on_device(answers.device_of_rows(data.X)):
-            self._boost(data._replace(X=self._for_learners(data.X)))
+            n_lost = self._boost(data._replace(X=self._for_learners(data.X)))
         if not self.estimators_:
             raise ValueError(
                 "The first weak learner is no better than chance, so there is nothing to boost. "
-                "Use a stronger estimator, such as a deeper tree."
+                + self._remedy()
             )
+        self._warn_of_lost_rounds(n_lost)
         self.pipelines_ = as_pipelines(self.samplers_, self.estimators_)
         return self
 
     @property
     def feature_importances_(self) -> Array:
+        """The weak learners' importances, if they have them, averaged as their votes are."""
         check_is_fitted(self)
         pairs = zip(self.estimators_, self.estimator_weights_, strict=False)
         weighted = sum(weight * host_array(model.feature_importances_) for model, weight in pairs)
@@ -165,9 +208,27 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         X = answers.readable(self.estimator_, X)
         return answers.as_trees_read(X) if answers.is_tree(self.estimator_) else X
 
-    def _boost(self, data: Training) -> None:
+    def _remedy(self) -> str:
+        balance = (
+            "Set initial_weights='balanced', or use" if self.initial_weights == "uniform" else "Use"
+        )
+        return f"{balance} a stronger estimator, such as a deeper tree."
+
+    def _warn_of_lost_rounds(self, n_lost: int) -> None:
+        # Skipping a round now and then is how balanced boosting works.
+        if n_lost > (0 if self.initial_weights == "uniform" else len(self)):
+            warn(
+                f"RUSBoost kept {len(self)} of its {self.n_estimators} rounds, because a weak "
+                f"learner was no better than chance on the weighted rows. {self._remedy()}"
+            )
+
+    def _boost(self, data: Training) -> int:
+        """Returns the number of rounds that were lost to learners no better than chance."""
         rng, taught = check_random_state(self.random_state), self._taught()
         weights = np.ones(len(data.codes)) if data.weights is None else data.weights
+        is_balanced, n_lost = self.initial_weights == "balanced", 0
+        if is_balanced:
+            weights = _scaled_to(np.ones(self.n_classes_), weights, data.codes)
         weights, ignored = weights / weights.sum(), weights == 0
         true_codes = move(data.codes, answers.device_of_rows(data.X))
         for stage in range(self.n_estimators):
@@ -175,32 +236,39 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
             weights[ignored] = 0.0
             learner = seed_estimator(clone(self.estimator_), rng)
             sampler = seed_estimator(clone(self.base_sampler_), rng)
-            rows = draw(sampler, data.codes, self.n_features_in_)
-            # XGBoost and cuML weigh their penalties against the weights, so those must average 1.
-            scale = 1 / weights[rows].mean() if needs_codes(learner) else 1.0
-            fit_learner(
-                learner, data.rows_of_X(rows), taught[data.codes[rows]], weights[rows] * scale
-            )
+            rows = draw(sampler, data.codes, data.by_class, self.n_features_in_)
+            drawn = weights[rows]
+            if is_balanced:
+                drawn = _scaled_to(np.bincount(data.codes, weights), drawn, data.codes[rows])
+            # These weigh their penalties against the weights, so those must average 1.
+            is_penalised = needs_codes(learner) or library_of(learner) == "lightgbm"
+            scale = 1 / drawn.mean() if is_penalised else 1.0
+            fit_learner(learner, data.rows_of_X(rows), taught[data.codes[rows]], drawn * scale)
             wrong = to_host(answers.predicted_codes(learner, data.X, taught) != true_codes)
             error = float(np.average(wrong, weights=weights))
             if error >= 1 - 1 / self.n_classes_ and self.algorithm != "SAMME.R":
-                return
+                if not is_balanced:
+                    return self.n_estimators - stage
+                n_lost += 1
+                continue
+            kept = len(self)
             self.estimators_.append(learner)
             self.samplers_.append(sampler)
-            self.estimator_errors_[stage], self.estimator_weights_[stage] = error, 1.0
+            self.estimator_errors_[kept], self.estimator_weights_[kept] = error, 1.0
             if error == 0:
-                return
+                break
             with np.errstate(over="ignore", invalid="ignore"):
                 if self.algorithm == "SAMME.R":
                     weights *= np.exp(self._real_exponents(learner, data))
                 else:
                     odds = np.log((1 - error) / error) + np.log(self.n_classes_ - 1.0)
-                    self.estimator_weights_[stage] = self.learning_rate * odds
+                    self.estimator_weights_[kept] = self.learning_rate * odds
                     weights *= np.where(wrong, np.exp(self.learning_rate * odds), 1.0)
             if not 0 < weights.sum() < np.inf:
                 warn(f"RUSBoost's weights overflowed in round {stage + 1}. Lower learning_rate.")
-                return
+                break
             weights /= weights.sum()
+        return n_lost
 
     def _real_exponents(self, learner: Any, data: Training) -> Array:
         table, k = to_host(answers.probabilities(learner, data.X, self._taught())), self.n_classes_

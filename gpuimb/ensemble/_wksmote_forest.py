@@ -36,27 +36,41 @@ class WKSMOTEForestClassifier(BaseEnsemble):
     Parameters
     ----------
     sampler : sampler or None
-        None is `WKSMOTE(ensure_counts=True)`. One with no seed gets one from `random_state`.
+        What resamples the training rows. None is `WKSMOTE(ensure_counts=True)`. One with no seed
+        gets one from `random_state`.
     param_grid : dict, list of dicts or None
-        The forest's parameters. None is `max_depth` 6, 12, 24 by `min_samples_leaf` 1, 5.
+        From each of the forest's parameters to the values to try. None is `max_depth` 6, 12 and 24,
+        each with `min_samples_leaf` 1 and 5.
     scoring : str, scorer or None
-        None is "balanced_accuracy". Held-out rows are scored without weights.
-    cv : int or a splitter
+        What the search maximises. None is "balanced_accuracy". Held-out rows are not weighted.
+    cv : int, splitter or list of (train, test) rows
+        The search's folds. An int is that many stratified folds, not shuffled.
     n_jobs : int or None
-        Threads, for the candidates and then for the final forest's trees. None follows the config
-        on large data.
+        The number of threads, for the candidates and then for the final forest's trees. -1 is every
+        core. None is the configured `n_threads` on large data, and otherwise 1.
     random_state : int, RandomState or None
+        Seeds the sampler and the forests. An int gives the same model every time.
 
     Attributes
     ----------
     best_params_ : dict
+        The candidate with the best mean score.
     best_score_ : float
+        Its mean score on the held-out rows.
     cv_results_ : dict
         "params", "mean_test_score" and "std_test_score", with an entry for each candidate.
     best_estimator_ : forest
-        Fitted on all rows, resampled.
+        The best candidate, fitted on all rows after resampling.
     sampler_ : sampler
+        The fitted sampler that resampled all rows.
     classes_ : ndarray
+        The labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> from sklearn.datasets import make_classification
     >>> X, y = make_classification(120, weights=[0.8], class_sep=2, random_state=0)
@@ -125,7 +139,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
     def _learner(self) -> Any:
         return RandomForestClassifier()
 
-    def _is_single_threaded(self) -> bool:
+    def _has_plain_trees(self) -> bool:
         return True
 
     def _finiteness(self) -> bool | str:
