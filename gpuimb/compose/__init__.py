@@ -1,6 +1,8 @@
-"""Wrappers that fit a sampler into a larger job."""
+"""Wrappers that fit a sampler into a larger job, and the way back out to scikit-learn."""
 
 from gpuimb.compose._resampled_classifier import ResampledClassifier
 from gpuimb.compose._table_sampler import TableSampler
+from gpuimb.compose._to_sklearn import to_sklearn
+from gpuimb.compose._weighted_classifier import WeightedClassifier
 
-__all__ = ["ResampledClassifier", "TableSampler"]
+__all__ = ["ResampledClassifier", "TableSampler", "WeightedClassifier", "to_sklearn"]

@@ -3,20 +3,18 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.metrics import accuracy_score
+from sklearn.base import clone
 from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, device_of, move, namespace, on_device, to_host
 from gpuimb._inputs.labels import read_labels
-from gpuimb._interop.estimators import as_array, reads_device
+from gpuimb._interop.estimators import as_array
 from gpuimb._interop.fitting import checked_weights, weight_keyword
-from gpuimb._interop.placement import host_array, labels_at, on_host, place_of, placed_for
-from gpuimb._interop.samplers import per_row_values, resample
-from gpuimb.containers import answer_for, is_proxy
+from gpuimb._interop.placement import labels_at, placed_for
+from gpuimb._interop.samplers import per_row_values, resample, warn_of_inner_tuning
+from gpuimb.compose._wrapper import Wrapper, estimator_has
+from gpuimb.containers import answer_for
 
 
 def _class_shares(y: Any, sample_weight: Any) -> tuple[Array, Array]:
@@ -26,11 +24,7 @@ def _class_shares(y: Any, sample_weight: Any) -> tuple[Array, Array]:
     return labels.classes, totals / totals.sum()
 
 
-def _estimator_has(name: str) -> Any:
-    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))
-
-
-class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class ResampledClassifier(Wrapper):
     """Resample, then fit. It goes wherever a classifier does, such as last in a plain Pipeline.
 
     Device data is resampled on the device, and goes to the host only if the estimator needs that.
@@ -38,7 +32,9 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
     Parameters
     ----------
     sampler : sampler
+        What resamples the training rows. It is never applied to rows that are predicted.
     estimator : classifier
+        What is fitted on the resampled rows.
     correct_prior : bool
         Multiply each class's probability by its share before resampling over its share after, and
         predict from the result. That restores a logistic model's probabilities. It over-corrects
@@ -46,10 +42,16 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
 
     Attributes
     ----------
-    sampler_, estimator_ : estimator
+    sampler_ : sampler
+        The fitted clone of `sampler`.
+    estimator_ : classifier
+        The fitted clone of `estimator`.
     classes_ : ndarray
-    class_prior_, resampled_prior_ : ndarray
-        Each class's share of the rows, or of their weight, before and after resampling.
+        The labels that the estimator was fitted on, sorted.
+    class_prior_ : ndarray
+        Each class's share of the rows, or of their weight, before resampling.
+    resampled_prior_ : ndarray
+        Each class's share of the rows, or of their weight, after resampling.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> from gpuimb.over_sampling import RandomOverSampler
@@ -71,13 +73,18 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         self.correct_prior = correct_prior
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """`params` go to the estimator. Those with one value a row follow their rows."""
+        """Resample X and y, and fit the estimator on the result.
+
+        `params` go to the estimator's `fit`. `sample_weight`, and any parameter with one value for
+        each row, follow their rows.
+        """
         rules.check_parameters(self)
         if self.correct_prior and not hasattr(self.estimator, "predict_proba"):
             raise ValueError(
                 f"correct_prior corrects probabilities, and {type(self.estimator).__name__} has no "
                 "predict_proba. Choose an estimator that has, or set correct_prior=False."
             )
+        warn_of_inner_tuning(self.estimator, "Wrap it around this classifier instead.")
         sampler, estimator = clone(self.sampler), clone(self.estimator)
         classes, prior = _class_shares(y, sample_weight)
         values, keyword = per_row_values(params, X), None
@@ -94,14 +101,6 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         self.sampler_, self.estimator_ = sampler, estimator
         return self
 
-    @property
-    def n_features_in_(self) -> int:
-        return int(self.estimator_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        return self.estimator_.feature_names_in_
-
     def predict(self, X: Any) -> Any:
         """The estimator's labels, or with `correct_prior` the likeliest after the correction."""
         if not self.correct_prior:
@@ -110,7 +109,7 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         with on_device(device_of(table)):
             return labels_at(self.classes_, table.argmax(axis=1), device_of(table))
 
-    @_estimator_has("predict_proba")  # type: ignore[untyped-decorator]
+    @estimator_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability, in the order of `classes_`."""
         table = self._ask("predict_proba", X)
@@ -123,14 +122,7 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             )
             return answer_for(X, odds / odds.sum(axis=1, keepdims=True))
 
-    @_estimator_has("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
-        table = as_array(self.predict_proba(X))
-        with np.errstate(divide="ignore"), on_device(device_of(table)):
-            return answer_for(X, namespace(table).log(table))
-
-    @_estimator_has("decision_function")  # type: ignore[untyped-decorator]
+    @estimator_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
         """The estimator's, or with `correct_prior` the corrected log-odds."""
         if not self.correct_prior:
@@ -140,19 +132,6 @@ class ResampledClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             xp = namespace(table)
             logs = xp.log(xp.maximum(table, 1e-300))  # scorers refuse infinities
             return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
-        predicted, weights = host_array(self.predict(X)), on_host(sample_weight)
-        return float(accuracy_score(on_host(y), predicted, sample_weight=weights))
-
-    def _ask(self, method: str, X: Any) -> Any:
-        check_is_fitted(self, "estimator_")
-        answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
-        if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
-            return answer_for(X, answer)
-        answer = np.asarray(answer)
-        return move(answer, device) if answer.dtype.kind in "biuf" else answer
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
