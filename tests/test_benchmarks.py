@@ -1,8 +1,17 @@
 """The benchmarks run."""
 
+import numpy as np
 import pytest
 
 from benchmarks import everyday, speed
+
+
+def test_the_evidence_counts_only_clear_gains():
+    pytest.importorskip("lightgbm")
+    from benchmarks.evidence import verdict
+
+    base, steady, noisy = np.zeros(3), np.array([0.1, 0.11, 0.12]), np.array([0.4, -0.1, 0.1])
+    assert [verdict(gains, base) for gains in (steady, -steady, noisy)] == [1, -1, 0]
 
 
 def test_speed_compares_with_the_peer(capsys):

@@ -24,8 +24,10 @@ class InstanceHardnessCV(BaseCrossValidator):  # type: ignore[misc]
 
     Parameters
     ----------
-    estimator : classifier with `predict_proba`
+    estimator : classifier
+        The model whose `predict_proba` measures hardness.
     n_splits : int
+        The number of folds, at least 2.
     pos_label : label or None
         The class whose probability orders the rows. None is the greater label.
 
@@ -76,4 +78,5 @@ class InstanceHardnessCV(BaseCrossValidator):  # type: ignore[misc]
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of folds. The arguments are accepted for scikit-learn's sake, and not read."""
         return self.n_splits

@@ -15,14 +15,14 @@ _SUMMARY = OF_LABELS + OF_SCORES
 _DEFAULT = "f_measure", "g_mean", "mcc"
 
 
-def _ranking_method(model: Any) -> str | None:
+def ranking_method(model: Any) -> str | None:
     return next((m for m in ("predict_proba", "decision_function") if hasattr(model, m)), None)
 
 
 def read_scoring(scoring: Any, estimator: Any) -> dict[str, Any]:
     """From each name to a field of the classification summary, or to a scorer."""
     if scoring is None:
-        scoring = _DEFAULT + (OF_SCORES if _ranking_method(estimator) else ())
+        scoring = _DEFAULT + (OF_SCORES if ranking_method(estimator) else ())
     if isinstance(scoring, str) or callable(scoring):
         scoring = {scoring if isinstance(scoring, str) else "score": scoring}
     named = dict(scoring) if isinstance(scoring, Mapping) else {name: name for name in scoring}
@@ -33,7 +33,7 @@ def read_scoring(scoring: Any, estimator: Any) -> dict[str, Any]:
                 f"scoring has {scorer!r}. Give one of {list(_SUMMARY)} or of scikit-learn's scorer "
                 "names, or a dict from a name to a scorer."
             )
-        if scorer in OF_SCORES and not _ranking_method(estimator):
+        if scorer in OF_SCORES and not ranking_method(estimator):
             raise ValueError(
                 f"{scorer} needs predict_proba or decision_function, and "
                 f"{type(estimator).__name__} has neither. Leave it out of scoring."
@@ -50,7 +50,7 @@ def _summary(
     if lost := set(y.tolist()) - set(classes):
         raise ValueError(f"The training rows had none of the classes {sorted(lost)}.")
     if ranked:
-        y_score = host_array(getattr(model, str(_ranking_method(model)))(X))
+        y_score = host_array(getattr(model, str(ranking_method(model)))(X))
         if y_score.ndim == 1 and positive == classes[0]:
             y_score = -y_score
     return classification_summary(

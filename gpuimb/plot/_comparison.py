@@ -10,10 +10,17 @@ from gpuimb.model_selection import SamplerComparison
 
 
 def plot_comparison(comparison: SamplerComparison, metrics: Sequence[str] | None = None) -> Any:
-    """Draw each sampler's gain over no resampling, one panel a metric, and return the figure.
+    """Draw each candidate's gain over no resampling, one panel a metric, and return the figure.
 
     Small dots are folds. The bar spans two standard errors either side of the mean, and is grey
     where it includes zero.
+
+    Parameters
+    ----------
+    comparison : SamplerComparison
+        What `compare_samplers` returned.
+    metrics : list of str or None
+        The scores to draw. None is all that were measured.
 
     >>> from sklearn.datasets import make_classification
     >>> from sklearn.linear_model import LogisticRegression

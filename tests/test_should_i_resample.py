@@ -1,0 +1,264 @@
+"""compare_samplers with weights, a tuned threshold and preprocessing, and its choice of a model."""
+
+import os
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, get_scorer
+from sklearn.model_selection import (
+    GroupKFold,
+    StratifiedKFold,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+from gpuimb import FunctionSampler
+from gpuimb.compose import TableSampler, WeightedClassifier, to_sklearn
+from gpuimb.exceptions import ResamplingWarning
+from gpuimb.metrics import classification_summary
+from gpuimb.metrics._summary import OF_LABELS
+from gpuimb.model_selection import SamplerComparison, compare_samplers
+from gpuimb.model_selection._threshold import best_threshold
+from gpuimb.over_sampling import SMOTE, RandomOverSampler
+from gpuimb.pipeline import make_pipeline
+from gpuimb.under_sampling import RandomUnderSampler, TomekLinks
+from tests.cases import overlapping
+from tests.model_cases import Recorder, numbered
+from tests.optional import Optional
+
+pd = Optional("pandas")
+
+X, y = overlapping(400, (0.85,))
+MODEL, SAMPLER = LogisticRegression(), SMOTE(random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "balanced"),
+    [
+        (MODEL, LogisticRegression(class_weight="balanced")),
+        (
+            make_pipeline(StandardScaler(), MODEL),
+            make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced")),
+        ),
+        (GaussianNB(), GaussianNB(priors=[0.5, 0.5])),
+    ],
+)
+def test_the_weighted_candidate_is_a_balanced_model(model, balanced):
+    found = compare_samplers([SAMPLER], model, X, y, scoring="neg_log_loss", weighted=True)
+    assert found.names == ("no resampling", "balanced weights", "SMOTE")
+    expected = cross_val_score(balanced, X, y, scoring="neg_log_loss")
+    assert_allclose(found.scores["neg_log_loss"][1], expected)
+
+
+def test_balanced_weights_scale_the_given_ones():
+    given = np.linspace(1, 5, len(y))
+    weights = WeightedClassifier(Recorder()).fit(X, y, given).estimator_.weights_
+    assert_allclose(np.bincount(y, weights), given.sum() / 2)
+    assert len(np.unique((weights / given).round(9))) == 2
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_weighted_classifier_passes_scikit_learns_checks():
+    for instance, check in estimator_checks_generator(WeightedClassifier(MODEL)):
+        if not any(part in check.func.__name__ for part in ("array_api", "complex_data")):
+            check(instance)
+
+
+@pytest.mark.parametrize("metric", [*OF_LABELS, "balanced_accuracy"])
+@pytest.mark.parametrize("weights", [None, np.linspace(0, 3, 60)])
+def test_no_threshold_beats_the_chosen_one(metric, weights):
+    truth = y[:60] * 1
+    scores = (np.random.RandomState(0).randn(60) + truth).round(1)
+
+    def value(threshold):
+        predicted = (scores >= threshold) * 1
+        if metric in OF_LABELS:
+            return getattr(classification_summary(truth, predicted, sample_weight=weights), metric)
+        return sum(np.average(predicted == c, weights=(truth == c) * each) for c in (0, 1))
+
+    each = 1.0 if weights is None else weights
+    scorer = metric if metric in OF_LABELS else get_scorer(metric)
+    chosen = best_threshold(scorer, scores, truth, weights, 1)
+    assert value(chosen) == pytest.approx(max(map(value, [*set(scores), 99])))
+
+
+def test_a_threshold_falls_between_neighbouring_floats():
+    scores = np.array([0.5, np.nextafter(np.float32(0.5), 1)], np.float32)
+    assert_array_equal(scores >= best_threshold("mcc", scores, np.arange(2), None, 1), [0, 1])
+
+
+@pytest.mark.parametrize("model", [MODEL, LinearSVC(random_state=0)])
+@pytest.mark.parametrize("rare", [0, 1])
+def test_thresholds_come_from_held_out_rows_that_were_not_resampled(backend, model, rare):
+    labels = y if rare else 1 - y
+    options = {"cv": 2, "scoring": "f_measure", "tune_threshold": "f_measure"}
+    found = compare_samplers([SAMPLER], model, backend(X), labels, **options)
+    pipeline = make_pipeline(SAMPLER, model)
+    method = "predict_proba" if model is MODEL else "decision_function"
+
+    def of_rare(table):
+        return table[:, rare] if model is MODEL else table * (2 * rare - 1)
+
+    for fold, (train, test) in enumerate(StratifiedKFold(2).split(X, labels)):
+        held_out = of_rare(
+            cross_val_predict(pipeline, X[train], labels[train], cv=3, method=method)
+        )
+        threshold = found.thresholds[1, fold]
+        best = max(f1_score(y[train], held_out >= t) for t in held_out[y[train] == 1])
+        assert f1_score(y[train], held_out >= threshold) == pytest.approx(best)
+        scores = of_rare(getattr(pipeline.fit(X[train], labels[train]), method)(X[test]))
+        expected = f1_score(y[test], scores >= threshold)
+        assert found.scores["f_measure"][1, fold] == pytest.approx(expected)
+
+
+def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
+    X, y = overlapping(3000, (0.95,))
+    compare = partial(compare_samplers, [SAMPLER], MODEL, X, y, scoring="g_mean")
+    untuned, tuned = compare(), compare(tune_threshold="g_mean")
+    assert (untuned.best_name("g_mean"), tuned.best_name("g_mean")) == ("SMOTE", "no resampling")
+    assert "Set tune_threshold" in str(untuned)
+    assert "Set tune_threshold" not in str(tuned)
+    assert tuned.to_dict()["threshold"][0] < 0.2 < tuned.to_dict()["threshold"][1]
+
+
+class KeepsGroupsApart(Recorder):
+    def predict_proba(self, X):
+        assert set(X[:, 0].astype(int) % 8).isdisjoint(self.rows_ % 8)
+        assert_array_equal(self.weights_, self.rows_ + 1)
+        return super().predict_proba(X)
+
+
+def test_tuning_respects_groups_and_weights():
+    rows = np.arange(len(y))
+    options = {"cv": GroupKFold(2), "groups": rows % 8, "sample_weight": rows + 1.0}
+    found = compare_samplers(
+        [RandomOverSampler()], KeepsGroupsApart(), numbered(X), y, tune_threshold="f1", **options
+    )
+    assert not found.failures
+
+
+def test_tuning_inside_the_estimator_is_warned_of():
+    tuner = make_pipeline(StandardScaler(), TunedThresholdClassifierCV(MODEL, cv=2, thresholds=3))
+    compare_samplers([], tuner, X, y, cv=2)
+    with pytest.warns(ResamplingWarning, match="resampled rows.*set tune_threshold"):
+        compare_samplers([SAMPLER], tuner, X, y, cv=2)
+
+
+def documents():
+    rng = np.random.RandomState(0)
+    return [" ".join(f"w{n}" for n in rng.randint(0, 40, 6) + 15 * label) for label in y]
+
+
+@pytest.mark.parametrize("form", [list, np.array, lambda texts: pd.Series(texts)])
+def test_text_is_vectorised_inside_the_folds(form):
+    texts, options = form(documents()), {"cv": 3, "scoring": "neg_log_loss"}
+    found = compare_samplers([SAMPLER], MODEL, texts, y, preprocess=TfidfVectorizer(), **options)
+    pipeline = make_pipeline(TfidfVectorizer(), SAMPLER, MODEL)
+    expected = cross_val_score(pipeline, texts, y, **options)
+    assert_allclose(found.scores["neg_log_loss"][1], expected)
+    assert_allclose(cross_val_score(found.estimators[1], texts, y, **options), expected)
+
+
+def test_the_best_model_has_its_preprocessing_and_threshold_and_can_be_shipped():
+    texts, words = documents(), np.array(["usual", "rare"])[y]
+    options = {"preprocess": TfidfVectorizer(), "tune_threshold": "mcc", "weighted": True}
+    found = compare_samplers([SAMPLER], MODEL, texts, words, cv=3, **options)
+    model = pickle.loads(pickle.dumps(found)).best("mcc")
+    row = found.names.index(found.best_name("mcc"))
+    assert model.threshold == np.median(found.thresholds[row])
+    assert not hasattr(model, "classes_")
+    passes = model.fit(texts, words).predict_proba(texts)[:, 0] >= model.threshold
+    assert_array_equal(to_sklearn(model).predict(texts) == "rare", passes)
+
+
+NOISE = np.array([0.01, -0.01, 0.0])
+
+
+@pytest.mark.parametrize(
+    ("second", "third", "expected"),
+    [
+        (0.01 + NOISE, 0.015 - NOISE, "a"),
+        (0.1 + NOISE, 0.12 - NOISE, "b"),
+        (0.1 + NOISE, 0.2 - NOISE, "c"),
+        (-0.1 + NOISE, 0.1 + NOISE, "c"),
+        (NOISE, [0.9, 0.9, np.nan], "a"),
+        ([0.9, 0.9, np.nan], 0.1 + NOISE, "c"),
+    ],
+)
+def test_the_best_is_the_plainest_that_is_not_beaten(second, third, expected):
+    scores, ones = {"m": np.array([np.zeros(3), second, third])}, np.ones((3, 3))
+    models = tuple(LogisticRegression(C=c) for c in (1, 2, 3))
+    result = SamplerComparison(tuple("abc"), scores, ones, ones, ones, {}, 0.5, None, models)
+    assert result.best_name("m") == expected
+    assert "abc"[result.best("m").C - 1] == expected
+
+
+def test_one_fold_cannot_choose():
+    found = compare_samplers([], MODEL, X, y, cv=[(range(300), range(300, 400))])
+    with pytest.raises(ValueError, match="two folds or more"):
+        found.best("mcc")
+
+
+def test_a_result_that_holds_a_lambda_still_pickles():
+    found = compare_samplers([FunctionSampler(func=lambda X, y: (X, y))], MODEL, X, y, cv=2)
+    stored = pickle.loads(pickle.dumps(found))
+    assert str(stored) == str(found)
+    with pytest.raises(ValueError, match="without its estimators"):
+        stored.best("mcc")
+
+
+def test_workers_change_nothing():
+    samplers = [SAMPLER, SMOTE(k_neighbors=999)]
+    scoring = {"mcc": "mcc", "process": lambda *_: os.getpid()}
+    one, two = (
+        compare_samplers(samplers, MODEL, X, y, scoring=scoring, tune_threshold="mcc", n_jobs=n)
+        for n in (None, 2)
+    )
+    assert_array_equal(one.scores["mcc"], two.scores["mcc"])
+    assert one.failures == two.failures != {}
+    assert os.getpid() not in two.scores["process"]
+
+
+def test_wrappers_are_named_by_what_they_wrap():
+    under = RandomUnderSampler()
+    tables = [TableSampler(SAMPLER), TableSampler(under), TableSampler(under, scale=True)]
+    chains = [make_pipeline(SAMPLER, TomekLinks()), make_pipeline(TomekLinks(), under)]
+    assert compare_samplers(tables + chains, MODEL, X, y, cv=2).names[1:] == (
+        "TableSampler(SMOTE)",
+        "TableSampler(RandomUnderSampler)-1",
+        "TableSampler(RandomUnderSampler)-2",
+        "SMOTE + TomekLinks",
+        "TomekLinks + RandomUnderSampler",
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "options", "message"),
+    [
+        (MODEL, y, {"tune_threshold": "roc_auc"}, "not a score of predicted labels"),
+        (MODEL, y, {"tune_threshold": "neg_log_loss"}, "not a score of predicted labels"),
+        (MODEL, y, {"tune_threshold": "gmean"}, "Give one of"),
+        (MODEL, y, {"tune_threshold": True}, "tune_threshold must be"),
+        (MODEL, np.arange(400) % 3, {"tune_threshold": "mcc"}, "two classes, not 3"),
+        (MODEL, np.arange(400) < 4, {"tune_threshold": "mcc", "cv": 2}, "3 rows of each class"),
+        (OutputCodeClassifier(MODEL), y, {"tune_threshold": "mcc"}, "has neither"),
+        (KNeighborsClassifier(), y, {"weighted": True}, "takes no sample_weight"),
+        (MODEL, y, {"preprocess": make_pipeline(SAMPLER, StandardScaler())}, "holds a sampler"),
+        (MODEL, y, {"preprocess": MODEL}, "preprocess must be"),
+    ],
+)
+def test_bad_input_is_named(model, labels, options, message):
+    with pytest.raises(ValueError, match=message):
+        compare_samplers([SAMPLER], model, X, labels, **options)
