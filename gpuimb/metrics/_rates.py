@@ -65,15 +65,31 @@ def sensitivity_specificity_support(
 
     Parameters
     ----------
+    y_true : array
+        Each row's true label.
+    y_pred : array
+        Each row's predicted label.
     labels : list or None
-        The classes to score, in order. None is all that occur.
+        The classes to score, in order, unless `average` is "binary". None is all that occur.
     pos_label : label
         The class that `average="binary"` scores.
-    average : None, "binary", "micro", "macro" or "weighted"
-        None gives an array for each result. The others give two floats and None.
+    average : "binary", "micro", "macro", "weighted" or None
+        How the classes, each scored against the rest, become one figure. "binary" scores only
+        `pos_label`. "macro" is the plain mean over the classes, and "weighted" weighs each by its
+        size. "micro" adds up their counts before dividing. None gives an array, by class.
     warn_for : collection of str
-        Which of the two rates warns when it is undefined, and so counted as 0.
+        Which of "sensitivity" and "specificity" warn when they are undefined, and so counted as 0.
     sample_weight : array or None
+        How much each row counts. None counts them alike.
+
+    Returns
+    -------
+    sensitivity : float or ndarray
+        The share of a class's rows that were given its label.
+    specificity : float or ndarray
+        The share of the other rows that were not.
+    support : ndarray or None
+        Each class's size, if `average` is None.
 
     >>> sensitivity_specificity_support([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0])
     (array([0.75, 0.5 ]), array([0.5 , 0.75]), array([4, 2]))
@@ -96,7 +112,8 @@ def sensitivity_specificity_support(
     shares = support if average == "weighted" else None
     if shares is not None and not shares.any():
         return 0.0, 0.0, None
-    return (*(float(np.average(rate, weights=shares)) for rate in (sensitivity, specificity)), None)  # type: ignore[return-value]
+    means = [float(np.average(rate, weights=shares)) for rate in (sensitivity, specificity)]
+    return means[0], means[1], None
 
 
 def sensitivity_score(
@@ -108,7 +125,24 @@ def sensitivity_score(
     average: str | None = "binary",
     sample_weight: Any = None,
 ) -> Any:
-    """The share of positives that were found. See `sensitivity_specificity_support`.
+    """The share of a class's rows that were given its label: the true positive rate, or recall.
+
+    Parameters
+    ----------
+    y_true : array
+        Each row's true label.
+    y_pred : array
+        Each row's predicted label.
+    labels : list or None
+        The classes to score, in order, unless `average` is "binary". None is all that occur.
+    pos_label : label
+        The class that `average="binary"` scores.
+    average : "binary", "micro", "macro", "weighted" or None
+        How the classes, each scored against the rest, become one figure. "binary" scores only
+        `pos_label`. "macro" is the plain mean over the classes, and "weighted" weighs each by its
+        size. "micro" adds up their counts before dividing. None gives an array, by class.
+    sample_weight : array or None
+        How much each row counts. None counts them alike.
 
     >>> sensitivity_score([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0])
     0.5
@@ -125,7 +159,24 @@ def specificity_score(
     average: str | None = "binary",
     sample_weight: Any = None,
 ) -> Any:
-    """The share of negatives that were left alone. See `sensitivity_specificity_support`.
+    """The share of the rows outside a class that were not given its label: the true negative rate.
+
+    Parameters
+    ----------
+    y_true : array
+        Each row's true label.
+    y_pred : array
+        Each row's predicted label.
+    labels : list or None
+        The classes to score, in order, unless `average` is "binary". None is all that occur.
+    pos_label : label
+        The class that `average="binary"` scores.
+    average : "binary", "micro", "macro", "weighted" or None
+        How the classes, each scored against the rest, become one figure. "binary" scores only
+        `pos_label`. "macro" is the plain mean over the classes, and "weighted" weighs each by its
+        size. "micro" adds up their counts before dividing. None gives an array, by class.
+    sample_weight : array or None
+        How much each row counts. None counts them alike.
 
     >>> specificity_score([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0])
     0.75
@@ -147,8 +198,22 @@ def geometric_mean_score(
 
     Parameters
     ----------
-    average : "multiclass", or as in `sensitivity_specificity_support`
-        Anything but "multiclass" gives the root of sensitivity times specificity, so averaged.
+    y_true : array
+        Each row's true label.
+    y_pred : array
+        Each row's predicted label.
+    labels : list or None
+        The classes to score, in order, unless `average` is "binary". None is all that occur.
+    pos_label : label
+        The class that `average="binary"` scores.
+    average : "multiclass", "binary", "micro", "macro", "weighted" or None
+        "multiclass" is the n-th root of the product of n classes' sensitivities, so one class that
+        is never found makes it 0. The rest are the square root of sensitivity times specificity,
+        each averaged first: "binary" takes only `pos_label`'s, "macro" the plain mean over the
+        classes, "weighted" the mean by their sizes, and "micro" their summed counts. None gives an
+        array, by class.
+    sample_weight : array or None
+        How much each row counts. None counts them alike.
     correction : float
         With "multiclass", what stands in for a sensitivity of 0, which would zero the score.
 
@@ -173,8 +238,15 @@ def make_index_balanced_accuracy(
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A decorator that scales a score by 1 + alpha (sensitivity - specificity).
 
-    After García, Mollineda and Sánchez, 2009. The score must take `y_true` and `y_pred`. With
-    `squared`, it is squared first.
+    After García, Mollineda and Sánchez, 2009. The score must take `y_true` and `y_pred`.
+
+    Parameters
+    ----------
+    alpha : float
+        How much to favour finding the positives over leaving the negatives alone. 0 favours
+        neither.
+    squared : bool
+        Whether the score is squared before it is scaled.
 
     >>> balanced = make_index_balanced_accuracy(alpha=0.5)(geometric_mean_score)
     >>> round(balanced([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0], average="binary"), 3)
@@ -214,6 +286,15 @@ def macro_averaged_mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None
 ) -> float:
     """For ordered classes: each true class's mean absolute error, averaged over the classes.
+
+    Parameters
+    ----------
+    y_true : array
+        Each row's true label, as a number.
+    y_pred : array
+        Each row's predicted label, as a number.
+    sample_weight : array or None
+        How much each row counts. None counts them alike.
 
     >>> macro_averaged_mean_absolute_error([1, 1, 1, 3], [1, 1, 1, 2])
     0.5

@@ -35,9 +35,28 @@ def classification_report_imbalanced(
 ) -> Any:
     """Precision, recall, specificity, F1, G-mean, index of balanced accuracy and size, by class.
 
-    The last line averages over the classes, weighted by their sizes. `alpha` is that of
-    `make_index_balanced_accuracy`, and the other parameters are as in scikit-learn's
-    `classification_report`.
+    The last line averages over the classes, weighted by their sizes.
+
+    Parameters
+    ----------
+    y_true : array
+        Each row's true label.
+    y_pred : array
+        Each row's predicted label.
+    labels : list or None
+        The classes to list, in order. None is all that occur.
+    target_names : list of str or None
+        What to call each of those classes. None prints the labels.
+    sample_weight : array or None
+        How much each row counts. None counts them alike.
+    digits : int
+        The number of decimal places in the text.
+    alpha : float
+        How much the index of balanced accuracy favours recall over specificity.
+    output_dict : bool
+        Return a dict of unrounded figures, and not text.
+    zero_division : "warn", 0, 1 or nan
+        The precision, recall or F1 of a class with nothing to divide by. "warn" is 0 and a warning.
 
     >>> print(classification_report_imbalanced([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0]))
                   pre   rec   spe    f1   geo   iba  sup

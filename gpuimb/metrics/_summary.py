@@ -20,9 +20,34 @@ OF_SCORES = "roc_auc", "average_precision"
 class ClassificationSummary:
     """What `classification_summary` returns. Print it for a table.
 
-    `confusion_matrix` has a row for each true label and a column for each predicted one, in the
-    order of `labels`. `pos_label` is None for more than two classes. `roc_auc` and
-    `average_precision` are NaN without scores, or when y_true has only one class.
+    With more than two classes, precision, recall, F-measure and the ranking scores are means over
+    the classes, each scored against the rest.
+
+    Attributes
+    ----------
+    labels : ndarray
+        The classes, sorted.
+    pos_label : label or None
+        The positive class. None for more than two classes.
+    confusion_matrix : ndarray
+        Counts, with a row for each true label and a column for each predicted one.
+    accuracy : float
+        The share of rows that got the right label.
+    precision : float
+        The share of the rows called positive that are positive.
+    recall : float
+        The share of the positive rows that were called positive.
+    f_measure : float
+        F1, the harmonic mean of precision and recall.
+    g_mean : float
+        The geometric mean of every class's recall.
+    mcc : float
+        Matthews' correlation between true and predicted labels: 1 is perfect, and 0 is chance.
+    roc_auc : float
+        The chance that a positive row scores above a negative one. NaN without scores, or when
+        y_true has only one class.
+    average_precision : float
+        The precision at each positive row's score, averaged. NaN when `roc_auc` is.
     """
 
     labels: Array
@@ -103,14 +128,19 @@ def classification_summary(
 
     Parameters
     ----------
+    y_true : array
+        Each row's true label.
+    y_pred : array
+        Each row's predicted label.
     y_score : array or None
         From `predict_proba` or `decision_function`: a column for each label, in sorted order, or
-        one value a row for the positive class.
+        one value a row for the positive class. The two ranking scores need it.
     labels : list or None
         Every class, such as a model's `classes_`, in case y_true and y_pred lack one.
     pos_label : label or None
-        None is the greater of two labels.
+        With two classes, the positive one. None is the greater label.
     sample_weight : array or None
+        How much each row counts. None counts them alike.
 
     >>> summary = classification_summary([0, 0, 0, 1], [0, 0, 1, 1], [0.1, 0.2, 0.6, 0.9])
     >>> summary.confusion_matrix.tolist(), summary.precision, summary.roc_auc

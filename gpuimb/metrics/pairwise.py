@@ -25,14 +25,24 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_categories : "auto" or list of int
-        For each column. "auto" is its largest code plus 1.
-    k, r : int
+        The number of categories in each column. "auto" is its largest code plus 1.
+    k : int
+        The norm between two categories' class probabilities: 1 sums the absolute differences, and 2
+        is Euclidean.
+    r : int
+        The power that each column's distance is raised to before they are summed.
 
     Attributes
     ----------
     n_categories_ : ndarray
+        The number of categories in each column.
     proba_per_class_ : list of ndarray
-        For each column, categories by classes. A category that never occurred has zeros.
+        For each column, a table of each category's share of rows in each class. A category that
+        never occurred has zeros.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray
+        The columns' names. Set when X is a frame whose column names are all text.
 
     >>> metric = ValueDifferenceMetric().fit([[0], [0], [1], [2]], [0, 1, 0, 1])
     >>> metric.pairwise([[1]], [[0], [1], [2]])
