@@ -19,7 +19,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
 from gpuimb._core import rules
-from gpuimb._interop.estimators import is_passthrough
+from gpuimb._core.arrays import wait_for
+from gpuimb._interop.estimators import is_passthrough, reads_device
+from gpuimb._interop.placement import place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
 from gpuimb._interop.samplers import per_row_values, resample, warn_of_inner_tuning
 
@@ -317,6 +319,8 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
             sampler = clone(sampler)
         sampler, X, y, values = memory.cache(_run_sampler)(sampler, X, y, values, own)
         self.steps[position] = name, sampler
+        if any(reads_device(step) and not _resamples(step) for _, step in later.steps):
+            wait_for(place_of(X))
         return X, y, params | values
 
     @contextmanager

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cr
 from sklearn.preprocessing import StandardScaler
 
 from gpuimb import FunctionSampler
-from gpuimb._core.arrays import to_host
+from gpuimb._interop.placement import host_array
 from gpuimb.base import BaseSampler
 from gpuimb.compose import ResampledClassifier
 from gpuimb.exceptions import ResamplingWarning
@@ -288,7 +288,7 @@ def test_device_rows_and_weights_reach_cuml(gpu, cuml):
     forest = cuml.RandomForestClassifier(n_estimators=2)
     model = Pipeline([("smote", SMOTE()), ("forest", forest)])
     model.fit(gpu(X), gpu(y), forest__sample_weight=gpu(1.0 - y))
-    assert not to_host(model.predict(gpu(X))).any()
+    assert not host_array(model.predict(gpu(X))).any()
 
 
 def test_verbose_names_every_step(capsys):

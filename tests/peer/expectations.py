@@ -37,6 +37,9 @@ EXPECTED_FAILURES = {
     "test_validation.py::test_sampling_strategy_float_error_not_binary": (
         "a ratio works on several classes"
     ),
+    "test_pipeline.py::test_pipeline_with_step_that_it_is_pipeline": (
+        "an inner pipeline may hold samplers, where the peer refuses one"
+    ),
     "test_bagging.py::test_max_samples_consistency": "reads a private attribute of scikit-learn",
     "test_classification.py::test_geometric_mean_sample_weight*weighted*": (
         "the peer counts true negatives as rows less weights, and gpuimb weighs them"
