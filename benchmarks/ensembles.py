@@ -26,15 +26,15 @@ NAMES = [
 ]
 
 
-def measure(library, name, n_jobs, train, test):
+def measure(library, name, n_jobs, clock, train, test):
     if not hasattr(library, name):
         return None
     model = getattr(library, name)(random_state=0)
     if "n_jobs" in model.get_params():
         model.set_params(n_jobs=n_jobs)
-    start = time.perf_counter()
+    start = clock()
     model.fit(*train)
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     return (
         seconds,
         roc_auc_score(test[1], model.predict_proba(test[0])[:, 1]),
@@ -48,7 +48,9 @@ def main():
     parser.add_argument("--n-jobs", type=int, help="by default, each library's own choice")
     parser.add_argument("--repeats", type=int, default=1, help="the fastest is reported")
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--cpu-time", action="store_true", help="steadier on a shared machine")
     options = parser.parse_args()
+    clock = time.process_time if options.cpu_time else time.perf_counter
     n = options.rows
     X, y = standard(n + n // 5)
     data = (X[:n], y[:n]), (X[n:], y[n:])
@@ -58,7 +60,7 @@ def main():
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name in options.only:
         runs = [
-            [measure(library, name, options.n_jobs, *data) for library in (ensemble, peer)]
+            [measure(library, name, options.n_jobs, clock, *data) for library in (ensemble, peer)]
             for _ in range(options.repeats)
         ]
         seconds, auc, labels = min((ours for ours, _ in runs), key=itemgetter(0))

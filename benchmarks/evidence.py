@@ -1,8 +1,9 @@
 """Does resampling give a better model? `python -m benchmarks.evidence`.
 
 Every way of training is cross-validated on the same folds of six public sets, on one core. A
-figure is the mean over the sets. The last column counts the sets on which tuned F1 is better and
-worse than with no resampling, by two standard errors. An ensemble is compared with boosted trees.
+figure is the mean over the sets. In brackets are the numbers of sets on which it is better and
+worse than with no resampling, by two standard errors. An ensemble is compared with boosted trees,
+and its threshold is not tuned, which would take four times as long.
 """
 
 import argparse
@@ -53,6 +54,7 @@ def measure(X, y, n_folds):
     """From (learner, way of training) to each score on each fold."""
     cv = StratifiedKFold(n_folds, shuffle=True, random_state=0)
     options = {"cv": cv, "scoring": SCORING, "tune_threshold": "tuned", "pos_label": 1}
+    untuned = {"untuned": "f_measure", "ranking": "average_precision"}
     found, samplers = {}, [kind(random_state=0) for kind in SAMPLERS]
     for learner, model in LEARNERS.items():
         result = compare_samplers(
@@ -63,8 +65,8 @@ def measure(X, y, n_folds):
         for row, name in enumerate(result.names):
             found[learner, name] = {metric: result.scores[metric][row] for metric in SCORING}
     for name, model in ENSEMBLES.items():
-        result = compare_samplers([], model, X, y, **options)
-        found["Its default", name] = {metric: result.scores[metric][0] for metric in SCORING}
+        result = compare_samplers([], model, X, y, cv=cv, scoring=untuned, pos_label=1)
+        found["Its default", name] = {metric: result.scores[metric][0] for metric in untuned}
     return found
 
 
@@ -75,16 +77,19 @@ def verdict(scores, baseline):
     return int(np.sign(gains.mean())) if abs(gains.mean()) > 2 * error else 0
 
 
+def cell(by_set, key, metric):
+    if metric not in by_set[0][key]:
+        return ""
+    mean = f"{np.mean([found[key][metric] for found in by_set]):.3f}"
+    baseline = key[0] if key[0] in LEARNERS else "Boosted trees", "no resampling"
+    verdicts = [verdict(found[key][metric], found[baseline][metric]) for found in by_set]
+    return mean if key == baseline else f"{mean} ({verdicts.count(1)}, {verdicts.count(-1)})"
+
+
 def report(by_set):
-    print_header(
-        "Learner", "Training", "F1, untuned", "F1, tuned", "Average precision", "Better, worse"
-    )
+    print_header("Learner", "Training", "F1", "F1, threshold tuned", "Average precision")
     for key in by_set[0]:
-        baseline = key[0] if key[0] in LEARNERS else "Boosted trees", "no resampling"
-        means = [np.mean([found[key][metric] for found in by_set]) for metric in SCORING]
-        verdicts = [verdict(found[key]["tuned"], found[baseline]["tuned"]) for found in by_set]
-        counts = "" if key == baseline else f"{verdicts.count(1)}, {verdicts.count(-1)}"
-        print_row(*key, *(f"{mean:.3f}" for mean in means), counts)
+        print_row(*key, *(cell(by_set, key, metric) for metric in SCORING))
 
 
 def main(arguments=None):

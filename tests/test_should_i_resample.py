@@ -105,7 +105,10 @@ def test_thresholds_come_from_held_out_rows_that_were_not_resampled(backend, mod
     labels = y if rare else 1 - y
     options = {"cv": 2, "scoring": "f_measure", "tune_threshold": "f_measure"}
     found = compare_samplers([SAMPLER], model, backend(X), labels, **options)
-    pipeline = make_pipeline(SAMPLER, model)
+    pipeline, inner = (
+        make_pipeline(SAMPLER, model),
+        StratifiedKFold(3, shuffle=True, random_state=0),
+    )
     method = "predict_proba" if model is MODEL else "decision_function"
 
     def of_rare(table):
@@ -113,7 +116,7 @@ def test_thresholds_come_from_held_out_rows_that_were_not_resampled(backend, mod
 
     for fold, (train, test) in enumerate(StratifiedKFold(2).split(X, labels)):
         held_out = of_rare(
-            cross_val_predict(pipeline, X[train], labels[train], cv=3, method=method)
+            cross_val_predict(pipeline, X[train], labels[train], cv=inner, method=method)
         )
         threshold = found.thresholds[1, fold]
         best = max(f1_score(y[train], held_out >= t) for t in held_out[y[train] == 1])
@@ -131,6 +134,16 @@ def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
     assert "Set tune_threshold" in str(untuned)
     assert "Set tune_threshold" not in str(tuned)
     assert tuned.to_dict()["threshold"][0] < 0.2 < tuned.to_dict()["threshold"][1]
+
+
+def test_sorted_rows_do_not_spoil_the_threshold():
+    rng = np.random.RandomState(0)
+    rows = np.c_[np.arange(900) // 300, rng.rand(900)]
+    rare = rows[:, 1] > 0.9
+    rows[:, 1] += np.array([0, 5, -5])[rows[:, 0].astype(int)]  # each run of rows has its own rule
+    options = {"cv": StratifiedKFold(3, shuffle=True, random_state=0), "tune_threshold": "mcc"}
+    found = compare_samplers([], KNeighborsClassifier(), rows, rare, **options)
+    assert found.mean("mcc")[0] > 0.9
 
 
 class KeepsGroupsApart(Recorder):

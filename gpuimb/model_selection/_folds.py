@@ -53,5 +53,8 @@ def tuning_splits(train: Rows, preprocess: Any, estimator: Any) -> list[Split]:
             f"one has classes of {sizes.tolist()}. Add rows, or leave tune_threshold out."
         )
     splitter = StratifiedKFold if train.groups is None else StratifiedGroupKFold
-    folds = splitter(_TUNING_FOLDS).split(train.y, train.y, train.groups)
+    # On sorted rows, a held-out part that was not shuffled would be unlike the rest.
+    folds = splitter(_TUNING_FOLDS, shuffle=True, random_state=0).split(
+        train.y, train.y, train.groups
+    )
     return [split(train, fitted, held, preprocess, estimator) for fitted, held in folds]
