@@ -22,6 +22,8 @@ from tests.cases import overlapping
 from tests.model_cases import Recorder, numbered
 from tests.optional import Optional
 
+pytestmark = pytest.mark.filterwarnings("ignore:Persisting input arguments")  # on a busy machine
+
 pd = Optional("pandas")
 peer_over = Optional("imblearn.over_sampling")
 peer = Optional("imblearn.pipeline")

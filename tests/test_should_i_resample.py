@@ -30,6 +30,7 @@ from gpuimb.exceptions import ResamplingWarning
 from gpuimb.metrics import classification_summary
 from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection import SamplerComparison, compare_samplers
+from gpuimb.model_selection._folds import Rows, tuning_splits
 from gpuimb.model_selection._threshold import best_threshold
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
@@ -136,14 +137,10 @@ def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
     assert tuned.to_dict()["threshold"][0] < 0.2 < tuned.to_dict()["threshold"][1]
 
 
-def test_sorted_rows_do_not_spoil_the_threshold():
-    rng = np.random.RandomState(0)
-    rows = np.c_[np.arange(900) // 300, rng.rand(900)]
-    rare = rows[:, 1] > 0.9
-    rows[:, 1] += np.array([0, 5, -5])[rows[:, 0].astype(int)]  # each run of rows has its own rule
-    options = {"cv": StratifiedKFold(3, shuffle=True, random_state=0), "tune_threshold": "mcc"}
-    found = compare_samplers([], KNeighborsClassifier(), rows, rare, **options)
-    assert found.mean("mcc")[0] > 0.9
+@pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
+def test_each_tuning_fold_holds_out_rows_from_all_through_sorted_data(groups):
+    for _, held_out in tuning_splits(Rows(numbered(X), y, None, groups), None, MODEL):
+        assert np.bincount(held_out.X[:, 0].astype(int) // 100, minlength=4).min() > 10
 
 
 class KeepsGroupsApart(Recorder):
