@@ -54,3 +54,18 @@ class Recorder(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X):
         return self.model_.predict_proba(np.asarray(X)[:, 1:])
+
+
+STREAMED_ENSEMBLES = {
+    "EasyEnsemble": (ensemble.EasyEnsembleClassifier, {}),
+    "bagging": (ensemble.BalancedBaggingClassifier, {"max_features": 0.8}),
+    "forest": (ensemble.BalancedRandomForestClassifier, {"bootstrap": True}),
+    "RUSBoost": (ensemble.RUSBoostClassifier, {"initial_weights": "balanced"}),
+    "cascade": (ensemble.BalanceCascadeClassifier, {}),
+    "self-paced": (ensemble.SelfPacedEnsembleClassifier, {}),
+}
+
+
+def streamed_ensemble(name):
+    kind, parameters = STREAMED_ENSEMBLES[name]
+    return kind(n_estimators=3, random_state=0, **parameters)

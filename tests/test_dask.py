@@ -20,6 +20,7 @@ from gpuimb.cluster import WKMeans
 from gpuimb.compose import TableSampler
 from gpuimb.neighbors import kneighbors
 from tests.cases import SAMPLERS, counts_may_miss, overlapping, sampler_named, tied
+from tests.model_cases import streamed_ensemble
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -328,6 +329,14 @@ def test_a_worker_killed_in_a_mixed_table_changes_nothing(losing_a_worker, tmp_p
     assert_same_table(
         name, lambda X: X.map_partitions(partial(_dying_at, read, tmp_path), meta=X._meta)
     )
+
+
+@pytest.mark.parametrize(("name", "read"), [("forest", 3), ("RUSBoost", 14)])
+def test_a_worker_killed_in_a_fit_changes_nothing(losing_a_worker, tmp_path, name, read):
+    X, y = tied(n_classes=2)
+    fragile = cut(X).map_blocks(partial(_dying_at, read, tmp_path), meta=X[:0])
+    ours = streamed_ensemble(name).fit(fragile, y).predict_proba(fragile).compute()
+    assert_array_equal(ours, streamed_ensemble(name).fit(X, y).predict_proba(X))
 
 
 def test_the_outputs_graph_holds_no_row_numbers(client):

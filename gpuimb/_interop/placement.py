@@ -4,9 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, Device, move, on_device, to_host, wait_for
+from gpuimb._core.arrays import (
+    Array,
+    Device,
+    is_loaded_instance,
+    move,
+    on_device,
+    to_host,
+    wait_for,
+)
 from gpuimb._interop.estimators import as_array, reads_device
-from gpuimb.containers import is_dask, is_proxy, open_container
+from gpuimb.containers import collected, is_dask, is_proxy, open_container
 
 
 def place_of(data: Any) -> Device:
@@ -42,7 +50,10 @@ def placed_for(estimator: Any, data: Any) -> Any:
 
 
 def host_array(data: Any) -> Array:
-    return np.asarray(on_host(data))
+    if is_loaded_instance(data, "polars", "LazyFrame"):
+        values = np.asarray(data.collect())
+        return values[:, 0] if values.shape[1] == 1 else values
+    return np.asarray(on_host(collected(data)))
 
 
 def labels_at(classes: Array, codes: Array, device: Device) -> Array:

@@ -30,7 +30,11 @@ def open_container(data: Any, name: str = "X") -> Container:
     """Wrap the caller's object without copying it. `name` is for messages."""
     if is_loaded_instance(data, "polars", "LazyFrame"):
         if name in _PER_ROW_VALUES:
-            return open_local(data.collect(), name).restored_by(lambda built: built.lazy())
+            frame = data.collect()
+            if frame.width == 1:  # polars has no lazy series
+                column = open_local(frame.to_series(), name)
+                return column.restored_by(lambda built: built.to_frame().lazy())
+            return open_local(frame, name).restored_by(lambda built: built.lazy())
         from gpuimb.containers.lazy import LazyContainer
 
         return LazyContainer(data)

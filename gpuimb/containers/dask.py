@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from gpuimb._core.arrays import Array, device_of, joined, move, on_device
@@ -46,6 +47,10 @@ def _opened(function: Callable[[Container], Any], part: Any) -> Any:
     container = open_local(part)
     with on_device(container.device):
         return function(container)
+
+
+def _answered(pickled_function: bytes, part: Any) -> Array:
+    return cloudpickle.loads(pickled_function)(part)
 
 
 def _largest_number(part: Container) -> float:
@@ -162,6 +167,13 @@ class DaskContainer(StreamedContainer):
     def fetch(self, rows: Array) -> Container:
         picks = compute(self.parts.picks(rows, RowTools(_copied, _join)))
         return open_local(_join(*picks) if picks else self.empty)
+
+    def answers(self, function: Callable[[Any], Array]) -> Any:
+        """Lazily, so the function is pickled now: refitting its model must not change them."""
+        empty = function(self.first_row())[:0]
+        frozen = constant(cloudpickle.dumps(function))
+        tasks = [task(_answered)(frozen, part) for part in self.parts.tasks]
+        return _collection(Partitions(tasks, self.parts.sizes), empty, numbered=True)
 
     def check_seeds_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)

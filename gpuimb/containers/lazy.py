@@ -79,6 +79,10 @@ class LazyContainer(StreamedContainer):
         parts = spans(len(self), self.rows_at_once)
         return [function(self.fetch(as_indices(span, np))) for span in parts]
 
+    def answers(self, function: Callable[[Any], Array]) -> Any:
+        parts = spans(len(self), self.rows_at_once) or [slice(0, 0)]
+        return np.concatenate([function(self._read(as_indices(span, np))) for span in parts])
+
     def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
         return _LazyMatrix(self, function, width, dtype)
 

@@ -57,6 +57,15 @@ class StreamedContainer(Container):
     def fetch(self, rows: Array) -> Container:
         """Some ascending rows, in this process."""
 
+    @abstractmethod
+    def answers(self, function: Callable[[Any], Array]) -> Any:
+        """A function that gives an array row for each row, applied to each part as its own type."""
+
+    def first_row(self) -> Any:
+        """As its own type. Of no rows, none."""
+        first = np.arange(min(len(self), 1))
+        return self.fetch(first).take(first)
+
     def kinds(self) -> list[ColumnKind]:
         return self.example.kinds()
 

@@ -82,6 +82,11 @@ def as_trees_read(X: Any) -> Any:
     return check_array(X, dtype=np.float32, accept_sparse="csr", ensure_all_finite="allow-nan")
 
 
+def as_read_by(learner: Any, X: Any) -> Any:
+    X = readable(learner, X)
+    return as_trees_read(X) if is_tree(learner) else X
+
+
 def _leaves(tree: Any, X: Any) -> Array:
     X, device, nodes = as_trees_read(X), device_of(X), tree.tree_
     if device is None:

@@ -118,8 +118,8 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
             with on_device(answers.device_of_rows(data.X)):
                 subset = data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
                 fit_member(learner, *subset, self.n_estimators)
-                margins = self._margins_of_rows(learner, data, pool)
-                of_minority = self._margins_of_rows(learner, data, minority)
+                scored = self._margins_of_rows(learner, data, np.concatenate([pool, minority]))
+            margins, of_minority = np.split(scored, [len(pool)])
             # Boosted scores tie heavily, so rows go by rank. Ties fall at random, not by row order.
             shuffled = rng.permutation(len(pool))
             ranked = shuffled[np.argsort(-margins[shuffled], kind="stable")]
@@ -152,11 +152,13 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
         return logits[:, self._minority] - logits[:, 1 - self._minority]
 
     def _margins_of_rows(self, learner: Any, data: Training, rows: Array) -> Array:
-        parts = []
-        for block in answers.blocks(len(rows), self.n_features_in_):
-            X = answers.readable(learner, data.rows_of_X(rows[block]))
-            parts.append(to_host(self._margins(learner, X)))
-        return np.concatenate(parts)
+        def margins(X: Any) -> Array:
+            return to_host(self._margins(learner, answers.readable(learner, X)))
+
+        if data.is_streamed:  # scoring every row where it is beats fetching the pool
+            return data.answers(margins)[rows]
+        blocks = answers.blocks(len(rows), self.n_features_in_)
+        return np.concatenate([margins(data.rows_of_X(rows[block])) for block in blocks])
 
     def _pooled(self, X: Any) -> Array:
         """Without the thresholds: each passes most of its pool, so their sum passes nearly all."""

@@ -30,6 +30,7 @@ from gpuimb.ensemble._base import (
 )
 from gpuimb.ensemble._boosted_stumps import fit_member
 from gpuimb.ensemble._independent import IndependentMembers, seeded_member, with_columns
+from gpuimb.ensemble._streamed import Drawn
 from gpuimb.under_sampling import RandomUnderSampler
 
 _MOST_ATTEMPTS = 100
@@ -182,9 +183,13 @@ class BalancedBaggingClassifier(IndependentMembers):
         columns, rows = self._draws(len(data.codes))
         n_kept = self._n_members_kept()
         self.sampler_ = self._sampler(data.codes)
+        if self.oob_score:
+            data.require_memory("oob_score=True", "asks every member about nearly every row")
+        if type(self.sampler_) is not RandomUnderSampler:
+            data.require_memory("A sampler other than RandomUnderSampler", "reads its whole bag")
         self.estimator_ = self._template(self.sampler_, self.classes_)
         bags = [_Bag(seed, columns, rows) for seed in self._seeds()[n_kept:]]
-        new = list(self._in_parallel(lambda bag: self._fitted(data, bag), bags, data.X))
+        new = self._fitted_apart(data, bags, self._drawn, self._fitted)
         if not n_kept:
             self.estimators_, self.estimators_features_ = [], []
             self._bags: list[_Bag] = []
@@ -254,7 +259,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         sampler = in_codes(sampler.set_params(**{name: "auto"}), self.classes_)
         return sampler.set_params(**{name: strategy})
 
-    def _fitted(self, data: Training, bag: _Bag) -> tuple[Any, Array, _Bag]:
+    def _drawn(self, data: Training, bag: _Bag) -> Drawn:
         for attempt in range(_MOST_ATTEMPTS):
             bag = bag._replace(attempt=attempt)
             features, rows = bag.drawn()
@@ -267,13 +272,16 @@ class BalancedBaggingClassifier(IndependentMembers):
                 "max_samples."
             )
         member = seeded_member(self.estimator_, bag.seed)
+        if type(member[0]) is RandomUnderSampler:  # which needs no rows to draw
+            rows = rows[draw(member[0], codes, rows_by_class(codes), len(features))]
+        return (member, features, bag), rows
+
+    def _fitted(self, data: Training, pair: Drawn) -> tuple[Any, Array, _Bag]:
+        (member, features, bag), rows = pair
         sampler, learner = member
-        needs_no_rows = type(sampler) is RandomUnderSampler
-        if needs_no_rows:
-            rows = rows[draw(sampler, codes, rows_by_class(codes), len(features))]
         X, y = with_columns(data.rows_of_X(rows), features), data.codes[rows]
         values = {} if data.weights is None else {"sample_weight": data.weights[rows]}
-        if not needs_no_rows:
+        if type(sampler) is not RandomUnderSampler:
             X, y, values = resample(sampler, placed_for(sampler, X), y, values)
         fit_member(learner, X, host_array(y), values.get("sample_weight"), self.n_estimators)
         return member, features, bag

@@ -35,6 +35,7 @@ from gpuimb.ensemble._base import (
     share_of,
     strategy_in_codes,
 )
+from gpuimb.ensemble._streamed import Drawn
 from gpuimb.under_sampling import RandomUnderSampler
 
 _TREE_PARAMETERS = (
@@ -214,6 +215,8 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
             raise ValueError(
                 "oob_score needs trees to leave out rows of every class. Set bootstrap=True."
             )
+        if self.oob_score:
+            data.require_memory("oob_score=True", "asks every member about nearly every row")
         data = data._replace(weights=self._with_class_weights(data))
         n_kept = self._n_members_kept()
         strategy = strategy_in_codes(self.sampling_strategy, self.classes_, data.codes, UNDER)
@@ -227,7 +230,7 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
         seeds = check_random_state(self.random_state).randint(
             LARGEST_SEED, size=(self.n_estimators, 2)
         )
-        new = list(self._in_parallel(partial(self._grown, data), seeds[n_kept:].tolist(), data.X))
+        new = self._fitted_apart(data, seeds[n_kept:].tolist(), self._drawn, self._grown)
         self.estimators_: list[Any] = (self.estimators_ if n_kept else []) + [t for t, _ in new]
         self.samplers_: list[Any] = (self.samplers_ if n_kept else []) + [s for _, s in new]
         self.pipelines_ = as_pipelines(self.samplers_, self.estimators_)
@@ -276,10 +279,13 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
         n_drawn = min(share_of(self.max_samples, len(data.codes)), len(rows))
         return _bootstrap(tree, len(rows), n_drawn, data.weights_of(rows))
 
-    def _grown(self, data: Training, seeds: list[int]) -> tuple[Any, Any]:
+    def _drawn(self, data: Training, seeds: list[int]) -> Drawn:
         tree = clone(self.estimator_).set_params(random_state=seeds[0])
         sampler = clone(self.base_sampler_).set_params(random_state=seeds[1])
-        rows = draw(sampler, data.codes, data.by_class, self.n_features_in_)
+        return (tree, sampler), draw(sampler, data.codes, data.by_class, self.n_features_in_)
+
+    def _grown(self, data: Training, pair: Drawn) -> tuple[Any, Any]:
+        (tree, sampler), rows = pair
         codes, weights = data.codes[rows], data.weights_of(rows)
         if self.bootstrap:
             weights = self._bootstrap_of(data, tree, rows)

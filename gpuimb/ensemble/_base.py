@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -26,6 +27,7 @@ from gpuimb._sampling.strategy import resolve_strategy
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, answer_for, is_proxy, open_container
 from gpuimb.ensemble._answers import device_of_rows, is_boosted_trees, is_tree
+from gpuimb.ensemble._streamed import Drawn, Fetched, StreamedRows
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -36,13 +38,33 @@ _THREADED_CELLS = 2**20  # below this, members mostly wait for the interpreter l
 
 
 class Training(NamedTuple):
-    X: Any  # an array, a CSR matrix or a host frame, wherever the input was
+    X: Any  # an array, a CSR matrix or a host frame, wherever the input was; or StreamedRows
     codes: Array  # on the host, as are the weights and every row index
     weights: Array | None
     by_class: list[Array]  # each class's rows
 
     def rows_of_X(self, rows: Array) -> Any:
-        return rows_of(self.X, rows)
+        is_elsewhere = isinstance(self.X, StreamedRows | Fetched)
+        return self.X.take(rows) if is_elsewhere else rows_of(self.X, rows)
+
+    @property
+    def is_streamed(self) -> bool:
+        return isinstance(self.X, StreamedRows)
+
+    def answers(self, answer: Callable[[Any], Array]) -> Array:
+        """A function's value for every row, on the host."""
+        return self.X.answers(answer) if self.is_streamed else to_host(answer(self.X))
+
+    def read_as(self, convert: Callable[[Any], Any]) -> "Training":
+        """Rows in memory are converted once, and streamed ones as they arrive."""
+        if not self.is_streamed:
+            return self._replace(X=convert(self.X))
+        read = self.X.read
+        return self._replace(X=StreamedRows(self.X.container, lambda rows: convert(read(rows))))
+
+    def require_memory(self, who: str, why: str) -> None:
+        if self.is_streamed:
+            raise self.X.container.refusal(who, why)
 
     def weights_of(self, rows: Array) -> Array | None:
         return None if self.weights is None else self.weights[rows]
@@ -173,9 +195,13 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        table = self.predict_proba(X)
-        with np.errstate(divide="ignore"), on_device(device_of_rows(table)):
-            return namespace(table).log(table)
+
+        def logarithms(rows: Any) -> Array:
+            table = self._probabilities(rows)
+            with np.errstate(divide="ignore"):
+                return namespace(table).log(table)
+
+        return self._answer(logarithms, X)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, on X's device unless the labels are text."""
@@ -184,7 +210,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
         weights = None if sample_weight is None else host_array(sample_weight)
-        predicted = to_host(self.predict(X))
+        predicted = host_array(self.predict(X))
         return float(accuracy_score(host_array(y), predicted, sample_weight=weights))
 
     def _labels(self, scores: Array) -> Array:
@@ -192,6 +218,9 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _answer(self, function: Callable[[Any], Array], X: Any) -> Array:
         check_is_fitted(self)
+        container: Any = open_container(X)
+        if container.is_streamed:
+            return container.answers(partial(self._answer, function))
         rows = self._read_rows(X, fitting=False)
         with on_device(device_of_rows(rows)):
             return answer_for(X, function(rows))
@@ -213,12 +242,10 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return not is_numeric or names_columns(self._learner(), X.names)
 
     def _read_rows(self, X: Any, *, fitting: bool) -> Any:
-        container, finite = open_container(X), self._finiteness()
-        if container.is_distributed:
-            raise NotImplementedError(
-                f"{type(self).__name__} needs its rows in one process, and X is a Dask collection. "
-                "Call X.compute(), or use ResampledClassifier with a Dask estimator."
-            )
+        container: Any = open_container(X)
+        finite = self._finiteness()
+        if container.is_streamed:
+            raise container.refusal("A staged answer", "keeps every row's votes in memory")
         if fitting and not self._is_growing():
             self._keeps_frames = self._needs_frame(container)
         if container.device is None:
@@ -246,7 +273,12 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         rules.check_parameters(self)
-        rows = self._read_rows(X, fitting=True)
+        container: Any = open_container(X)
+        if container.is_streamed:
+            self._read_rows(container.first_row(), fitting=True)
+            rows = StreamedRows(container, partial(copy(self)._read_rows, fitting=False))
+        else:
+            rows = self._read_rows(X, fitting=True)
         classes, codes = read_classes(y, rows.shape[0])
         if self._is_growing() and not np.array_equal(classes, self.classes_):
             raise ValueError(
@@ -258,6 +290,21 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_: Array = classes
         self.n_classes_ = len(classes)
         return Training(rows, codes, weights, rows_by_class(codes))
+
+    def _fitted_apart(
+        self,
+        data: Training,
+        seeds: list[Any],
+        drawn: Callable[[Training, Any], Drawn],
+        fitted: Callable[[Training, Drawn], Any],
+    ) -> list[Any]:
+        """Members whose draws do not depend on one another."""
+        if not data.is_streamed:
+            return list(self._in_parallel(lambda s: fitted(data, drawn(data, s)), seeds, data.X))
+        members: list[Any] = []
+        for group, rows in data.X.in_groups(drawn(data, seed) for seed in seeds):
+            members += self._in_parallel(partial(fitted, data._replace(X=rows)), group, rows.X)
+        return members
 
     def _is_growing(self) -> bool:
         return bool(getattr(self, "warm_start", False)) and hasattr(self, "estimators_")

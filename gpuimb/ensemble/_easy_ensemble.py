@@ -13,6 +13,7 @@ from gpuimb._sampling.strategy import UNDER
 from gpuimb.ensemble._answers import as_decisions, logits, softmax, vote_weight
 from gpuimb.ensemble._base import (
     LEARNER,
+    Training,
     draw,
     mean_importances,
     read_classes,
@@ -21,6 +22,7 @@ from gpuimb.ensemble._base import (
 )
 from gpuimb.ensemble._boosted_stumps import fit_member
 from gpuimb.ensemble._independent import IndependentMembers, seeded_member
+from gpuimb.ensemble._streamed import Drawn
 from gpuimb.pipeline import Pipeline
 from gpuimb.under_sampling import RandomUnderSampler
 
@@ -127,14 +129,17 @@ class EasyEnsembleClassifier(IndependentMembers):
         n_kept = self._n_members_kept()
         self.estimator_ = self._member_for(self.classes_, data.codes)
 
-        def fitted(seed: int) -> Any:
+        def drawn(data: Training, seed: int) -> Drawn:
             member = seeded_member(self.estimator_, seed)
-            rows = draw(member[0], data.codes, data.by_class, self.n_features_in_)
+            return member, draw(member[0], data.codes, data.by_class, self.n_features_in_)
+
+        def fitted(data: Training, pair: Drawn) -> Any:
+            member, rows = pair
             subset = data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
             fit_member(member[1], *subset, self.n_estimators - n_kept)
             return member
 
-        new = list(self._in_parallel(fitted, self._seeds()[n_kept:], data.X))
+        new = self._fitted_apart(data, self._seeds()[n_kept:], drawn, fitted)
         self.estimators_ = (self.estimators_ if n_kept else []) + new
         self.estimators_features_ = [np.arange(self.n_features_in_)] * len(self)
         self.subsets_ = [member[0].sample_indices_ for member in self]

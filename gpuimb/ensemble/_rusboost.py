@@ -3,6 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -39,6 +40,11 @@ def _scaled_to(totals: Array, weights: Array, codes: Array) -> Array:
     """The weights, scaled so that each class's come to its total, unless they are all zero."""
     sums = np.bincount(codes, weights, len(totals))
     return weights * (totals / np.where(sums > 0, sums, np.inf))[codes]
+
+
+def _small_codes(learner: Any, labels: Array, X: Any) -> Array:
+    """They cross from a device or a worker in every round."""
+    return answers.predicted_codes(learner, X, labels).astype(np.min_scalar_type(len(labels)))
 
 
 class RUSBoostClassifier(HasMembers, BaseEnsemble):
@@ -146,7 +152,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
         with on_device(answers.device_of_rows(data.X)):
-            n_lost = self._boost(data._replace(X=self._for_learners(data.X)))
+            n_lost = self._boost(data.read_as(partial(answers.as_read_by, self.estimator_)))
         if not self.estimators_:
             raise ValueError(
                 "The first weak learner is no better than chance, so there is nothing to boost. "
@@ -204,10 +210,6 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         """The labels themselves, which a `class_weight` may name, unless they must be codes."""
         return np.arange(self.n_classes_) if needs_codes(self.estimator_) else self.classes_
 
-    def _for_learners(self, X: Any) -> Any:
-        X = answers.readable(self.estimator_, X)
-        return answers.as_trees_read(X) if answers.is_tree(self.estimator_) else X
-
     def _remedy(self) -> str:
         balance = (
             "Set initial_weights='balanced', or use" if self.initial_weights == "uniform" else "Use"
@@ -230,7 +232,6 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         if is_balanced:
             weights = _scaled_to(np.ones(self.n_classes_), weights, data.codes)
         weights, ignored = weights / weights.sum(), weights == 0
-        true_codes = move(data.codes, answers.device_of_rows(data.X))
         for stage in range(self.n_estimators):
             weights = np.maximum(weights, _EPSILON)
             weights[ignored] = 0.0
@@ -244,7 +245,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
             is_penalised = needs_codes(learner) or library_of(learner) == "lightgbm"
             scale = 1 / drawn.mean() if is_penalised else 1.0
             fit_learner(learner, data.rows_of_X(rows), taught[data.codes[rows]], drawn * scale)
-            wrong = to_host(answers.predicted_codes(learner, data.X, taught) != true_codes)
+            wrong = data.answers(partial(_small_codes, learner, taught)) != data.codes
             error = float(np.average(wrong, weights=weights))
             if error >= 1 - 1 / self.n_classes_ and self.algorithm != "SAMME.R":
                 if not is_balanced:
@@ -271,14 +272,15 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         return n_lost
 
     def _real_exponents(self, learner: Any, data: Training) -> Array:
-        table, k = to_host(answers.probabilities(learner, data.X, self._taught())), self.n_classes_
+        table = data.answers(partial(answers.probabilities, learner, labels=self._taught()))
+        k = self.n_classes_
         signs = np.where(answers.one_hot(data.codes, k), 1.0, -1 / (k - 1))
         fit = (signs * np.log(np.maximum(table, _EPSILON))).sum(axis=1)
         return -self.learning_rate * (k - 1) / k * fit
 
     def _running_votes(self, X: Any) -> Iterator[tuple[Array, float]]:
         """The same array each time: each class's votes so far. And their total weight."""
-        X, taught, so_far = self._for_learners(X), self._taught(), 0.0
+        X, taught, so_far = answers.as_read_by(self.estimator_, X), self._taught(), 0.0
         votes = namespace_on(answers.device_of_rows(X)).zeros((self.n_classes_, X.shape[0]))
         for learner, weight in zip(self, self.estimator_weights_.tolist(), strict=False):
             answers.add_votes(votes, answers.predicted_codes(learner, X, taught), weight)

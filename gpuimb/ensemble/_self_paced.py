@@ -116,10 +116,7 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
         """Fit the members in turn. Weights go to the learners, and do not affect the draws."""
         data = self._read_training(X, y, sample_weight)
         with on_device(answers.device_of_rows(data.X)):
-            rows = answers.readable(self._learner(), data.X)
-            if answers.is_tree(self._learner()):
-                rows = answers.as_trees_read(rows)
-            self._fit_members(data._replace(X=rows))
+            self._fit_members(data.read_as(partial(answers.as_read_by, self._learner())))
         return self
 
     @property
@@ -156,8 +153,12 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
         self.estimators_, self.subsets_ = members, subsets
 
     def _errors(self, member: Any, data: Training) -> Array:
+        table_of = partial(answers.probabilities, member, labels=np.arange(self.n_classes_))
+        if data.is_streamed:
+            return np.maximum(1 - data.answers(table_of)[np.arange(len(data.codes)), data.codes], 0)
+
         def of_block(block: slice) -> Array:
-            table = answers.probabilities(member, data.X[block], np.arange(self.n_classes_))
+            table = table_of(data.X[block])
             own = move(data.codes[block], answers.device_of_rows(table))
             return 1 - to_host(table[namespace(table).arange(len(own)), own])
 

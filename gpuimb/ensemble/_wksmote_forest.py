@@ -106,6 +106,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search the grid, then resample all rows and fit the best forest on them."""
         data = self._read_training(X, y, sample_weight)
+        data.require_memory(type(self).__name__, "fits one forest on all the rows")
         rng = check_random_state(self.random_state)
         sampler = self._seeded_sampler(rng.randint(LARGEST_SEED))
         candidates = list(ParameterGrid(_GRID if self.param_grid is None else self.param_grid))

@@ -208,10 +208,10 @@ def compare_samplers(
         warn_of_inner_tuning(estimator, "Give the plain classifier, and set tune_threshold.")
     X = as_rows(X)
     container = open_container(X)
-    if container.is_distributed:
+    if container.is_streamed:
         raise NotImplementedError(
-            "compare_samplers needs its rows in one process, and X is a Dask collection. Compare "
-            "on a sample that fits in memory."
+            "compare_samplers needs its rows in memory, and X is a Dask collection or a LazyFrame. "
+            "Compare on a sample that fits."
         )
     labels = read_labels(y, len(container))
     classes = labels.classes.tolist()
