@@ -36,6 +36,7 @@ def make_imbalance(
         From label to the rows to keep, or a function of y and `kwargs` that returns such a dict.
         Classes that it leaves out stay whole.
     random_state : int, RandomState or None
+        The seed.
     verbose : bool
         Print the class sizes before and after.
 

@@ -28,6 +28,7 @@ class CategoricalSMOTE(SMOTE):
 
     @property
     def categorical_encoder_(self) -> Any:
+        """An encoder fitted on the categories."""
         if self._encoder is None:
             height = max(map(len, self._levels))
             table = np.stack([np.resize(v.astype(object), height) for v in self._levels], axis=1)

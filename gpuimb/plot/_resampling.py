@@ -123,7 +123,8 @@ def plot_resampling(
 
     Parameters
     ----------
-    sampler : one of gpuimb's samplers, or a Plan for X and y
+    sampler : sampler or Plan
+        One of gpuimb's samplers, or a Plan for X and y.
     columns : column names or positions, or None for every numeric column
         Two are drawn as they are. More are standardised, and projected on two principal components.
     max_points : int
