@@ -44,6 +44,10 @@ def test_released_pickles_open_and_give_the_same_answers(version):
         # A model inside a sampler is scikit-learn's, and its fit may change with its version.
         if not any("estimator" in name for name in sampler.get_params(deep=False)):
             assert_allclose(sampler.fit_resample(X, y)[0], X_new, rtol=1e-6)
+    for sampler, target, plan, X_new, y_new in stored.get("other targets", []):
+        assert_array_equal(plan.apply(X), X_new)
+        assert_array_equal(plan.labels, y_new)
+        assert_allclose(sampler.fit_resample(X, target)[0], X_new, rtol=1e-6)
     for model, predicted in stored["models"]:
         assert_array_equal(model.predict(X), predicted)
     for model in stored["unfitted"]:

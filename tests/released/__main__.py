@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
 
 import gpuimb
-from gpuimb import ensemble
+from gpuimb import ensemble, multilabel, regression
 from gpuimb import over_sampling as over
 from gpuimb.cluster import WKMeans
-from gpuimb.compose import ResampledClassifier, TableSampler
+from gpuimb.compose import ResampledClassifier, TableSampler, WeightedClassifier
 from gpuimb.pipeline import make_pipeline
 from tests.cases import SAMPLERS, overlapping, sampler_named
 from tests.released import FOLDER, current_api
@@ -30,6 +30,7 @@ def stored_objects():
         over.SMOTENC([0], random_state=0),
         over.SMOTEN(random_state=0),
         TableSampler(smote, categorical=[0], passthrough=[1], scale=True),
+        over.SMOTE(metric="cosine", random_state=0),
     ]
     models = [
         WKMeans(2, random_state=0),
@@ -39,9 +40,21 @@ def stored_objects():
         ensemble.BalanceCascadeClassifier(2, learner, random_state=0),
         ensemble.BalancedBaggingClassifier(learner, 2, random_state=0),
         ensemble.RUSBoostClassifier(learner, n_estimators=2, random_state=0),
+        ensemble.SelfPacedEnsembleClassifier(estimator=learner, n_estimators=2, random_state=0),
+        WeightedClassifier(learner),
     ]
     models = [clone(model).fit(X, y) for model in models]
+    label_sets, amounts = (
+        (X[:, 1:] > np.quantile(X[:, 1:], [0.5, 0.6, 0.85])).astype(int),
+        np.exp(2 * X[:, 1]),
+    )
+    others = [
+        *((getattr(multilabel, name), label_sets) for name in ("MLROS", "MLRUS", "MLSMOTE")),
+        *((getattr(regression, name), amounts) for name in ("RandomSampler", "SMOTER", "SMOGN")),
+    ]
+    others = [(kind(random_state=0), target) for kind, target in others]
     return {
+        "other targets": [(s, t, s.plan(X, t), *s.fit_resample(X, t)) for s, t in others],
         "data": (X, y),
         "samplers": [(s, s.plan(X, y), *s.fit_resample(X, y)) for s in samplers],
         "models": [(model, model.predict(X)) for model in models],
