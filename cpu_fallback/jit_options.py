@@ -38,7 +38,8 @@ def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**options, **OPTIONS)(function)
     if (folder := cache_folder()) is not None:
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        dispatcher._cache = _Cache(function)
+        with suppress(RuntimeError):  # Numba could not write there after all
+            dispatcher._cache = _Cache(function)
         numba.config.CACHE_DIR = usual
     return cast(Function, dispatcher)
 

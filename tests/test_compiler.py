@@ -77,6 +77,8 @@ def test_with_nowhere_to_write_it_runs_uncached(tmp_path):
     refusing = (
         "import os\ndef refuse(*_, **__): raise PermissionError\nos.mkdir = os.makedirs = refuse\n"
     )
+    assert output_of(refusing + _BLEND, tmp_path).startswith("[[0.75 0.25]]")
+    refusing += "os.access = lambda *_, **__: False\n"
     assert output_of(refusing + _BLEND, tmp_path) == "[[0.75 0.25]] None\n"
 
 

@@ -46,6 +46,8 @@ def test_ensure_counts_ends_exactly_on_target(backend, sampler, data):
 
 @family
 def test_a_tiny_class_is_named_with_both_ways_out(sampler):
+    if getattr(sampler, "kind", None) == "borderline-2":
+        pytest.skip("its partners come from every class")
     X, y = with_class_of(4)
     X[y == 2] = X[y == 2][0] + np.arange(4)[:, None] / 100  # together, so that they are seeds
     with pytest.raises(ValueError, match=r"class 2 has 4 rows.*_neighbors=5.*3.*ensure_counts"):

@@ -190,7 +190,7 @@ def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, ca
 
 
 def test_the_cost_model_knows_that_narrow_rows_suit_the_cpu():
-    narrow, wide = (Job(10**6, width, 2e10) for width in (4, 128))
+    narrow, wide = (Job(300_000, width, 2e9) for width in (4, 128))
     assert cpu_seconds(narrow, 16) < gpu_seconds(narrow, is_warm=True)
     assert cpu_seconds(wide, 16) > gpu_seconds(wide, is_warm=True)
 

@@ -114,7 +114,7 @@ def choose(sampler: Sampler, data: Data, targets: dict[int, int]) -> Recipe:
     if sampler._sampling_type == OVER:
         check_plan_fits(sum(targets.values()), data.backend.device)
     # Kernels trust the row numbers that they are given, so other people's are checked first.
-    is_foreign = not sampler.choose.__module__.startswith("gpuimb.")
+    is_foreign = not str(sampler.choose.__module__).startswith("gpuimb.")
     data.backend.checks_rows |= is_foreign
     recipe = sampler.choose(data, targets)
     if is_foreign:
