@@ -131,12 +131,13 @@ def test_a_users_dense_only_cuml_model_refuses_sparse_rows(gpu, cuml):
 
 
 def test_auto_keeps_cuml_to_the_first_gpu(gpu, cuml):
-    def library(device):
-        return library_of(backend_on(device).model("kmeans", random_state=0))
+    def kmeans(device):
+        return backend_on(device).model("kmeans", random_state=0)
 
-    assert (library(0), library(1)) == ("cuml", "gpuimb")
+    assert library_of(kmeans(0)) == "cuml"
+    assert kmeans(1) is None  # which leaves it to WKMeans
     with gpuimb.config_context(engine="cuml"):
-        assert library(1) == "cuml"
+        assert library_of(kmeans(1)) == "cuml"
 
 
 def test_an_inner_pipeline_with_a_host_step_gets_host_rows(gpu):

@@ -16,9 +16,9 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from gpuimb import _models as models
 from gpuimb import ensemble
 from gpuimb._core.rules import check_parameters
+from gpuimb._interop import estimators
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.in_codes import in_codes
 from gpuimb.backend.cuda import cuml_adapter
@@ -56,10 +56,10 @@ def defaults_of(function):
 def test_a_default_model_and_its_twin(job):
     model = default(job)
     assert type(model) is getattr(cuml, JOBS[job][0])
-    assert models.reads_device(model)
-    assert models.needs_codes(model)
-    twin = models.without_device_state(model, ())
-    assert (models.library_of(twin), twin.random_state) == ("sklearn", model.random_state)
+    assert estimators.reads_device(model)
+    assert estimators.needs_codes(model)
+    twin = estimators.without_device_state(model, ())
+    assert (estimators.library_of(twin), twin.random_state) == ("sklearn", model.random_state)
     assert b"cuml" not in pickle.dumps(twin)
 
 
@@ -99,7 +99,7 @@ def test_the_global_output_type_overrides_a_models_own(output_type):
     real.labels_, fake._fitted = rows, SimpleNamespace(labels_=rows)
     with cuml.using_output_type(output_type), STAND_IN["using_output_type"](output_type):
         assert type(real.labels_) is type(fake.labels_)
-        twin = models.without_device_state(real, ("labels_",))
+        twin = estimators.without_device_state(real, ("labels_",))
         with cuml.using_output_type("cupy"):
             assert real._get_output_type() == "cupy"
     assert_array_equal(twin.labels_, rows, strict=True)
@@ -133,7 +133,7 @@ def test_a_member_is_cloned_recoded_and_weighted(kind):
 
 
 def test_a_member_is_seeded_with_a_python_int():
-    seeded = models.seed_estimator(cuml.RandomForestClassifier(), np.random.RandomState(0))
+    seeded = estimators.seed_estimator(cuml.RandomForestClassifier(), np.random.RandomState(0))
     assert type(seeded.random_state) is int
 
 
