@@ -1,13 +1,13 @@
 """From scan_parquet to sink_parquet, on a file four times the memory allowed. Linux; 7 GB."""
 
 import multiprocessing
-import resource
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import MIB, hardware, print_header, print_row
@@ -16,16 +16,31 @@ from gpuimb.compose import TableSampler
 from gpuimb.over_sampling import SMOTE
 
 
-def _resample_under_a_cap(folder):
-    size = (folder / "in.parquet").stat().st_size
-    resource.setrlimit(resource.RLIMIT_DATA, (size // 4,) * 2)  # private memory, touched or not
-    started, table = time.perf_counter(), pl.scan_parquet(folder / "in.parquet")
+def _resample(folder):
+    table = pl.scan_parquet(folder / "in.parquet")
     sampler = TableSampler(SMOTE(sampling_strategy=0.1, random_state=0))
     outputs = sampler.fit_resample(table.drop("label"), table.select("label"))
     pl.concat(outputs, how="horizontal").sink_parquet(folder / "out.parquet", row_group_size=16_384)
-    seconds = time.perf_counter() - started
+
+
+def resample_under_a_cap(folder):
+    """Watched from outside: a limit on address space would count what polars only reserves."""
+    size, peak, started = (folder / "in.parquet").stat().st_size, 0, time.perf_counter()
+    child = multiprocessing.get_context("spawn").Process(target=_resample, args=[folder])
+    child.start()
+    watched = psutil.Process(child.pid)
+    while child.is_alive():
+        memory = watched.memory_info()
+        peak = max(peak, memory.rss - memory.shared)
+        if peak > size / 4:
+            child.kill()
+        child.join(0.005)
+    if child.exitcode:
+        raise SystemExit(f"The job ended early, with a peak of {peak // MIB:,} MiB.")
     rows = (pq.read_metadata(folder / f"{name}.parquet").num_rows for name in ("in", "out"))
-    print_row(*(f"{n:,}" for n in (size // MIB, size // 4 // MIB, *rows)), f"{seconds:.0f}")
+    sizes = (f"{n:,}" for n in (size // MIB, size // 4 // MIB, peak // MIB, *rows))
+    print_header("File, MiB", "Allowed, MiB", "Peak, MiB", "Rows in", "Rows out", "Time, s")
+    print_row(*sizes, f"{time.perf_counter() - started:.0f}")
 
 
 def lazy_frame(folder):
@@ -38,14 +53,7 @@ def lazy_frame(folder):
         )
         writer.write_table(part)
     writer.close()
-    print_header("File, MiB", "Private memory cap, MiB", "Rows in", "Rows out", "Time, s")
-    child = multiprocessing.get_context("spawn").Process(
-        target=_resample_under_a_cap, args=[folder]
-    )
-    child.start()
-    child.join()
-    if child.exitcode:
-        raise SystemExit("The job did not fit under the cap.")
+    resample_under_a_cap(folder)
 
 
 if __name__ == "__main__":

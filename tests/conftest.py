@@ -15,7 +15,7 @@ from gpuimb.backend.choice import self_check, why_no_gpu
 from tests import simulator
 
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
-collect_ignore = ["simulator"]
+collect_ignore = ["simulator", "peer"]
 _POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}
 
 

@@ -6,7 +6,6 @@ from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -106,8 +105,9 @@ def test_samplers_ignore_cumls_global_output_type(gpu, cuml, sampler):
         assert_allclose(resample(clone(sampler), X, y, gpu)[0], expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("frame", [pd.Series, pd.DataFrame])
+@pytest.mark.parametrize("frame", ["Series", "DataFrame"])
 def test_row_numbers_in_a_frame_stay_exact(frame):
+    frame = getattr(pytest.importorskip("pandas"), frame)
     rows = np.array([2**24 + 1, 3], np.int32)
     assert_array_equal(as_array(frame(rows)).ravel(), rows, strict=True)
 
