@@ -53,7 +53,7 @@ def parquet(folder):
     cluster, client = local_client(limit)
     with cluster, client:
         smote = SMOTE(sampling_strategy=0.1, random_state=0)
-        for sampler in smote, TomekLinks(), TableSampler(smote):
+        for sampler in smote, TableSampler(smote), TomekLinks():
             columns = [*names, "shop"] if isinstance(sampler, TableSampler) else names
             workers, started = set(client.nthreads()), time.perf_counter()
             table = dd.read_parquet(folder / "in")

@@ -51,7 +51,11 @@ EXPECTED_FAILURES = {
         f"test_common.py::*[[]{name}(*check_sample_weight_equivalence*": (
             "takes sample_weight, unlike the peer's, and a weight is not a repeated row to a draw"
         )
-        for name in ("BalancedBaggingClassifier", "EasyEnsembleClassifier")
+        for name in (
+            "BalancedBaggingClassifier",
+            "EasyEnsembleClassifier",
+            "SelfPacedEnsembleClassifier",
+        )
     },
     "test_common.py::*[[]Random*Sampler(*check_estimators_empty_data_messages*": _ANY_SHAPE,
     "test_common.py::*[[]Random*Sampler(*check_fit1d*": _ANY_SHAPE,
