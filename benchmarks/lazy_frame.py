@@ -1,4 +1,4 @@
-"""From scan_parquet to sink_parquet, on a file four times the memory allowed. Linux; 7 GB."""
+"""From scan_parquet to sink_parquet, on a file four times the memory allowed. Linux; 10 GB."""
 
 import multiprocessing
 import tempfile
@@ -45,7 +45,7 @@ def resample_under_a_cap(folder):
 
 def lazy_frame(folder):
     writer = None
-    for X, y in jittered(400, 16_384, 128, 0.002):
+    for X, y in jittered(520, 16_384, 128, 0.002):
         shops = pl.Series(np.array(["north", "south", "web"])[np.arange(len(X)) % 3])
         part = pl.DataFrame(X).with_columns(shop=shops, label=y.astype(np.int8)).to_arrow()
         writer = writer or pq.ParquetWriter(
