@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -263,21 +264,28 @@ def test_too_many_rows_for_the_client_are_refused_at_once():
         under.TomekLinks().fit_resample(X, X[:, 0])
 
 
-def local_cluster():
+@contextmanager
+def local_cluster(scratch):
+    """With its own port and folder, so that other clusters on the machine do not matter."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
-    return distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with (
+        dask.config.set(temporary_directory=str(scratch)),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+    ):
+        yield cluster
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with local_cluster() as cluster:
+def cluster(tmp_path_factory):
+    with local_cluster(tmp_path_factory.mktemp("dask")) as cluster:
         yield cluster
 
 
 @pytest.fixture
-def losing_a_worker():
+def losing_a_worker(tmp_path_factory):
     """A cluster of its own, since a lost worker does not always come back."""
-    with local_cluster() as cluster, distributed.Client(cluster) as client:
+    scratch = tmp_path_factory.mktemp("dask")
+    with local_cluster(scratch) as cluster, distributed.Client(cluster) as client:
         before = set(client.nthreads())
         yield
         assert len(before - set(client.nthreads())) == 1
