@@ -33,7 +33,7 @@ def local_client(memory_limit):
 
 
 def parquet(folder):
-    limit, n_parts, rows, width = 700 * MIB, 120, 100_000, 32
+    limit, n_parts, rows, width = 1024 * MIB, 120, 100_000, 32
     names = [f"x{j}" for j in range(width)]
     (folder / "in").mkdir()
     for part, (X, y) in enumerate(jittered(n_parts, rows, width, 0.001)):

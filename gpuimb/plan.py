@@ -15,7 +15,7 @@ from gpuimb._core.warn import warn
 from gpuimb._inputs.held import KINDS, Held, Target, held
 from gpuimb._inputs.memory import output_fitting
 from gpuimb.backend.cpu import CpuBackend
-from gpuimb.containers import Container, open_container
+from gpuimb.containers import Container, is_dask, open_container, open_values
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
 
@@ -177,7 +177,7 @@ class Plan:
 
     def carry(self, values: Any) -> Any:
         """Give each output row the weight, group or id of its source row."""
-        container = open_container(values, "values")
+        container = (open_container if is_dask(values) else open_values)(values, "values")
         if len(container) != self._input_shape[0]:
             raise ValueError(
                 f"The plan's input has {self._input_shape[0]:,} rows, but there are "

@@ -182,6 +182,12 @@ class Recipe:
     def only_takes(self) -> bool:
         return all(isinstance(block, Take) for block in self.blocks)
 
+    def starts_with_input(self, n_rows: int) -> bool:
+        """Whether the first block is all of an input of so many rows, as it stands."""
+        if not self.blocks or self.order is not None:
+            return False
+        return isinstance(self.blocks[0].source, slice) and len(self.blocks[0]) == n_rows
+
     def on(self, device: Device) -> "Recipe":
         if device == self.device:
             return self

@@ -13,7 +13,7 @@ from gpuimb._core.recipe import Block, Layout, Noise, Recipe, Voted
 from gpuimb._inputs.label_sets import LabelSets, flags_from
 from gpuimb._inputs.labels import Labels, labels_from
 from gpuimb._inputs.quantities import Quantities
-from gpuimb.containers import Container, open_container
+from gpuimb.containers import Container, open_values
 
 Target: TypeAlias = Labels | LabelSets | Quantities
 
@@ -35,7 +35,7 @@ class HeldQuantities(NamedTuple):
 
     def built(self, recipe: Recipe, index: Any) -> Any:
         blocks = [b.for_target() if isinstance(b, Noise) else b for b in recipe.blocks]
-        container = open_container(self.exemplars, "y")
+        container = open_values(self.exemplars, "y")
         with on_device(container.device):
             return container.build(Recipe(blocks, recipe.device, recipe.order), Layout(), index)
 
@@ -48,7 +48,7 @@ class HeldLabelSets(NamedTuple):
     indices: Array
 
     def built(self, recipe: Recipe, index: Any) -> Any:
-        container = open_container(self.exemplars, "y")
+        container = open_values(self.exemplars, "y")
         flags = flags_from(self.indptr, self.indices, container.n_columns)
         pieces = list(recipe.pieces())
         rows = sparse.vstack([_flags_of(block, flags) for block, _ in pieces], format="csr")

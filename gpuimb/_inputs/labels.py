@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, joined, move, namespace, on_device, tally, to_host
 from gpuimb.backend.matrix import row_spans
-from gpuimb.containers import Container, collected, open_container
+from gpuimb.containers import Container, open_values
 from gpuimb.containers.base import Levels, levels_of_numbers
 
 _MANY_CLASSES = 30
@@ -66,7 +66,7 @@ def _check_classes(classes: Array) -> None:
 def open_target(y: Any, n_rows: int | None = None, name: str = "y") -> Container:
     if y is None:
         raise ValueError("Resampling requires y to be passed, but the target y is None.")
-    container = open_container(collected(y), name)
+    container = open_values(y, name)
     if n_rows is not None and len(container) != n_rows:
         raise ValueError(
             f"X has {n_rows:,} rows but y has {len(container):,}. Give one label for each row."
@@ -114,7 +114,7 @@ def looks_like_a_quantity(labels: Labels, sizes: list[int]) -> bool:
 
 
 def labels_from(exemplars: Any, codes: Array, index: Any = None) -> Any:
-    container = open_container(exemplars, "y")
+    container = open_values(exemplars, "y")
     with on_device(container.device):
         return container.take(move(codes, container.device), index)
 

@@ -7,7 +7,6 @@ import numpy as np
 from gpuimb._core.arrays import (
     Array,
     Device,
-    is_loaded_instance,
     move,
     on_device,
     to_host,
@@ -50,9 +49,6 @@ def placed_for(estimator: Any, data: Any) -> Any:
 
 
 def host_array(data: Any) -> Array:
-    if is_loaded_instance(data, "polars", "LazyFrame"):
-        values = np.asarray(data.collect())
-        return values[:, 0] if values.shape[1] == 1 else values
     return np.asarray(on_host(collected(data)))
 
 

@@ -143,7 +143,8 @@ class Container(ABC):
     @abstractmethod
     def _build(self, recipe: Recipe, layout: Layout) -> Any: ...
 
-    def _labelled(self, built: Any, index: Any) -> Any:
+    def labelled(self, built: Any, index: Any) -> Any:
+        """Give a new object of this container's type its row labels, in place."""
         return built
 
     def from_plain(self, values: Any) -> Any:
@@ -152,14 +153,14 @@ class Container(ABC):
 
     def build(self, recipe: Recipe, layout: Layout, index: Any = None) -> Any:
         """Where rows have labels, they get `index`, or else count from zero."""
-        return self._restore(self._labelled(self._build(recipe.on(self.device), layout), index))
+        return self._restore(self.labelled(self._build(recipe.on(self.device), layout), index))
 
     def take(self, rows: Array, index: Any = None) -> Any:
         return self.build(Recipe([Take(move(rows, self.device))], self.device), Layout(), index)
 
     def from_flags(self, flags: Any, index: Any = None) -> Any:
         """SciPy's CSR matrix of booleans, as rows of 0 and 1 in this container's type."""
-        return self._restore(self._labelled(self._from_flags(flags), index))
+        return self._restore(self.labelled(self._from_flags(flags), index))
 
     def portable(self, built: Any) -> Any:
         """Something that this container built, in a form that unpickles with no GPU."""

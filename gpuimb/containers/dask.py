@@ -18,7 +18,7 @@ from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.backend.memory import check_fits
 from gpuimb.containers.base import Container
 from gpuimb.containers.local import open_local
-from gpuimb.containers.streamed import StreamedContainer
+from gpuimb.containers.streamed import StreamedContainer, opened
 
 CLIENT_BYTES_PER_ROW = 48
 
@@ -32,6 +32,8 @@ def _pick(rows: Array | slice, part: Any) -> Any:
 
 
 def _join(*parts: Any) -> Any:
+    if len(parts) == 1:
+        return parts[0]
     if _is_frame(parts[0]):
         # Unlike the library's own, Dask's concat keeps categories that differ between partitions.
         return import_module("dask.dataframe.dispatch").concat(list(parts))
@@ -41,12 +43,6 @@ def _join(*parts: Any) -> Any:
 def collect(data: Any) -> Any:
     """Joined here, because `compute` would first join a frame's partitions on one worker."""
     return _join(*compute(data.to_delayed())) if _is_frame(data) else data.compute()
-
-
-def _opened(function: Callable[[Container], Any], part: Any) -> Any:
-    container = open_local(part)
-    with on_device(container.device):
-        return function(container)
 
 
 def _answered(pickled_function: bytes, part: Any) -> Array:
@@ -68,6 +64,8 @@ def _copied(rows: Array | slice, part: Any) -> Any:
 def _built_part(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, rows: Any) -> Any:
     container = open_local(rows)
     labelled = keeps_index and container.index is not None
+    if len(recipe) == len(container) and recipe.starts_with_input(len(container)):
+        return rows if labelled else container.labelled(_pick(slice(None), rows), span)
     with on_device(container.device):
         return container.build(
             recipe, layout, container.index.take(recipe.sources()) if labelled else span
@@ -141,32 +139,27 @@ class DaskContainer(StreamedContainer):
 
     def hold(self, rows: Array) -> None:
         """The same pass checks the numbers, which then need none of their own."""
-        parts = self.parts
-        if (
-            len(rows) * self.bytes_per_row
-            > min(workers().memory, CpuBackend().memory_available()) / 4
-        ):
+        room = min(workers().memory, CpuBackend().memory_available()) / 4
+        if len(rows) * self.bytes_per_row > room:
             return
-        found = list(parts.split(rows))
-        picks = [task(_copied, positions)(part) for part, positions, _ in found]
-        kept = persist([*picks, *parts.mapped(partial(_opened, _largest_number)).tasks])
-        self._largest = float(np.max(compute(kept[len(picks) :])))
-        sizes = [span.stop - span.start for _, _, span in found]
-        parts.held = Held(rows, Partitions(kept[: len(picks)], sizes))
+        held = self.parts.gathered(rows, RowTools(_copied, _join))
+        kept = persist([*held.tasks, *self.parts.mapped(partial(opened, _largest_number)).tasks])
+        self._largest = float(np.max(compute(kept[len(held.tasks) :])))
+        self.parts.held = Held(rows, Partitions(kept[: len(held.tasks)], held.sizes))
 
-    def over_parts(self, function: Callable[[Container], Any]) -> list[Any]:
-        return compute(self.parts.mapped(partial(_opened, function)).tasks)
+    def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
+        return compute(self.parts.mapped(function).tasks)
 
     def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
-        route = partial(self.parts.mapped, partial(_opened, function))
+        route = partial(self.parts.mapped, partial(opened, function))
         matrix = Partitioned(route, (len(self), width), dtype)
         if self._largest <= LARGEST_VALUE:
             matrix.known_largest = self._largest
         return matrix
 
-    def fetch(self, rows: Array) -> Container:
+    def fetch(self, rows: Array) -> Any:
         picks = compute(self.parts.picks(rows, RowTools(_copied, _join)))
-        return open_local(_join(*picks) if picks else self.empty)
+        return _join(*picks) if picks else self.empty
 
     def answers(self, function: Callable[[Any], Array]) -> Any:
         """Lazily, so the function is pickled now: refitting its model must not change them."""

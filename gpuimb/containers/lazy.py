@@ -9,7 +9,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from gpuimb._core.arrays import Array, as_indices, spans
-from gpuimb._core.recipe import Layout, Recipe, Take
+from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers.base import Container
@@ -34,7 +34,7 @@ class _LazyMatrix(Matrix):
         distinct, places = np.unique(as_indices(rows, np), return_inverse=True)
         out = np.empty((len(distinct), self.shape[1]), self.dtype)
         for span in spans(len(distinct), self.frame.rows_at_once):
-            part = self.view(self.frame.fetch(distinct[span]))
+            part = self.view(open_frame(self.frame.fetch(distinct[span])))
             out[span] = part.gather(slice(0, len(part)))
         return out if isinstance(rows, slice) or np.array_equal(rows, distinct) else out[places]
 
@@ -56,9 +56,9 @@ class LazyContainer(StreamedContainer):
 
     def hold(self, rows: Array) -> None:
         if len(rows) * self.bytes_per_row <= CpuBackend().working_memory / 2:
-            self._held = rows, self._read(rows)
+            self._held = rows, self.fetch(rows)
 
-    def _read(self, rows: Array) -> Any:
+    def fetch(self, rows: Array) -> Any:
         held, frame = self._held
         if len(held) and len(rows):
             places = np.searchsorted(held[:-1], rows)
@@ -72,16 +72,12 @@ class LazyContainer(StreamedContainer):
             part = part.drop(_ROW_NUMBER)
         return part.collect(engine="streaming")
 
-    def fetch(self, rows: Array) -> Container:
-        return open_frame(self._read(rows))
-
-    def over_parts(self, function: Callable[[Container], Any]) -> list[Any]:
-        parts = spans(len(self), self.rows_at_once)
+    def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
+        parts = spans(len(self), self.rows_at_once) or [slice(0, 0)]
         return [function(self.fetch(as_indices(span, np))) for span in parts]
 
     def answers(self, function: Callable[[Any], Array]) -> Any:
-        parts = spans(len(self), self.rows_at_once) or [slice(0, 0)]
-        return np.concatenate([function(self._read(as_indices(span, np))) for span in parts])
+        return np.concatenate(self.over_parts(function))
 
     def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
         return _LazyMatrix(self, function, width, dtype)
@@ -99,8 +95,7 @@ class LazyContainer(StreamedContainer):
             yield batch if columns is None else batch.select(columns)
 
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
-        first = recipe.blocks[0] if recipe.blocks and recipe.order is None else None
-        if isinstance(first, Take) and isinstance(first.source, slice) and len(first) == len(self):
+        if recipe.starts_with_input(len(self)):
             rest = Recipe(recipe.blocks[1:], None)
             return pl.concat([self.frame, self._build(rest, layout)], parallel=False)
         return register_io_source(partial(self._batches, recipe, layout), schema=self.schema)

@@ -136,7 +136,7 @@ class PandasLike(ColumnarContainer):
         series.attrs = dict(data.attrs)
         return series
 
-    def _labelled(self, built: Any, index: Any) -> Any:
+    def labelled(self, built: Any, index: Any) -> Any:
         if index is None:
             index = slice(0, len(built))
         if isinstance(index, slice):

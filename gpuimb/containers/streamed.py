@@ -7,11 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, move
+from gpuimb._core.arrays import Array, move, on_device
 from gpuimb._core.recipe import Recipe
 from gpuimb.backend.matrix import Columns, Matrix, working_dtype
 from gpuimb.containers.base import Coded, ColumnKind, Container, Levels
+from gpuimb.containers.local import open_local
 from gpuimb.containers.objects import levels_of_objects
+
+
+def opened(function: Callable[[Container], Any], part: Any) -> Any:
+    container = open_local(part)
+    with on_device(container.device):
+        return function(container)
 
 
 def _levels_in(columns: Sequence[int], part: Container) -> list[tuple[Array, int]]:
@@ -47,24 +54,23 @@ class StreamedContainer(Container):
     how_to_collect: str
 
     @abstractmethod
-    def over_parts(self, function: Callable[[Container], Any]) -> list[Any]:
-        """One pass over the rows, in order."""
+    def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
+        """One pass over the rows, in order, with each part as its own type."""
 
     @abstractmethod
     def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix: ...
 
     @abstractmethod
-    def fetch(self, rows: Array) -> Container:
-        """Some ascending rows, in this process."""
+    def fetch(self, rows: Array) -> Any:
+        """Some ascending rows, in this process, as a part's own type."""
 
     @abstractmethod
     def answers(self, function: Callable[[Any], Array]) -> Any:
         """A function that gives an array row for each row, applied to each part as its own type."""
 
     def first_row(self) -> Any:
-        """As its own type. Of no rows, none."""
-        first = np.arange(min(len(self), 1))
-        return self.fetch(first).take(first)
+        """Of no rows, none."""
+        return self.fetch(np.arange(min(len(self), 1)))
 
     def kinds(self) -> list[ColumnKind]:
         return self.example.kinds()
@@ -78,7 +84,8 @@ class StreamedContainer(Container):
         return self._view(partial(_numbers_in, columns), len(chosen), dtype)
 
     def coded(self, columns: Sequence[int], dtype: Any) -> Coded:
-        by_column = list(zip(*self.over_parts(partial(_levels_in, columns)), strict=True))
+        by_part = self.over_parts(partial(opened, partial(_levels_in, columns)))
+        by_column = list(zip(*by_part, strict=True))
         levels = [_united([values for values, _ in parts]) for parts in by_column]
         dtype = Coded.dtype_for(levels, dtype)
         matrix = self._view(partial(_codes_in, columns, levels, dtype), len(columns), dtype)
@@ -86,7 +93,7 @@ class StreamedContainer(Container):
 
     def localised(self, recipe: Recipe) -> tuple[Container, Recipe]:
         rows, local = recipe.compacted()
-        return self.fetch(rows), local
+        return open_local(self.fetch(rows)), local
 
     def refusal(self, who: str, why: str) -> NotImplementedError:
         return NotImplementedError(f"{who} {why}, and X is {self.how_to_collect}")

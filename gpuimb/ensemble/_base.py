@@ -221,7 +221,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         container: Any = open_container(X)
         if container.is_streamed:
             return container.answers(partial(self._answer, function))
-        rows = self._read_rows(X, fitting=False)
+        rows = self._checked_rows(X, container, fitting=False)
         with on_device(device_of_rows(rows)):
             return answer_for(X, function(rows))
 
@@ -242,7 +242,9 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return not is_numeric or names_columns(self._learner(), X.names)
 
     def _read_rows(self, X: Any, *, fitting: bool) -> Any:
-        container: Any = open_container(X)
+        return self._checked_rows(X, open_container(X), fitting=fitting)
+
+    def _checked_rows(self, X: Any, container: Any, *, fitting: bool) -> Any:
         finite = self._finiteness()
         if container.is_streamed:
             raise container.refusal("A staged answer", "keeps every row's votes in memory")
@@ -278,7 +280,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._read_rows(container.first_row(), fitting=True)
             rows = StreamedRows(container, partial(copy(self)._read_rows, fitting=False))
         else:
-            rows = self._read_rows(X, fitting=True)
+            rows = self._checked_rows(X, container, fitting=True)
         classes, codes = read_classes(y, rows.shape[0])
         if self._is_growing() and not np.array_equal(classes, self.classes_):
             raise ValueError(

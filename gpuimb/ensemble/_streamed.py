@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import Array, on_device, to_host
-from gpuimb._interop.placement import rows_of
+from gpuimb._interop.placement import place_of, rows_of
 from gpuimb.backend.cpu import CpuBackend
-from gpuimb.containers import Container
 
 Drawn = tuple[Any, Array]  # an unfitted member, and its rows
 
 
-def _answers_of(read: Callable[[Any], Any], answer: Callable[[Any], Any], part: Container) -> Array:
-    return to_host(answer(read(part.take(np.arange(len(part))))))
+def _answers_of(read: Callable[[Any], Any], answer: Callable[[Any], Any], part: Any) -> Array:
+    with on_device(place_of(part)):
+        return to_host(answer(read(part)))
 
 
 class Fetched:
@@ -36,9 +36,7 @@ class StreamedRows:
 
     def fetched(self, rows: Array) -> Fetched:
         numbers = np.unique(rows)
-        part = self.container.fetch(numbers)
-        with on_device(part.device):
-            return Fetched(numbers, self.read(part.take(np.arange(len(part)))))
+        return Fetched(numbers, self.read(self.container.fetch(numbers)))
 
     def take(self, rows: Array) -> Any:
         return self.fetched(rows).take(rows)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, as_indices, n_selected
+from gpuimb._core.arrays import Array, as_indices, n_selected, spans
 from gpuimb._core.recipe import Block, Recipe, Take
 from gpuimb.backend.dask.scheduling import Task, constant, persist, task, workers
 
@@ -80,6 +80,12 @@ class Partitions:
     def joined(self, rows: Array, tools: RowTools) -> Task:
         return task(tools.join)(*self.picks(rows, tools))
 
+    def gathered(self, rows: Array, tools: RowTools) -> "Partitions":
+        """Ascending rows, in as few partitions as keep every thread busy and none overlarge."""
+        most = min(max(self.sizes), len(rows) // workers().n_threads + 1)
+        runs = spans(len(rows), most)
+        return Partitions([self.joined(rows[run], tools) for run in runs], [*map(n_selected, runs)])
+
     def output_spans(self, n_rows: int) -> list[slice]:
         """The input's own cuts as far as they go, so that rows which stay put need not move."""
         beyond = range(len(self), n_rows, max(self.sizes))
@@ -102,8 +108,8 @@ class Partitions:
         pooled = _parents(recipe.blocks[1:] if grows else [], len(self))
         check_broadcast(len(pooled), bytes_per_row)
         pool = persist([self.joined(pooled, tools)]) if len(pooled) else []
-        spans, tasks = self.output_spans(len(recipe)), []
-        for span in spans:
+        outputs, tasks = self.output_spans(len(recipe)), []
+        for span in outputs:
             own = recipe.select(span).standing_alone()
             is_direct = [not grows or not _within(block, pooled) for block in own.blocks]
             direct = _parents([b for b, yes in zip(own.blocks, is_direct, strict=True) if yes])
@@ -124,7 +130,7 @@ class Partitions:
                 for slot, (part, _) in enumerate(sources)
             ]
             tasks.append(task(partial(_build_joined, build, tools.join), span)(local, *picks))
-        return Partitions(tasks, [n_selected(span) for span in spans])
+        return Partitions(tasks, [n_selected(span) for span in outputs])
 
 
 def _pick_listed(pick: Callable[..., Any], slot: int, listed: list[Any], part: Any) -> Any:
