@@ -28,6 +28,7 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
+dask_backend = pytest.importorskip("gpuimb.backend.dask.backend")
 cloudpickle = pytest.importorskip("cloudpickle")
 pytestmark = counts_may_miss
 
@@ -211,6 +212,31 @@ def test_how_often_a_partition_is_read(name, most):
         sampler_named(name).fit_resample(X, y)[0],
     )
     assert max(Counter(reads).values()) <= most
+
+
+def test_how_often_a_mixed_table_is_read():
+    (X, y), reads = mixed_table(), []
+
+    def counted(part):
+        reads.append(part.index[0])
+        return part
+
+    X = X[["a", "c", "shop", "online"]]
+    given = dd.from_pandas(X, 5).map_partitions(counted, meta=X[:0])
+    TableSampler(sampler_named("SMOTE")).fit_resample(given, y)[0].compute()
+    assert max(Counter(reads).values()) <= 6
+
+
+def test_a_small_class_in_many_partitions_is_searched_in_a_few_tasks(client, monkeypatch):
+    (X, y), sizes, original = overlapping(1200, (0.9,)), [], dask_backend._streamed
+
+    def recording(*arguments):
+        sizes.append(len(pieces := original(*arguments)))
+        return pieces
+
+    monkeypatch.setattr(dask_backend, "_streamed", recording)
+    assert_same_rows(sampler_named("SMOTE"), X, y, da.from_array(X, (100, -1)), y)
+    assert sizes == [2]
 
 
 def test_search_and_clustering():

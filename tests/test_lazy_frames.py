@@ -95,6 +95,20 @@ def test_no_query_returns_more_than_a_share_of_the_rows(name, monkeypatch):
     assert max(heights) < 400
 
 
+def test_a_mixed_table_is_read_four_times_beside_its_small_classes(monkeypatch):
+    (X, y), heights, collect = numbers(1500), [], pl.LazyFrame.collect
+    X = X.with_columns(shop=(pl.col("a") > 0).cast(pl.String))
+
+    def recording(frame, **options):
+        result = collect(frame, **options)
+        heights.append(len(result) * (result.width == X.width))
+        return result
+
+    monkeypatch.setattr(pl.LazyFrame, "collect", recording)
+    TableSampler(sampler_named("SMOTE")).plan(X.lazy(), y)
+    assert len(X) < sum(heights) < 5 * len(X)
+
+
 def test_code_that_needs_whole_arrays_says_so():
     X, y = numbers()
     with pytest.raises(NotImplementedError, match=r"LazyFrame. Call X.collect\(\)"):

@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 from gpuimb import combine
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
+from gpuimb._inputs.scaling import moments
+from gpuimb.backend.matrix import Dense
 from gpuimb.compose import TableSampler
 from tests import definitions
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
@@ -163,3 +165,13 @@ def test_smotenc_finds_text_and_boolean_columns(convert, sampler):
 def test_bad_requests(parameters, message):
     with pytest.raises(ValueError, match=message):
         TableSampler(**{"sampler": over.SMOTE(), **parameters}).fit_resample(*table(gaps=True))
+
+
+def test_moments_of_constant_offset_and_missing_columns(backend):
+    noise = np.random.default_rng(0).standard_normal(100_003)
+    gaps = np.where(np.arange(len(noise)) % 3, noise, np.nan)
+    X = np.c_[0 * noise + 0.1, 0 * noise - 1e149 / 3, 1.7e12 + noise, gaps, np.nan * noise]
+    mean, spread = moments(Dense(backend(X)))
+    assert (mean[[0, 1, 4]].tolist(), spread[[0, 1, 4]].any()) == ([0.1, -1e149 / 3, 0], False)
+    np.testing.assert_allclose(spread[2:4], [(X[:, 2] - 1.7e12).std(), np.nanstd(gaps)], 2e-9)
+    np.testing.assert_allclose(mean[2:4] - [1.7e12, 0], [noise.mean(), np.nanmean(gaps)], 0, 2e-3)

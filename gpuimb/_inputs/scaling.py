@@ -5,12 +5,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, cast, device_of, move, namespace, to_host
+from gpuimb._core.arrays import Array, cast, device_of, down_columns, move, namespace, to_host
 from gpuimb.backend.matrix import Matrix
 
 _SAMPLE_ROWS = 100_000
 _KNOTS = 1001
 _NORMAL_QUARTILES = 1.349  # how many standard deviations lie between them
+
+
+def _column_sums(*tables: Array) -> Array:
+    return namespace(tables[0]).stack([down_columns("sum", t, dtype=np.float64) for t in tables])
+
+
+def _counts_and_sums(values: Array) -> Array:
+    present = values == values
+    return _column_sums(present, namespace(values).where(present, values, 0))
+
+
+def _offsets_and_squares(centre: Array, values: Array) -> Array:
+    offsets = cast(values, np.float64) - move(centre, device_of(values))
+    offsets = namespace(values).where(offsets == offsets, offsets, 0.0)
+    return _column_sums(offsets, offsets * offsets)
+
+
+def moments(matrix: Matrix) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation over the values that are present, in two passes.
+
+    Both are cut to 30 bits, so that sums which round differently on two back ends agree.
+    """
+    counts, sums = matrix.totals(_counts_and_sums)
+    counts = np.maximum(counts, 1)
+    error, square = matrix.totals(partial(_offsets_and_squares, sums / counts)) / counts
+    mean, variance = sums / counts + error, square - error**2
+    is_constant = variance <= square * 2.0**-40  # all that is left is the first mean's rounding
+    mantissa, exponent = np.frexp(np.sqrt(np.where(is_constant, 0.0, variance)))
+    grid = np.ldexp(1.0, np.maximum(exponent - 10, -1000))
+    spread = np.ldexp(np.rint(mantissa * 2**30), exponent - 30)
+    return np.where(spread > 0, np.rint(mean / grid) * grid, mean), spread
 
 
 def _present_values(matrix: Matrix, n_numeric: int) -> list[Array]:

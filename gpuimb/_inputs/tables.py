@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cpu_fallback.question import Metric
-from gpuimb._core.arrays import Array, cast, device_of, move, namespace
+from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Layout
 from gpuimb._core.text import listed
 from gpuimb._inputs.features import Features, numeric_matrix
@@ -70,29 +70,6 @@ def table_features(
     assert matrix is not None
     metric, n_levels = Metric(len(levels), 1.0), tuple(map(len, levels))
     return Features(matrix, X.dtypes(numeric), metric, n_levels=n_levels), layout, levels
-
-
-def _deviations(centre: Array, power: int, values: Array) -> Array:
-    xp = namespace(values)
-    offsets = cast(values, np.float64) - move(centre, device_of(values))
-    return xp.where(xp.isnan(offsets), 0.0, offsets) ** power
-
-
-def moments(matrix: Matrix) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation over the values that are present.
-
-    Both are cut to 30 bits, so that sums which round differently on two back ends agree.
-    """
-    counts = np.maximum(matrix.column_totals(lambda values: values == values), 1)
-    mean = np.zeros(matrix.shape[1])
-    for _ in range(2):  # the second pass makes a constant column's mean exact
-        mean = mean + matrix.column_totals(partial(_deviations, mean, 1)) / counts
-    mantissa, exponent = np.frexp(
-        np.sqrt(matrix.column_totals(partial(_deviations, mean, 2)) / counts)
-    )
-    grid = np.ldexp(1.0, np.maximum(exponent - 10, -1000))
-    spread = np.ldexp(np.rint(mantissa * 2**30), exponent - 30)
-    return np.where(spread > 0, np.rint(mean / grid) * grid, mean), spread
 
 
 def _last_columns(n: int, values: Array) -> Array:

@@ -12,11 +12,10 @@ from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.held import Target
-from gpuimb._inputs.scaling import Ranks, quartile_units
+from gpuimb._inputs.scaling import Ranks, moments, quartile_units
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
     columns_named,
-    moments,
     table_features,
 )
 from gpuimb._sampling import run

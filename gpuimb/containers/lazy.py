@@ -30,6 +30,29 @@ class _LazyMatrix(Matrix):
         self.frame, self.view = frame, view
         self.shape, self.dtype = (len(frame), width), np.dtype(dtype)
 
+    def _parts(self) -> Iterator[tuple[slice, Matrix]]:
+        for span in spans(len(self), self.frame.rows_at_once):
+            yield span, self.view(open_frame(self.frame.fetch(as_indices(span, np))))
+
+    def largest(self) -> float:
+        return float(np.max([part.largest() for _, part in self._parts()]))
+
+    def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
+        parts = self._parts()
+        return sum(part.totals(measure, *(row[span] for row in per_row)) for span, part in parts)
+
+    def beside(self, other: Matrix) -> Matrix:
+        """Two views of one frame share each query."""
+        both = super().beside(other)
+        if not isinstance(other, _LazyMatrix):
+            return both
+        return _LazyMatrix(
+            self.frame,
+            lambda part: self.view(part).beside(other.view(part)),
+            both.shape[1],
+            both.dtype,
+        )
+
     def _gather(self, rows: Array | slice) -> Array:
         distinct, places = np.unique(as_indices(rows, np), return_inverse=True)
         out = np.empty((len(distinct), self.shape[1]), self.dtype)

@@ -11,10 +11,10 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Block, Layout, Take
 from gpuimb._inputs.features import Features, check_table
+from gpuimb._inputs.scaling import moments
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
     columns_named,
-    moments,
     table_features,
 )
 from gpuimb._sampling.data import Data

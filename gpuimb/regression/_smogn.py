@@ -7,7 +7,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, spans
 from gpuimb._core.recipe import Block, Noise, Take
-from gpuimb._inputs.tables import moments
+from gpuimb._inputs.scaling import moments
 from gpuimb._sampling.targets import QuantityData
 from gpuimb.regression._smoter import SMOTER
 
