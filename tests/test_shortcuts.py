@@ -87,6 +87,19 @@ def test_near_miss(backend, data, version):
     assert_array_equal(kept(sampler, X, y, backend)[: len(expected)], expected)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("jitter", [0, 0.5])
+def test_near_miss_need_not_measure_far_rows(backend, data, metric, jitter, monkeypatch):
+    X, y = data
+    X = X + jitter * np.random.default_rng(0).random(X.shape) + 3 * (y == 2)[:, None]
+    targets = {0: 9, 1: 2} if y.max() == 2 else {0: 20}
+    sampler = under.NearMiss(sampling_strategy=targets, metric=metric)
+    expected = kept(sampler, X, y, backend)
+    monkeypatch.setattr("gpuimb.under_sampling._near_miss._MANY_ROWS", 0)
+    monkeypatch.setattr("gpuimb.under_sampling._near_miss._FEW_KEPT", 0.5)
+    assert_array_equal(kept(sampler, X, y, backend), expected)
+
+
 def test_neighbourhood_cleaning(backend, data):
     X, y = data
     minority = np.bincount(y).argmin()

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
+from cpu_fallback.question import NO_ROW
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
 from gpuimb._interop.estimators import as_array
 from gpuimb._interop.in_codes import in_codes
@@ -14,6 +15,8 @@ from gpuimb._sampling.data import Data
 from gpuimb._sampling.inner_models import model_rows
 from gpuimb._sampling.votes import mode
 from gpuimb.backend.search import Neighbours, Search
+
+_SAMPLE_ROWS = 4096
 
 
 def our_metric(estimator: Any) -> str | None:
@@ -86,6 +89,23 @@ class Neighbourhood:
             return found
         slots = stable_argsort(found.rows == queries[:, None])[:, :k]
         return Neighbours(*(data.xp.take_along_axis(array, slots, axis=1) for array in found))
+
+    def nearest_for_closest(
+        self, data: Data, queries: Array, references: Array, share: float
+    ) -> tuple[Array, Array]:
+        """Squared distances, and the queries for which they are exact: about the closest `share`.
+
+        The others' are lower bounds, because the search stops at a radius that a sample suggests.
+        """
+        search = self.search_of(data)
+        sample = queries[:: max(1, len(queries) // _SAMPLE_ROWS)]
+        reaches = to_host(search.nearest(sample, references, self.k, keep_self=True).squared[:, -1])
+        radius = 1.01 * float(np.quantile(reaches, share))  # past the ties at that distance
+        within = data.xp.full(len(queries), radius)
+        found = search.nearest(queries, references, self.k, keep_self=True, within=within)
+        is_found = found.rows != NO_ROW
+        bounded = found._replace(squared=data.xp.where(is_found, found.squared, radius))
+        return self._in_metric(bounded).squared, is_found[:, -1]
 
     def _in_metric(self, found: Neighbours) -> Neighbours:
         """The cosine distance is half the squared distance that was searched by."""

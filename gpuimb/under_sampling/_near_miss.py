@@ -12,6 +12,8 @@ from gpuimb._sampling.data import Data
 from gpuimb._sampling.neighbourhood import Neighbourhood
 from gpuimb.under_sampling.base import BaseUnderSampler
 
+_FEW_KEPT, _MANY_ROWS = 0.1, 50_000  # where a bounded search repays its sample
+
 
 def _to_24_bits(values: Array) -> Array:
     """Float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
@@ -30,6 +32,25 @@ def _scores(data: Data, squared: Array, n_minority: int) -> Array:
     if brute_force and matrix.dtype == np.float32:
         return ordered_row_sums(_to_24_bits(sqrt(_to_24_bits(squared))))
     return ordered_row_sums(sqrt(squared))
+
+
+def _scores_of_closest(
+    data: Data, near: Neighbourhood, rows: Array, minority: Array, targets: dict[int, int]
+) -> Array:
+    """Exact for each row that may be kept. The others' are too low, but too high to be kept."""
+    xp, codes = data.xp, data.codes[rows]
+    share = sum(targets.values()) / len(rows)
+    squared, is_exact = near.nearest_for_closest(data, rows, minority, 1.25 * share + 1e-3)
+    scores, worst_kept = _scores(data, squared, len(minority)), xp.full(len(data.sizes), np.inf)
+    known = xp.full(len(data), np.inf)
+    known[rows] = xp.where(is_exact, scores, np.inf)
+    for code, n in targets.items():
+        own = known[data.rows_of(code)]
+        worst_kept[code] = own[least(own, n)[-1]] if n else -np.inf
+    doubtful = xp.flatnonzero(~is_exact & (scores <= worst_kept[codes]))
+    squared = near.nearest(data, rows[doubtful], minority, keep_self=True).squared
+    scores[doubtful] = _scores(data, squared, len(minority))
+    return scores
 
 
 class NearMiss(BaseUnderSampler):
@@ -132,11 +153,15 @@ class NearMiss(BaseUnderSampler):
         if self.shortlist_only or not targets:
             return data.keeping(targets, lambda code, rows: listed[code])
         rows, scores = joined(list(listed.values())), xp.empty(len(data))
-        if self.version == 2:
+        keeps_few = len(rows) >= _MANY_ROWS and sum(targets.values()) <= _FEW_KEPT * len(rows)
+        if self.version == 1 and keeps_few and near.is_ours and not data.search.reads_again:
+            scores[rows] = _scores_of_closest(data, near, rows, minority, targets)
+        elif self.version == 2:
             squared = near.farthest(data, rows, minority).squared[:, ::-1]
+            scores[rows] = _scores(data, squared, len(minority))
         else:
             squared = near.nearest(data, rows, minority, keep_self=True).squared
-        scores[rows] = _scores(data, squared, len(minority)) * (-1 if self.version == 3 else 1)
+            scores[rows] = _scores(data, squared, len(minority)) * (-1 if self.version == 3 else 1)
         return data.keeping(
             targets, lambda code, _: listed[code][least(scores[listed[code]], targets[code])]
         )
