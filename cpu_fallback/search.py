@@ -28,10 +28,11 @@ def _plain_seconds(references: Tile, question: Question, n_queries: float) -> fl
     return n * width * 1e-8 + n_queries * (per_query + question.k * (3e-7 + 1e-8 * width))
 
 
-def _suits_table(references: Tile, question: Question) -> bool:
+def _suits_table(references: Tile, question: Question, n_queries: int) -> bool:
     n, width = len(references.rows), references.values.shape[1]
-    long_lists = question.k >= 32 and n * (6 + width / 8) < question.k * (200 + width)
-    return long_lists or question.metric.group > LONGEST_FILTERED_RUN
+    most_pass = n * (6 + width / 8) < question.k * (200 + width)
+    no_index_repays = question.k >= 32 or (width > TREE_WIDTH and n_queries < TREE_QUERIES)
+    return (most_pass and no_index_repays) or question.metric.group > LONGEST_FILTERED_RUN
 
 
 def _suits_bytes(width: int, n: int, n_queries: int, question: Question, pruning: float) -> bool:
@@ -53,7 +54,11 @@ def make_index(
     is_sparse = sparse.issparse(values)
     if not is_sparse:
         references = thinned(references, question)
-    if question.kind != Kind.COUNT and not is_sparse and _suits_table(references, question):
+    if (
+        question.kind != Kind.COUNT
+        and not is_sparse
+        and _suits_table(references, question, n_queries)
+    ):
         return TableIndex(references, question, n_threads)
 
     n = len(references.rows)

@@ -15,7 +15,11 @@ def _best(table: Array, k: int) -> Array:
     best = table.argpartition(k, axis=1)
     values = np.take_along_axis(table, best[:, : k + 1], axis=1)
     tied = np.flatnonzero(values[:, :k].max(axis=1) == values[:, k])
-    best[tied] = table[tied].argsort(axis=1, kind="stable")
+    rows, edge = table[tied], values[tied, k, None]
+    nearer, on_edge = rows < edge, rows == edge
+    room = k - np.count_nonzero(nearer, axis=1, keepdims=True)
+    chosen = nearer | (on_edge & (on_edge.cumsum(axis=1, dtype=np.int32) <= room))
+    best[tied, :k] = np.flatnonzero(chosen).reshape(-1, k) % table.shape[1]
     return best[:, :k]
 
 
