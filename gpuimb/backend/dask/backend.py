@@ -20,6 +20,8 @@ from gpuimb.backend.dask.scheduling import Task, compute, constant, persist, tas
 from gpuimb.backend.matrix import Matrix
 from gpuimb.backend.memory import check_fits
 
+_ROUTING_BYTES = 32  # a query's place in the order, its limit and its place in a partition
+
 
 def _at(classes: Array | None, ids: Array) -> Array | None:
     return None if classes is None else classes[ids]
@@ -77,7 +79,8 @@ class DaskBackend(Backend):
             return self._client_side.search(request)
         answer_bytes = 16 * (1 if question.kind == Kind.COUNT else question.k) + 8
         fix = "Run the client on a machine with more memory"
-        check_fits("The search's answer", len(queries.ids) * answer_bytes, None, fix)
+        needed = len(queries.ids) * (answer_bytes + _ROUTING_BYTES)
+        check_fits("The search's answer", needed, None, fix)
         found, slots, left = (
             self.nothing_found(request),
             stable_argsort(queries.ids),
