@@ -1,7 +1,8 @@
 """polars LazyFrames. polars streams the rows, and a few at a time are opened as a frame."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,8 @@ class _LazyMatrix(Matrix):
         return float(np.max([part.largest() for _, part in self._parts()]))
 
     def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
-        parts = self._parts()
-        return sum(part.totals(measure, *(row[span] for row in per_row)) for span, part in parts)
+        sums = (m.totals(measure, *(row[span] for row in per_row)) for span, m in self._parts())
+        return reduce(add, sums)
 
     def beside(self, other: Matrix) -> Matrix:
         """Two views of one frame share each query."""
