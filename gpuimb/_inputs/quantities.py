@@ -59,8 +59,10 @@ def read_numbers(y: Any, n_rows: int | None = None, name: str = "y") -> tuple[Co
 
 def cut_into_runs(container: Container, values: Array, is_rare: Array) -> Quantities:
     """Equal values share a run. `is_rare` has an entry for each row."""
-    distinct, first = np.unique(values, return_index=True)
-    rare = is_rare[first]
+    order = values.argsort()  # np.unique would sort stably, at several times the cost
+    ordered = values[order]
+    changes = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    distinct, rare = ordered[changes], is_rare[np.minimum.reduceat(order, changes)]
     starts = np.flatnonzero(np.r_[True, rare[1:] != rare[:-1]])
     lows, highs = distinct[starts], distinct[np.r_[starts[1:] - 1, -1]]
     codes = np.searchsorted(highs, values).astype(np.int32)
