@@ -73,6 +73,21 @@ def test_tiles_shrink_when_memory_runs_out_and_the_process_stays_usable(gpu, cap
     assert "retrying" in caplog.text
 
 
+def test_tiles_shrink_when_the_host_cannot_pin_them(gpu, monkeypatch, caplog):
+    X, pin = overlapping(600, width=200)[0], cupy.cuda.alloc_pinned_memory
+
+    def scarce(size):
+        if size > 2**18:
+            raise cupy.cuda.runtime.CUDARuntimeError(2)
+        return pin(size)
+
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", scarce)
+    monkeypatch.setattr(CudaBackend, "resident", lambda backend, matrix: matrix)
+    with gpuimb.config_context(working_memory=16), caplog.at_level(logging.INFO, "gpuimb"):
+        assert_array_equal(kneighbors(X, 3, queries=X[:9])[1][:, 1:], neighbours(X, 2)[:9])
+    assert "retrying" in caplog.text
+
+
 def test_an_output_too_large_for_the_device_can_be_streamed(gpu):
     X, y = overlapping(200, width=100)
     given, sampler = gpu(X), sampler_named("SMOTE", sampling_strategy={1: 4000})

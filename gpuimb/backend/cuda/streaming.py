@@ -6,6 +6,20 @@ from typing import Any
 from gpuimb._core.arrays import Array, n_selected, namespace_on, to_host
 from gpuimb.backend.matrix import Rows
 
+_CUDA_OUT_OF_MEMORY = 2
+
+
+def _pinned(shape: tuple[int, int], dtype: Any) -> Array:
+    """Some hosts let little be pinned. A MemoryError makes the search try smaller tiles."""
+    import cupyx
+
+    try:
+        return cupyx.empty_pinned(shape, dtype)
+    except namespace_on(0).cuda.runtime.CUDARuntimeError as error:
+        if error.status != _CUDA_OUT_OF_MEMORY:
+            raise
+        raise MemoryError(f"The host cannot pin a tile of shape {shape}.") from error
+
 
 def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
     """Each tile stays valid until the one after the next is asked for.
@@ -13,12 +27,10 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
     Kernels run asynchronously, so while they read one buffer the host fills the other's pinned
     twin, and a second stream copies it up.
     """
-    import cupyx
-
     cupy = namespace_on(0)
     ids, shape = to_host(rows.ids), (n_selected(parts[0]), rows.matrix.shape[1])
     compute, copy = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
-    buffers = [(cupyx.empty_pinned(shape, dtype), cupy.empty(shape, dtype)) for _ in parts[:2]]
+    buffers = [(_pinned(shape, dtype), cupy.empty(shape, dtype)) for _ in parts[:2]]
     # Fresh pool memory may still be in use by earlier work on the compute stream.
     released = [compute.record() for _ in buffers]
     try:
