@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -19,7 +20,10 @@ from gpuimb.backend.cuda import launch
 from gpuimb.backend.cuda.backend import without_tensor_cores
 from gpuimb.compose import TableSampler
 from gpuimb.exceptions import BackendError, ResamplingWarning
+from gpuimb.metrics import geometric_mean_score
+from gpuimb.multilabel import MLSMOTE
 from gpuimb.neighbors import kneighbors
+from gpuimb.regression import SMOTER
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.definitions import neighbours
 from tests.model_cases import ensemble_named, every_ensemble
@@ -53,6 +57,74 @@ def test_input_on_another_device_than_the_current_one(second_gpu, name):
 def test_an_ensemble_on_another_device(second_gpu, name):
     model = ensemble_named(name).fit(second_gpu(X), second_gpu(y))
     assert device_of(model.predict_proba(second_gpu(X))) == 1
+
+
+SPLIT_JOBS = {
+    "classes": (sampler_named("SMOTE"), y),
+    "label sets": (MLSMOTE(random_state=0), np.c_[y == 0, y != 0, X[:, 0] > 0].astype(np.int8)),
+    "a quantity": (SMOTER(random_state=0), np.exp(X[:, 0])),
+}
+
+
+@counts_may_miss
+@pytest.mark.parametrize("devices", [(0, 1), (1, 0)], ids=str)
+@pytest.mark.parametrize("name", SPLIT_JOBS)
+def test_X_and_y_on_different_devices(second_gpu, name, devices):
+    sampler, target = SPLIT_JOBS[name]
+    new = sampler.fit_resample(*map(move, (X, target), devices))
+    assert tuple(map(device_of, new)) == devices
+    with gpuimb.config_context(backend="cpu"):
+        for found, expected in zip(new, sampler.fit_resample(X, target), strict=True):
+            assert_array_equal(to_host(found), expected)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("device", [None, 0])
+def test_a_move_waits_for_the_work_that_makes_its_source(second_gpu, device, step):
+    with cupy.cuda.Stream(non_blocking=True):
+        with cupy.cuda.Device(1):
+            pending = (second_gpu(y) + 7)[::step]
+        assert_array_equal(to_host(move(pending, device)), y[::step] + 7)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("width", [None, 20, 200], ids=["dense", "sparse", "wide sparse"])
+def test_queries_on_another_device_than_X(second_gpu, gpu, width, metric):
+    rows = X if width is None else sparse.random(120, width, 0.5, "csr", random_state=0)
+    put = cupy.asarray if width is None else cupy_sparse.csr_matrix
+    with cupy.cuda.Device(1):
+        queries = put(rows[40:])
+    nearest = kneighbors(put(rows), 1, queries=queries, metric=metric)[1]
+    assert_array_equal(to_host(nearest)[:, 0], np.arange(40, 120))
+
+
+@pytest.mark.parametrize("name", ["SMOTE", "SMOTEENN", "RandomOverSampler-shrinkage"])
+@counts_may_miss
+def test_a_plan_builds_on_another_device_than_it_was_made_on(second_gpu, gpu, name):
+    sampler = sampler_named(name)
+    for made, built in (gpu, second_gpu), (second_gpu, gpu):
+        plan = sampler.plan(made(X), made(y))
+        assert_array_equal(to_host(plan.apply(built(X))), on_cpu(sampler, X, y))
+        assert_array_equal(to_host(plan.carry(built(y))), to_host(plan.labels))
+        batches = [to_host(rows) for rows, _ in plan.batches(built(X), 70)]
+        assert_array_equal(np.concatenate(batches), on_cpu(sampler, X, y))
+
+
+def test_any_cuda_array_is_resampled_on_its_own_device(second_gpu):
+    held = second_gpu(np.repeat(X, 2, axis=1))[:, ::2]
+    foreign = SimpleNamespace(__cuda_array_interface__=held.__cuda_array_interface__)
+    new = sampler_named("SMOTE").fit_resample(foreign, y)[0]
+    assert device_of(new) == 1
+    assert_array_equal(to_host(new), on_cpu(sampler_named("SMOTE"), X, y))
+
+
+def test_weights_and_predictions_cross_devices(second_gpu, gpu):
+    weights, model = 1.0 + y, ensemble_named("forest")
+    expected = model.fit(X, y, sample_weight=weights).predict_proba(X)
+    model.fit(second_gpu(X), gpu(y), sample_weight=gpu(weights))
+    assert_array_equal(to_host(model.predict_proba(gpu(X))), expected)
+    guessed = np.roll(y, 1)
+    assert geometric_mean_score(gpu(y), second_gpu(guessed)) == geometric_mean_score(y, guessed)
 
 
 @pytest.mark.parametrize("on_device", [True, False])

@@ -52,8 +52,10 @@ def move(array: Movable, device: Device) -> Movable:
     """Slices and None stand for rows too, and need no moving."""
     if array is None or isinstance(array, slice) or device_of(array) == device:
         return array
-    if device is None:
-        return array.get()  # type: ignore[attr-defined]
+    if (source := device_of(array)) is not None:
+        # By way of the host: CuPy's copy between devices does not wait for the source's work.
+        with on_device(source):
+            return move(array.get(), device)  # type: ignore[attr-defined]
     with on_device(device):
         return namespace_on(device).asarray(array)
 

@@ -19,6 +19,7 @@ from gpuimb._core.arrays import (
     n_selected,
     namespace,
     namespace_on,
+    on_device,
     spans,
     to_host,
 )
@@ -82,8 +83,9 @@ class Matrix(ABC):
 
     def gather(self, rows: Array | slice) -> Array:
         """Some rows as a dense C-ordered array, which may be a view: do not write to it."""
-        values = self._gather(move(rows, self.device))
-        return namespace(values).ascontiguousarray(cast(values, self.dtype))
+        with on_device(self.device):
+            values = self._gather(move(rows, self.device))
+            return namespace(values).ascontiguousarray(cast(values, self.dtype))
 
     @abstractmethod
     def _gather(self, rows: Array | slice) -> Array: ...
@@ -213,8 +215,9 @@ class Sparse(Matrix):
         return self.csr[rows].toarray(order="C")
 
     def gather_sparse(self, rows: Array | slice) -> Any:
-        part = self.csr[move(rows, self.device)].astype(self.dtype)
-        return part if self.device is None else part.get()
+        with on_device(self.device):
+            part = self.csr[move(rows, self.device)].astype(self.dtype)
+            return part if self.device is None else part.get()
 
     def largest(self) -> float:
         return largest_in([self.csr.data], self.device)

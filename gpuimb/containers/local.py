@@ -54,7 +54,7 @@ def open_local(data: Any, name: str = "X") -> Container:
     if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
         return _open_dlpack(data, name)
     if hasattr(data, "__cuda_array_interface__"):
-        return _open_array(import_module("cupy").asarray(data), name)
+        return _open_array(_cuda_view(data), name)
     return _open_array(np.asarray(data), name)
 
 
@@ -90,6 +90,13 @@ def _from_lists(rows: Any, name: str) -> Any:
 def _share(data: Any) -> Any:
     on_host = data.__dlpack_device__()[0] in (_DLPACK_CPU, _DLPACK_PINNED)
     return (np if on_host else import_module("cupy")).from_dlpack(data)
+
+
+def _cuda_view(data: Any) -> Any:
+    """On the array's own device. From any other, CuPy would copy it."""
+    cupy, address = import_module("cupy"), data.__cuda_array_interface__["data"][0]
+    with on_device(cupy.cuda.runtime.pointerGetAttributes(address).device if address else None):
+        return cupy.asarray(data)
 
 
 def _open_dlpack(data: Any, name: str) -> Container:
