@@ -151,6 +151,14 @@ def test_a_far_query_is_given_up_and_spread_over_many_warps(gpu, monkeypatch):
     assert [grid for file, grid in walks if file == "float_filter"][-1] == (1, 64)
 
 
+def test_queries_that_tie_with_every_row_get_short_launches(gpu):
+    """Each of their pairs is measured in float64, and one long launch would trip a watchdog."""
+    X = np.eye(256)
+    work_of(gpu, X, np.arange(256), k=1, patience=0, launch_cells=X.size * 256)
+    assert gpu.launches.count("tensor_filter") == 1
+    assert gpu.launches.count("float_filter") == 4
+
+
 @pytest.mark.parametrize("faster", ["tensor_filter", "float_filter"])
 def test_a_large_job_times_both_filters_once_and_keeps_the_faster(gpu, faster, monkeypatch):
     monkeypatch.setattr("gpuimb.backend.cuda.index.halves_were_faster", {})

@@ -19,6 +19,7 @@ from gpuimb.backend.cuda.layout import GROUP, Frame, Packed, Placed
 
 _WARPS = 4  # in a block, as in kernels/walk.cuh
 _ENDLESS = 2**31 - 1
+_FLOAT64_COST = 64  # times float32's, on a desktop card
 
 # By device and row width: whether tensor cores were the faster filter when both were timed.
 halves_were_faster: dict[tuple[int, int], bool] = {}
@@ -132,6 +133,8 @@ class CudaIndex:
         if not len(slots):
             return slots
         cells = self.n * n_visits // self.n_visits * self.frame.width // (8 if halves else 1)
+        if patience == _ENDLESS:  # every pair may tie, and be measured
+            cells *= _FLOAT64_COST
         size = layout.padded(max(self.tuning.launch_cells // max(cells, 1), 1), GROUP)
         rest = []
         for span in spans(len(slots), size):
