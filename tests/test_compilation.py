@@ -57,6 +57,6 @@ def test_exact_arithmetic_is_neither_fused_nor_flushed(file):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_tensor_filter_uses_tensor_cores_and_leaves_room_for_eight_warps(architecture):
     ptx, report, _ = build("tensor_filter", np.float32, architecture)
-    assert ptx.count("wmma.mma.sync") == 16
-    assert int(re.search(r"Used (\d+) registers", report)[1]) * 32 * 8 <= 2**16
-    assert int(re.search(r"(\d+) bytes smem", report)[1]) <= 32 * 1024
+    assert ptx.partition(".entry walk")[2].count("wmma.mma.sync") == 16
+    assert max(map(int, re.findall(r"Used (\d+) registers", report))) * 32 * 8 <= 2**16
+    assert max(map(int, re.findall(r"(\d+) bytes smem", report))) <= 32 * 1024

@@ -243,8 +243,16 @@ def test_a_wrong_gpu_never_gives_rows(unchecked, fault, monkeypatch, capsys):
     assert "self-check FAILED" in capsys.readouterr().out
 
 
-def test_faulty_tensor_cores_leave_the_float32_filter(unchecked, monkeypatch, capsys):
-    monkeypatch.setattr(launch, "source_of", _edited("signs < 0", "signs == 12345"))
+LOSE_EIGHT_BITS = "for (float& x : d.x) x = __uint_as_float(__float_as_uint(x) >> 8 << 8);"
+TENSOR_FAULTS = {
+    "nothing passes": ("signs < 0", "signs == 12345"),
+    "a coarse accumulator": ("return d;", f"{LOSE_EIGHT_BITS} return d;"),
+}
+
+
+@pytest.mark.parametrize("fault", TENSOR_FAULTS)
+def test_faulty_tensor_cores_leave_the_float32_filter(unchecked, fault, monkeypatch, capsys):
+    monkeypatch.setattr(launch, "source_of", _edited(*TENSOR_FAULTS[fault]))
     wide = overlapping(120, width=12)[0]
     gpuimb.show_versions()
     unchecked.launches.clear()

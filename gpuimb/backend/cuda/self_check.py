@@ -11,8 +11,10 @@ from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question, Tile
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb.backend.cuda.backend import CudaBackend, without_tensor_cores
 from gpuimb.backend.cuda.index import CudaIndex, Tuning
+from gpuimb.backend.cuda.launch import Kernel
 
 _N_ROWS, _N_QUERIES, _WIDTH, _K = 400, 72, 19, 3
+_LOSS_PER_PRODUCT = 2.0**-21  # as in kernels/layout.cuh
 _JOBS = (np.float32, Kind.NEAREST), (np.float64, Kind.COUNT)
 # So that even these few rows are sorted, boxed and sliced, and some queries are given up.
 _TUNING = Tuning(branch_tiles=1, ordered_from=0, patience=0, growth=4)
@@ -58,6 +60,25 @@ def _search_fault(backend: CudaBackend, halves: bool) -> str | None:
     return None
 
 
+def _accumulator_fault(backend: CudaBackend) -> str | None:
+    """Long sums of products of every size, against what docs/exactness.md assumes of them."""
+    rng, n_steps = np.random.RandomState(0), 48
+    sizes = 2.0 ** np.linspace(-14, 0, 16)[:, None]
+    queries, references = (rng.uniform(1, 2, (2, 16, 16)) * sizes).astype(np.float16)
+    references[::2] *= -1
+    sums = backend.xp.empty((16, 16), np.float32)
+    halves = (backend.asarray(rows.view(np.uint16)) for rows in (queries, references))
+    Kernel("tensor_filter", "add_products", sums.dtype).launch((1,), 32, *halves, n_steps, sums)
+    added = n_steps * queries.astype(np.float64) @ references.astype(np.float64).T
+    allowed = 16 * n_steps * _LOSS_PER_PRODUCT * (1 + np.abs(added))
+    is_within = np.abs(to_host(sums) - (1 + added)) < allowed
+    return None if is_within.all() else "its tensor cores add less exactly than the filter needs"
+
+
+def _tensor_core_fault(backend: CudaBackend) -> str | None:
+    return _accumulator_fault(backend) or _search_fault(backend, halves=True)
+
+
 def _blend_fault(backend: CudaBackend) -> str | None:
     source = np.arange(_N_ROWS)
     partner, gap = np.roll(source, 12), np.linspace(-0.5, 1, _N_ROWS)
@@ -83,6 +104,6 @@ def fault_of(device: int) -> str | None:
     """What is wrong with this device, or None. If only its tensor cores are, it goes without."""
     without_tensor_cores.pop(device, None)
     # Tensor cores go first, so that a fault which leaves CUDA unusable also fails what follows.
-    if fault := _tried(device, lambda backend: _search_fault(backend, halves=True)):
+    if fault := _tried(device, _tensor_core_fault):
         without_tensor_cores[device] = fault
     return _tried(device, lambda backend: _search_fault(backend, False) or _blend_fault(backend))

@@ -9,7 +9,7 @@ from gpuimb.backend.matrix import Rows
 _CUDA_OUT_OF_MEMORY = 2
 
 
-def _pinned(shape: tuple[int, int], dtype: Any) -> Array:
+def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
     """Some hosts let little be pinned. A MemoryError makes the search try smaller tiles."""
     import cupyx
 

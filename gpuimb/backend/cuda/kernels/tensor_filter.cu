@@ -114,4 +114,17 @@ struct Filter {
     }
 };
 
+// For the self-check, by one warp: 1 plus the same 16 x 16 product, added `n_steps` times.
+extern "C" __global__ void add_products(const half* queries, const half* references, int n_steps, float* out) {
+    __shared__ Filter::Scratch scratch;
+    Halves a, b;
+    Sums sums = {{1, 1, 1, 1, 1, 1, 1, 1}};
+    load_queries(a, queries), load_references(b, references);
+#pragma unroll 1
+    for (int step = 0; step < n_steps; ++step) sums = multiply_add(a, b, sums);
+    store_sums(sums, scratch.cells[0]);
+    __syncwarp();
+    for (int cell = threadIdx.x; cell < 256; cell += 32) out[cell] = scratch.cells[cell % 16][cell / 16];
+}
+
 #include "walk.cuh"
