@@ -43,6 +43,12 @@ def _outliers(X, y, rng):
     return X, y
 
 
+def _many_sentinels(X, y, rng):
+    X = X.copy()
+    X[:, :8][rng.rand(len(X), 8) < 0.1] = -999_999_999
+    return X, y
+
+
 def _with_column(values_for):
     def change(X, y, rng):
         return np.c_[values_for(X[:, 0], rng), X[:, 1:]].astype(X.dtype), y
@@ -57,7 +63,9 @@ AWKWARD = {
     "timestamps": _timestamps,
     "huge outliers": _outliers,
     "a sentinel": _with_column(lambda x, rng: np.where(rng.rand(len(x)) < 0.3, -999_999_999, x)),
+    "sentinels in 8 columns": _many_sentinels,
     "dates": _with_column(lambda x, rng: 1.7e12 + 86_400_000 * rng.randint(365, size=len(x))),
+    "a tiny column": _with_column(lambda x, rng: x * 1e-9),
     "nine-digit codes": _with_column(lambda x, rng: rng.choice(rng.randint(1e8, 1e9, 20), len(x))),
 }
 

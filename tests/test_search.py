@@ -1,6 +1,7 @@
 """The first promise: every index gives what a slow float64 search gives, bit for bit."""
 
 from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from scipy import sparse
 import gpuimb
 from cpu_fallback.question import NO_ROW, Kind, Metric
 from gpuimb._core.arrays import to_host
+from gpuimb.backend import far_groups
 from gpuimb.backend.choice import backend_on
 from gpuimb.backend.cuda.index import Tuning
-from gpuimb.backend.matrix import Dense, Sparse
+from gpuimb.backend.matrix import Dense, Rows, Sparse
 from gpuimb.backend.search import Search
 from gpuimb.neighbors import kneighbors
 from tests.conftest import running_on
@@ -203,6 +205,41 @@ def test_far_groups_are_folded_and_stay_exact(backend, kind, dtype, monkeypatch)
     assert_array_equal(to_host(counts), rows % 6)
     (fold,) = search.backend._folds.values()
     assert np.median(to_host(fold.matrices[0].gather(slice(0, 500))).std(axis=0)) < 100
+
+
+@pytest.mark.parametrize("kind", FAR_COLUMNS)
+def test_a_search_among_few_rows_folds_only_those(backend, kind, monkeypatch):
+    monkeypatch.setattr("gpuimb.backend.far_groups.WORTHWHILE_PAIRS", 0)
+    rng = np.random.RandomState(0)
+    X = rng.randn(2000, 5)
+    X[:, 1] = FAR_COLUMNS[kind](X[:, 1], rng)
+    search, table = Search(backend_on(backend.device), Dense(backend(X))), squared_distances(X, X)
+    for first in 0, 3:  # other rows each time, so the first fold must not be used again
+        queries, references = np.arange(first, 2000, 25), np.arange(first, 2000, 10)
+        with mock.patch.object(far_groups, "_cuts", wraps=far_groups._cuts) as cuts:
+            found = search.nearest(backend(queries), backend(references), 6)
+        assert_lists(found, table, queries, ranked(table, queries, references, 6))
+        assert [len(call.args[0]) for call in cuts.call_args_list] == [240]
+
+
+@pytest.mark.parametrize("share_of_zero_rows", [0, 0.1])
+@pytest.mark.parametrize("scale", [1e-9, 1e-4])
+def test_a_column_on_a_tiny_scale_costs_no_pass_over_the_rows(scale, share_of_zero_rows):
+    rng = np.random.RandomState(0)
+    X = rng.randn(50_000, 8) * (rng.rand(50_000, 1) >= share_of_zero_rows)
+    X[:, 2] *= scale
+    with mock.patch.object(far_groups, "_cuts") as cuts:
+        assert far_groups.folded(backend_on(None), [Rows(Dense(X), np.arange(len(X)))], 0) is None
+    cuts.assert_not_called()
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_many_small_groups_are_still_found(is_sorted):
+    rng = np.random.RandomState(0)
+    X, codes = rng.randn(100_000, 4), np.arange(100_000) // 20 * 1e6
+    X[:, 0] = codes if is_sorted else rng.permutation(codes)
+    fold = far_groups.folded(backend_on(None), [Rows(Dense(X), np.arange(len(X)))], 0)
+    assert fold.n_groups == 5000
 
 
 @pytest.mark.parametrize("value", [1.0, 3**-0.5, None], ids=["whole", "all alike", "any"])

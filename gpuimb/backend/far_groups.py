@@ -54,6 +54,35 @@ def _suspects(sample: Array) -> Iterator[tuple[float, list[int]]]:
             yield separation, columns.tolist()
 
 
+def _sample_of(rows: Rows) -> Array:
+    """At random, and enough that some dozens of rows would meet another of their group."""
+    n = len(rows.ids)
+    size = min(n, max(_SAMPLE_ROWS, int(4 * n**0.5)))
+    places = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
+    ids = rows.ids[move(places, device_of(rows.ids))]
+    return to_host(rows.matrix.gather(ids)).astype(np.float64)
+
+
+def _runs_of(rows: Rows) -> Iterator[Array]:
+    matrix, ids = rows
+    for span in matrix.runs(len(ids)):
+        yield matrix.gather(span if len(ids) == len(matrix) else ids[span])
+
+
+def _share_in_groups(sample: Array, n_rows: int, separation: float) -> float:
+    """Of all the rows, roughly how many have a usual group's worth of others within the separation.
+
+    Beside one column on a tiny scale, all the others have wide gaps. This shows, without a pass
+    over the rows, that there are no groups between those gaps.
+    """
+    centre = np.median(sample[:: -(-len(sample) // 64)], axis=0)
+    cells = np.rint((sample - centre) / separation) + 0.0  # no minus zero
+    keys = np.ascontiguousarray(cells).view(f"V{cells[0].nbytes}")
+    sizes = np.unique(keys, return_counts=True)[1]
+    chance_to_meet = min(1.0, _SMALLEST_USUAL_GROUP * len(sample) / n_rows)
+    return float(sizes[sizes > 2].sum() + sizes[sizes == 2].sum() / chance_to_meet) / len(sample)
+
+
 def _cuts(table: Array, columns: list[int], separation: float) -> tuple[list[_Cut], Array]:
     xp = namespace(table)
     cuts, groups = [], xp.zeros(len(table), np.int64)
@@ -86,25 +115,31 @@ def _moved(cuts: list[_Cut], n_digits: int, separation: float, rows: Array) -> A
     return out
 
 
-def folded(backend: Backend, matrices: list[Matrix], n_codes: int) -> Folded | None:
-    """The matrices with their groups brought together, or None if there are no such groups."""
-    first, xp = matrices[0], backend.xp
-    if len({matrix.dtype for matrix in matrices}) > 1 or n_codes == first.shape[1]:
+def folded(backend: Backend, sources: list[Rows], n_codes: int) -> Folded | None:
+    """The matrices with these rows' groups brought together, or None if there are no such groups.
+
+    What it makes of any other row means nothing.
+    """
+    (first, ids), xp = sources[0], backend.xp
+    if len({matrix.dtype for matrix, _ in sources}) > 1 or n_codes == first.shape[1]:
         return None
-    sample = to_host(first.gather(np.arange(0, len(first), -(-len(first) // _SAMPLE_ROWS))))
-    for separation, columns in _suspects(sample[:, : first.shape[1] - n_codes].astype(np.float64)):
-        parts = (
-            backend.asarray(matrix.gather(span)[:, columns])
-            for matrix in matrices
-            for span in matrix.runs()
-        )
+    sample = _sample_of(sources[0])[:, : first.shape[1] - n_codes]
+    for separation, columns in _suspects(sample[:: -(-len(sample) // _SAMPLE_ROWS)]):
+        if _share_in_groups(sample, len(ids), separation) < 1 / 4:
+            continue
+        parts = (backend.asarray(run[:, columns]) for rows in sources for run in _runs_of(rows))
         cuts, groups = _cuts(cast(joined(list(parts)), np.float64), columns, separation)
         n_groups = len(cuts[-1].groups)
         if 2 * int((tally(groups, n_groups)[groups] >= _SMALLEST_USUAL_GROUP).sum()) > len(groups):
             n_digits = -(-(n_groups - 1).bit_length() // 4)
             function, width = partial(_moved, cuts, n_digits, separation), n_digits + first.shape[1]
-            moved = [backend.resident(m.mapped(function, width, m.dtype)) for m in matrices]
-            return Folded(separation, n_groups, moved, xp.split(groups, [len(first)])[: len(moved)])
+            fold = Folded(separation, n_groups, [], [])
+            for (matrix, rows), own in zip(sources, xp.split(groups, [len(ids)]), strict=False):
+                moved = matrix.mapped(function, width, matrix.dtype)
+                fold.matrices.append(backend.resident(moved) if len(rows) == len(matrix) else moved)
+                fold.groups.append(xp.zeros(len(matrix), np.int64))
+                fold.groups[-1][rows] = own
+            return fold
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from cpu_fallback.question import Found, Index, Kind, Question, Tile
 from cpu_fallback.threads import even_spans
-from gpuimb._core.arrays import Array, cast, spans, tally
+from gpuimb._core.arrays import Array, cast, joined, spans, tally
 from gpuimb.backend import far_groups
 from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
 from gpuimb.backend.matrix import Matrix, Rows, working_dtype
@@ -104,9 +104,13 @@ class LocalBackend(Backend):
             return None
         if kind == Kind.FARTHEST or metric.group > 1 or references.matrix.stays_sparse:
             return None
-        if pair not in self._folds:
-            fold = far_groups.folded(self, list(dict.fromkeys(pair)), metric.n_codes)
-            self._folds = {pair: fold}
+        if pair in self._folds:
+            return self._folds[pair]
+        if pair[0] is pair[1] and 4 * (len(queries.ids) + len(references.ids)) < len(pair[0]):
+            few = self.xp.unique(joined([queries.ids, references.ids]))
+            return far_groups.folded(self, [Rows(pair[0], few)], metric.n_codes)
+        whole = [Rows(matrix, self.xp.arange(len(matrix))) for matrix in dict.fromkeys(pair)]
+        self._folds = {pair: far_groups.folded(self, whole, metric.n_codes)}
         return self._folds[pair]
 
     def _search(self, request: Request) -> Found:
