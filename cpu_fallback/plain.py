@@ -1,5 +1,6 @@
 """The search in NumPy and SciPy, for jobs too small to repay a compiler."""
 
+import time
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from cpu_fallback.threads import run, single_threaded_blas, spans
 
 _CELLS = 2**19  # of one product
 _FOLD = 16  # columns of a product that share one least value
+_WIDEST_TRIED, _N_TRIED = 32, 32  # columns and queries, of a trial of the tree
 
 
 def tree_seconds(width: int) -> float:
@@ -128,10 +130,19 @@ class PlainIndex:
 
         return KDTree(self.values, 24, balanced_tree=False)
 
-    def _suits_tree(self, n_queries: int, n_asked: int) -> bool:
+    def _suits_tree(self, queries: Array, n_asked: int) -> bool:
         n, width = self.values.shape
-        by_tree = n_queries * (tree_seconds(width) + n_asked * 3e-7) + 4e-7 * n + 1e-3
-        return bool(by_tree < n_queries * n * product_seconds(width))
+        by_product = len(queries) * n * product_seconds(width)
+        fixed = len(queries) * n_asked * 3e-7 + 4e-7 * n + 1e-3
+        if fixed + len(queries) * tree_seconds(width) < by_product:
+            return True
+        if width > _WIDEST_TRIED or by_product < 2 * fixed or len(queries) < 32 * _N_TRIED:
+            return False
+        # Columns on unequal scales make a tree far quicker than its width suggests.
+        few, tree = queries[:: len(queries) // _N_TRIED], self._tree
+        started = time.perf_counter()
+        tree.query(few, n_asked)
+        return bool(fixed + len(queries) * (time.perf_counter() - started) / len(few) < by_product)
 
     def _by_tree(self, values: Array, tags: Array, found: Found) -> Array:
         """Answer from SciPy's k-d tree where that is sure, and return the other queries."""
@@ -139,7 +150,7 @@ class PlainIndex:
         if not question.metric.is_euclidean or self.sign < 0 or self.is_sparse:
             return pending
         unsure = np.ones(len(tags), bool)
-        while len(pending) and n_asked < len(self.values) and self._suits_tree(len(tags), n_asked):
+        while len(pending) and n_asked < len(self.values) and self._suits_tree(values, n_asked):
 
             def work(which: Array, n_asked: int = n_asked) -> None:
                 reach, nearest = self._tree.query(values[which], n_asked)

@@ -1,6 +1,7 @@
 """The first promise: every index gives what a slow float64 search gives, bit for bit."""
 
 from importlib import import_module
+from itertools import count
 from unittest import mock
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuimb
+from cpu_fallback.plain import PlainIndex
 from cpu_fallback.question import NO_ROW, Kind, Metric
 from gpuimb._core.arrays import to_host
 from gpuimb.backend import far_groups
@@ -116,6 +118,21 @@ def test_every_question_is_answered_exactly(search_in, kind, dtype):
     edge = ranked(table, queries, references, 9)[np.arange(len(queries)), rank]
     counts = search.count_within(*asked, place(table[queries, edge]), 6, before=place(edge))
     assert_array_equal(to_host(counts), np.minimum(rank, 6))
+
+
+@pytest.mark.parametrize("trial_seconds", [0, 1])
+def test_without_the_compiler_a_trial_chooses_between_tree_and_product(trial_seconds, monkeypatch):
+    X = np.random.RandomState(0).randn(6000, 12) * np.logspace(0, 4, 12)
+    monkeypatch.setattr("cpu_fallback.compiler.pays", lambda *_: False)
+    clock = mock.Mock(perf_counter=count(0, trial_seconds).__next__)
+    monkeypatch.setattr("cpu_fallback.plain.time", clock)
+    product = mock.create_autospec(PlainIndex._candidates, side_effect=PlainIndex._candidates)
+    monkeypatch.setattr(PlainIndex, "_candidates", product)
+    with gpuimb.config_context(backend="cpu"):
+        nearest = kneighbors(X, 3)[1]
+    few = np.arange(50)
+    assert_array_equal(nearest[few], ranked(squared_distances(X[few], X), few, np.arange(6000), 3))
+    assert product.called == bool(trial_seconds)
 
 
 @pytest.mark.parametrize("k", [33, 100, 299])
