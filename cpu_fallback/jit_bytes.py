@@ -1,4 +1,4 @@
-"""Search by products of rows rounded to seven bits, which bound the distance all the same.
+"""Search by products of rows rounded to bytes, which bound the distance all the same.
 
 Write a row's kept columns as x = x' + δ, where x' is whole multiples of the row's own step. Then
 q·r - q'·r' = δq·r' + q·δr, and 2|a·b| ≤ λ|a|² + |b|²/λ for any λ, so each row has a share of the
@@ -19,17 +19,21 @@ from cpu_fallback.jit_bounds import (
     settle,
     take_hits,
 )
-from cpu_fallback.jit_byte_dots import BIAS, LARGEST, QUERIES_AT_ONCE, entries_under
+from cpu_fallback.jit_byte_dots import QUERIES_AT_ONCE
 from cpu_fallback.jit_options import bound_to_types, frozen, frozen_tile, kernel, loose_kernel
 from cpu_fallback.jit_prepare import place
 from cpu_fallback.jit_select import Job, new_notes, sort_long_lists
-from cpu_fallback.jit_simd import LANES
+from cpu_fallback.jit_simd import LANES, prefetch
 from cpu_fallback.jit_tree import aligned
 from cpu_fallback.question import Advance, Array, Found, Kind, Question, Tile
 from cpu_fallback.space import UNCLAMPED, Space
 from cpu_fallback.threads import even_spans, run, spans
 
-_LAMBDA = 1 / 72  # the usual |δ| / |x|, at which the bound is tightest
+LARGEST, BIAS = dots.CHOSEN.largest, dots.CHOSEN.bias
+MOST_COLUMNS = 2**31 // BIAS**2  # a sum of more products could overflow
+_LAMBDA = 1 / (1.125 * BIAS)  # the usual |δ| / |x|, at which the bound is tightest
+entries_under = dots.entries_under_by(dots.CHOSEN)
+_ROWS_AHEAD = 2  # rows are read in random order
 _CELLS_PER_JOB = 2**35  # of queries x references x columns: under a second
 
 
@@ -46,6 +50,7 @@ def _round(
 ) -> None:
     whole, kept = scratch[0], scratch[1, : len(columns)]
     for i in range(len(rows)):
+        prefetch(values[rows[min(i + _ROWS_AHEAD, len(rows) - 1)]])
         place(values, rows[i], space, whole)
         norm = own = moved = 0.0
         for column in range(len(whole)):
@@ -78,7 +83,7 @@ def _rounded(values: Array, rows: Array, space: Space, columns: Array, height: i
 
 
 def columns_if_sharp(sample: Array, space: Space, rank: int) -> Array | None:
-    """The columns to keep, or None if seven bits would let too many rows through.
+    """The columns to keep, or None if bytes would let too many rows through.
 
     A query's list is expected to end at about its `rank`-th nearest row of the sample.
     """
@@ -93,7 +98,7 @@ def columns_if_sharp(sample: Array, space: Space, rank: int) -> Array | None:
     order = energies.argsort()
     n_dropped = np.searchsorted(np.cumsum(energies[order]), np.median(reach) / 64)
     n_kept = -(-max(len(order) - n_dropped, 1) // dots.COLUMNS_AT_ONCE) * dots.COLUMNS_AT_ONCE
-    columns = np.sort(order[-n_kept:])
+    columns = np.sort(order[-min(n_kept, MOST_COLUMNS) :])
     errors = _rounded(sample, np.arange(len(sample)), space, columns).errors / 2
     n_passing = (table - errors <= (reach + errors[probes])[:, None]).sum(axis=1).mean()
     return columns if n_passing - rank < len(sample) / 64 else None
@@ -157,13 +162,13 @@ class ByteIndex:
             rows = references.rows[span.start * LANES : span.stop * LANES]
             height = (span.stop - span.start) * LANES
             values, steps, lows, own = _rounded(references.values, rows, space, columns, height)
-            values += BIAS
+            values.view(np.uint8)[:] += BIAS
             self.panels[span] = values.view(np.int32).reshape(-1, LANES, n_words).swapaxes(1, 2)
             self.scales[span, 0] = steps.reshape(-1, LANES)
             self.scales[span, 1] = np.maximum(lows, ALWAYS_PASSES).reshape(-1, LANES)
             errors[span] = own.reshape(-1, LANES)
 
-        run(pack, spans(n_panels, max(1, 2**13 // len(space.centre))), n_threads)
+        run(pack, spans(n_panels, max(1, 2**15 // len(space.centre))), n_threads)
         self.errors = errors.ravel()[:n]
 
     def _arguments(self, job: Job, span: slice) -> tuple[object, ...]:

@@ -131,3 +131,19 @@ def pop_lane(typing: Any, mask: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [lane, rest])
 
     return types.Tuple([types.int64, types.uint64])(types.uint64), generate
+
+
+@intrinsic
+def prefetch(typing: Any, row: Any) -> Any:
+    """Start reading a contiguous row into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(row)(context, builder, arguments[0])
+        start = builder.bitcast(array.data, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        size = builder.mul(array.nitems, array.itemsize)
+        with cgutils.for_range_slice(builder, _I64(0), size, _I64(64)) as (offset, _):
+            builder.call(function, [builder.gep(start, [offset]), _I32(0), _I32(3), _I32(1)])
+
+    return types.none(row), generate

@@ -42,7 +42,7 @@ class Folded(NamedTuple):
 
 def _suspects(sample: Array) -> Iterator[tuple[float, list[int]]]:
     """Separations that exceed a group's spread, the least first, and the columns to cut."""
-    steps = np.sort(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
+    steps = np.sort(np.diff(np.sort(np.ascontiguousarray(sample.T)))).T
     n_steps = (steps > 0).sum(axis=0)
     spreads = steps[len(steps) - 1 - n_steps // 2, np.arange(len(n_steps))] * n_steps
     spreads = np.sort(spreads[spreads > 0])
