@@ -5,13 +5,19 @@ import numpy as np
 from cpu_fallback.question import NO_ROW, Array, Found, Kind, Question
 
 
+def row_starts(table: Array) -> Array:
+    """For taking by flat position, which is several times as fast as `take_along_axis`."""
+    return np.arange(len(table))[:, None] * table.shape[1]
+
+
 def in_order(keys: Array, ids: Array) -> tuple[Array, Array]:
     """Sorting by key alone is several times as fast, so only rows with ties are sorted by both."""
-    order = keys.argsort(axis=1)
-    ranked = np.take_along_axis(keys, order, axis=1)
+    starts = row_starts(keys)
+    order = keys.argsort(axis=1) + starts
+    ranked = keys.take(order)
     tied = np.flatnonzero((ranked[:, 1:] == ranked[:, :-1]).any(axis=1))
-    order[tied] = np.lexsort((ids[tied], keys[tied]))
-    return ranked, np.take_along_axis(ids, order, axis=1)
+    order[tied] = np.lexsort((ids[tied], keys[tied])) + starts[tied]
+    return ranked, ids.take(order)
 
 
 def merge_lists(found: Found, keys: Array, ids: Array) -> None:

@@ -3,24 +3,24 @@
 import numpy as np
 
 from cpu_fallback.exact import squared_distances
-from cpu_fallback.lists import in_order, merge_lists
+from cpu_fallback.lists import in_order, merge_lists, row_starts
 from cpu_fallback.question import NO_ROW, Advance, Array, Found, Kind, Question, Tile
 from cpu_fallback.threads import run, spans
 
 
 def _best(table: Array, k: int) -> Array:
-    """Each row's k least entries' positions, in any order. The earlier of two equals wins."""
+    """Each row's k least entries' positions. The earlier of two equals wins."""
     if k >= table.shape[1]:
         return np.broadcast_to(np.arange(table.shape[1]), table.shape)
-    best = table.argpartition(k, axis=1)
-    values = np.take_along_axis(table, best[:, : k + 1], axis=1)
-    tied = np.flatnonzero(values[:, :k].max(axis=1) == values[:, k])
-    rows, edge = table[tied], values[tied, k, None]
-    nearer, on_edge = rows < edge, rows == edge
-    room = k - np.count_nonzero(nearer, axis=1, keepdims=True)
-    chosen = nearer | (on_edge & (on_edge.cumsum(axis=1, dtype=np.int32) <= room))
-    best[tied, :k] = np.flatnonzero(chosen).reshape(-1, k) % table.shape[1]
-    return best[:, :k]
+    edges = np.partition(table, k - 1, axis=1)[:, k - 1, None]
+    chosen = table <= edges
+    if np.count_nonzero(chosen) > k * len(table):
+        tied = np.flatnonzero(np.count_nonzero(chosen, axis=1) > k)
+        rows, edge = table[tied], edges[tied]
+        nearer, on_edge = rows < edge, rows == edge
+        room = k - np.count_nonzero(nearer, axis=1, keepdims=True)
+        chosen[tied] = nearer | (on_edge & (on_edge.cumsum(axis=1, dtype=np.int32) <= room))
+    return np.flatnonzero(chosen).reshape(-1, k) - row_starts(table)
 
 
 class TableIndex:
@@ -41,7 +41,7 @@ class TableIndex:
                 np.negative(table, out=table)
             table[queries.tags[span, None] == self.references.tags] = np.inf
             best = _best(table, k)
-            keys = np.take_along_axis(table, best, axis=1)
+            keys = table.take(best + row_starts(table))
             ids = np.where(keys < np.inf, self.references.ids[best], NO_ROW)
             lists = in_order(keys, ids)
             if short := k - best.shape[1]:

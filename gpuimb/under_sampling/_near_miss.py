@@ -18,7 +18,8 @@ _FEW_KEPT, _MANY_ROWS = 0.1, 50_000  # where a bounded search repays its sample
 def _to_24_bits(values: Array) -> Array:
     """Float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
     scaled = values * (2.0**29 + 1)
-    return scaled - (scaled - values)
+    scaled -= scaled - values
+    return scaled
 
 
 def _scores(data: Data, squared: Array, n_minority: int) -> Array:
