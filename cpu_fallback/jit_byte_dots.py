@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from cpu_fallback.jit_simd import LANES
+from cpu_fallback.jit_simd import LANES, call_llvm, unwrapped
 
 QUERIES_AT_ONCE = 4
 COLUMNS_AT_ONCE = 8
@@ -47,20 +47,15 @@ CHOSEN = AVAILABLE[0] if AVAILABLE else _BEST_FIRST[-1][1]
 
 def _add_products(builder: Any, has_vnni: bool, total: Any, theirs: Any, ours: Any) -> Any:
     """Add to each 32-bit sum the products of its bytes in two registers of `theirs` and `ours`."""
-
-    def call(name: str, result: Any, *given: Any) -> Any:
-        kind = ir.FunctionType(result, [value.type for value in given])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}")
-        return builder.call(function, given)
-
+    call = partial(call_llvm, builder)
     sums, bits = total.type, 32 * total.type.count
     if has_vnni:
         for two in zip(theirs, ours, strict=True):
-            total = call(f"avx512.vpdpbusd.{bits}", sums, total, *two)
+            total = call(f"x86.avx512.vpdpbusd.{bits}", sums, total, *two)
         return total
     to_pairs, to_words = {
-        256: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
-        512: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
+        256: ("x86.avx2.pmadd.ub.sw", "x86.avx2.pmadd.wd"),
+        512: ("x86.avx512.pmaddubs.w.512", "x86.avx512.pmaddw.d.512"),
     }[bits]
     octets, pairs = (ir.VectorType(ir.IntType(size), bits // size) for size in (8, 16))
     halves = (
@@ -74,11 +69,8 @@ def _add_products(builder: Any, has_vnni: bool, total: Any, theirs: Any, ours: A
 def _generate(
     instructions: Instructions, context: Any, builder: Any, signature: Any, arguments: Any
 ) -> Any:
-    panel, scales, queries, own, limits, lanes, n_steps, out = (
-        context.make_array(kind)(context, builder, value).data
-        if isinstance(kind, types.Array)
-        else value
-        for kind, value in zip(signature.args, arguments, strict=True)
+    panel, scales, queries, own, limits, lanes, n_steps, out = unwrapped(
+        context, builder, signature, arguments
     )
     n_words, n_registers, has_vnni = instructions
     floats, words = ir.VectorType(ir.FloatType(), n_words), ir.VectorType(_I32, n_words)

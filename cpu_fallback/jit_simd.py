@@ -17,15 +17,25 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FUSE = ("contract",)
 
 
+def unwrapped(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The arguments, with each array as a pointer to its data."""
+    return [
+        context.make_array(kind)(context, builder, value).data
+        if isinstance(kind, types.Array)
+        else value
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+
+
+def call_llvm(builder: Any, name: str, result: Any, *given: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in given])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), given)
+
+
 class _Emitter:
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
-        self.arguments = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
+        self.arguments = unwrapped(context, builder, signature, arguments)
         self.vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
         self.zeros = ir.Constant(self.vector, None)
 
@@ -140,10 +150,9 @@ def prefetch(typing: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = context.make_array(row)(context, builder, arguments[0])
         start = builder.bitcast(array.data, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [start.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         size = builder.mul(array.nitems, array.itemsize)
         with cgutils.for_range_slice(builder, _I64(0), size, _I64(64)) as (offset, _):
-            builder.call(function, [builder.gep(start, [offset]), _I32(0), _I32(3), _I32(1)])
+            line = builder.gep(start, [offset])
+            call_llvm(builder, "prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
 
     return types.none(row), generate

@@ -9,9 +9,9 @@ from cpu_fallback.threads import run, spans
 
 
 def _best(table: Array, k: int) -> Array:
-    """Each row's k least entries' positions. The earlier of two equals wins."""
+    """Each row's k least entries' flat positions. The earlier of two equals wins."""
     if k >= table.shape[1]:
-        return np.broadcast_to(np.arange(table.shape[1]), table.shape)
+        return np.arange(table.size).reshape(table.shape)
     edges = np.partition(table, k - 1, axis=1)[:, k - 1, None]
     chosen = table <= edges
     if np.count_nonzero(chosen) > k * len(table):
@@ -20,7 +20,7 @@ def _best(table: Array, k: int) -> Array:
         nearer, on_edge = rows < edge, rows == edge
         room = k - np.count_nonzero(nearer, axis=1, keepdims=True)
         chosen[tied] = nearer | (on_edge & (on_edge.cumsum(axis=1, dtype=np.int32) <= room))
-    return np.flatnonzero(chosen).reshape(-1, k) - row_starts(table)
+    return np.flatnonzero(chosen).reshape(-1, k)
 
 
 class TableIndex:
@@ -41,8 +41,8 @@ class TableIndex:
                 np.negative(table, out=table)
             table[queries.tags[span, None] == self.references.tags] = np.inf
             best = _best(table, k)
-            keys = table.take(best + row_starts(table))
-            ids = np.where(keys < np.inf, self.references.ids[best], NO_ROW)
+            keys = table.take(best)
+            ids = np.where(keys < np.inf, self.references.ids[best - row_starts(table)], NO_ROW)
             lists = in_order(keys, ids)
             if short := k - best.shape[1]:
                 widen = ((0, 0), (0, short))

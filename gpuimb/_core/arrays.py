@@ -50,9 +50,10 @@ def on_device(device: Device) -> AbstractContextManager[object]:
 
 def move(array: Movable, device: Device) -> Movable:
     """Slices and None stand for rows too, and need no moving."""
-    if array is None or isinstance(array, slice) or device_of(array) == device:
+    source = device_of(array)
+    if array is None or isinstance(array, slice) or source == device:
         return array
-    if (source := device_of(array)) is not None:
+    if source is not None:
         # By way of the host: CuPy's copy between devices does not wait for the source's work.
         with on_device(source):
             return move(array.get(), device)  # type: ignore[attr-defined]
@@ -68,6 +69,11 @@ def wait_for(device: Device) -> None:
 
 def to_host(array: Any) -> Array:
     return move(array, None)
+
+
+def sparse_to_host(matrix: Any, source: Device) -> Any:
+    with on_device(source):
+        return matrix if source is None else matrix.get()
 
 
 def n_selected(rows: Array | slice) -> int:

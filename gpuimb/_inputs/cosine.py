@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpuimb._core.arrays import Array, cast, namespace, on_device, ordered_row_sums
+from gpuimb._core.arrays import Array, cast, namespace, ordered_row_sums, sparse_to_host
 from gpuimb.backend.matrix import Matrix, Sparse
 
 
@@ -36,7 +36,5 @@ def _sparse_unit_rows(csr: Any) -> Any:
 
 def unit_rows(matrix: Matrix) -> Matrix:
     if isinstance(matrix, Sparse):
-        with on_device(matrix.device):
-            csr = matrix.csr if matrix.device is None else matrix.csr.get()
-        return Sparse(_sparse_unit_rows(csr))
+        return Sparse(_sparse_unit_rows(sparse_to_host(matrix.csr, matrix.device)))
     return matrix.mapped(_unit_rows, matrix.shape[1] + 1, np.float64)

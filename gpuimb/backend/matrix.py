@@ -21,6 +21,7 @@ from gpuimb._core.arrays import (
     namespace_on,
     on_device,
     spans,
+    sparse_to_host,
     to_host,
 )
 
@@ -217,7 +218,7 @@ class Sparse(Matrix):
     def gather_sparse(self, rows: Array | slice) -> Any:
         with on_device(self.device):
             part = self.csr[move(rows, self.device)].astype(self.dtype)
-            return part if self.device is None else part.get()
+        return sparse_to_host(part, self.device)
 
     def largest(self) -> float:
         return largest_in([self.csr.data], self.device)

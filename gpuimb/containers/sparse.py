@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import device_of, namespace_on
+from gpuimb._core.arrays import device_of, namespace_on, sparse_to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.matrix import Matrix, Sparse
 from gpuimb.backend.sparse_rows import built_csr
@@ -57,4 +57,4 @@ class SparseContainer(Container):
         return type(self.csr)(flags.astype(self.csr.dtype)).asformat(self.format)
 
     def portable(self, built: Any) -> Any:
-        return built if self.device is None else built.get()
+        return sparse_to_host(built, self.device)
