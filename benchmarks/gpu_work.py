@@ -1,7 +1,8 @@
 """Count the work of the CUDA code on the simulated GPU: `make gpu-work`. Counts are not timings.
 
 Input is on the host. Launches include CuPy's own, and a sort counts as one. A wait is a call that
-held the host while the device had work queued.
+held the host while the device had work queued. The device's clock stands still, so no launch is
+cut short for a watchdog.
 """
 
 import argparse
@@ -17,7 +18,8 @@ from benchmarks.gpu_check import source_hash
 from benchmarks.workloads import standard
 from gpuimb.backend.choice import self_check
 from gpuimb.backend.cuda.backend import CudaBackend
-from gpuimb.over_sampling import BorderlineSMOTE
+from gpuimb.combine import SMOTEENN
+from gpuimb.over_sampling import WKSMOTE, BorderlineSMOTE
 from gpuimb.under_sampling import EditedNearestNeighbours
 from tests import simulator
 
@@ -29,11 +31,15 @@ def flags(n):
     return (X > 0).astype(np.float32), y
 
 
+BORDERLINE = BorderlineSMOTE(random_state=0)
 JOBS = {
-    "standard": (300_000, standard),
-    "768 features": (20_000, lambda n: standard(n, 768)),
-    "flags": (150_000, flags),
-    "4 features": (500_000, lambda n: standard(n, 4)),
+    "standard": (BORDERLINE, 300_000, standard),
+    "768 features": (BORDERLINE, 20_000, lambda n: standard(n, 768)),
+    "flags": (BORDERLINE, 150_000, flags),
+    "4 features": (BORDERLINE, 500_000, lambda n: standard(n, 4)),
+    "standard, ENN": (EditedNearestNeighbours(), 100_000, standard),
+    "standard, SMOTEENN": (SMOTEENN(random_state=0), 50_000, standard),
+    "standard, WKSMOTE": (WKSMOTE(random_state=0), 300_000, standard),
 }
 
 
@@ -55,9 +61,12 @@ def counted(sampler, X, y):
     return {
         "rows": len(X),
         "pairs": sum(pairs),
+        "pairs_filtered": in_halves + in_floats,
         "pairs_share": (in_halves + in_floats) / sum(pairs),
         "tensor_core_share": in_halves / (in_halves + in_floats),
         "float64_share": measured / sum(pairs),
+        "loaded_bytes_per_pair": used["loaded"] / (in_halves + in_floats),
+        "tensor_products_per_256_pairs": 256 * used["tensor_products"] / max(in_halves, 1),
         "uploaded_over_input": used["uploaded"] / X.nbytes,
         "launches": used["launches"],
         "waits": used["waits"],
@@ -68,16 +77,16 @@ def counted(sampler, X, y):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="of the rows")
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, help="jobs")
     parser.add_argument("--out", type=Path, default=RECORD)
     options = parser.parse_args(arguments)
     if simulator.driver is None:
         parser.error("only the simulator counts: run this by `python -m tests.simulator -m ...`")
     assert self_check(0) is None
     record = {"device": "simulation (not a GPU)", "source_hash": source_hash(), "jobs": {}}
-    jobs = [(name, BorderlineSMOTE(random_state=0), *job) for name, job in JOBS.items()]
-    jobs.append(("standard, ENN", EditedNearestNeighbours(), 100_000, standard))
-    for name, sampler, n, make in jobs:
-        with warnings.catch_warnings(action="ignore"):
+    for name in options.only:
+        sampler, n, make = JOBS[name]
+        with warnings.catch_warnings(action="ignore"), simulator.races_unchecked():
             record["jobs"][name] = counted(sampler, *make(max(int(n * options.scale), 1000)))
         print(name, record["jobs"][name], flush=True)
     options.out.write_text(json.dumps(record, indent=1) + "\n")

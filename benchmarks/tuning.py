@@ -5,9 +5,10 @@ from gpuimb.backend.cuda.index import Tuning
 TUNINGS = [
     Tuning(),
     *(Tuning(halves=halves) for halves in (True, False)),
-    *(Tuning(branch_tiles=n) for n in (8, 128)),
-    *(Tuning(warps_per_sm=n) for n in (12, 96)),
+    *(Tuning(region_bits=n) for n in (0, 3, 5)),
+    *(Tuning(stage_bits=n) for n in (1, 5)),
+    *(Tuning(blocks_per_sm=n) for n in (12, 256)),
+    *(Tuning(fewest_groups=n) for n in (1, 256)),
     *(Tuning(patience=n) for n in (256, 16_384)),
-    *(Tuning(growth=n) for n in (4, 64)),
     Tuning(ordered_from=2**62),
 ]

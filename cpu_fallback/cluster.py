@@ -25,17 +25,30 @@ def _plain_step(
         sums[:, cluster] = members.sum(axis=0), np.square(members).sum(axis=0)
 
 
-def _sparse_step(values: Any, centres: Array, weights: Array | None, labels: Array) -> Array:
-    """With the squares multiplied out, so that only stored values are touched."""
-    values = values.astype(np.float64)
+def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array, xp: Any) -> Array:
+    """With the squares multiplied out, so that only stored values are touched.
+
+    `rows` has the two passes over those, as `_SparseRows` has, on any device.
+    """
     if weights is not None:
-        distances = np.square(centres) @ weights - 2 * (values @ (centres * weights).T)
-        labels[:] = distances.argmin(axis=1)
-    n = len(labels)
-    members = sparse.csr_matrix((np.ones(n), (labels, np.arange(n))), (len(centres), n))
-    firsts, seconds = ((members @ rows).toarray() for rows in (values, values.power(2)))
-    sums = firsts - np.bincount(labels, minlength=len(centres))[:, None] * centres
-    return np.stack([sums, np.maximum(seconds - centres * (firsts + sums), 0)])
+        rows.assign(-2 * centres * weights, (xp.square(centres) * weights).sum(axis=1), labels)
+    firsts, seconds = rows.cluster_sums(labels, len(centres))
+    sums = firsts - xp.bincount(labels, minlength=len(centres))[:, None] * centres
+    return xp.stack([sums, xp.maximum(seconds - centres * (firsts + sums), 0)])
+
+
+class _SparseRows:
+    def __init__(self, csr: Any) -> None:
+        self.csr = csr.astype(np.float64)
+
+    def assign(self, slopes: Array, offsets: Array, labels: Array) -> None:
+        labels[:] = (offsets + self.csr @ slopes.T).argmin(axis=1)
+
+    def cluster_sums(self, labels: Array, n_clusters: int) -> Array:
+        csr, size = self.csr, n_clusters * self.csr.shape[1]
+        cells = np.repeat(labels.astype(np.int64) * csr.shape[1], np.diff(csr.indptr)) + csr.indices
+        sums = [np.bincount(cells, values, size) for values in (csr.data, np.square(csr.data))]
+        return np.reshape(sums, (2, n_clusters, -1))
 
 
 def cluster_step(
@@ -46,7 +59,7 @@ def cluster_step(
     Returns, per cluster and column, the sum and the sum of squares of row minus centre.
     """
     if sparse.issparse(values):
-        return _sparse_step(values, centres, weights, labels)
+        return sparse_step(_SparseRows(values), centres, weights, labels, np)
     stripes = spans(len(values), _STRIPE_ROWS)
     sums = np.zeros((len(stripes), 2, *centres.shape))
     seconds = len(values) * centres.size * 4e-9

@@ -15,6 +15,7 @@ class Kind(IntEnum):
     NEAREST = 0
     FARTHEST = 1
     COUNT = 2
+    NEARBY = 3  # near rows, in order. An index may pass over nearer ones, if that is quicker
 
 
 class Metric(NamedTuple):

@@ -81,6 +81,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     }
     _has_sample_indices = False
     _keeps_index = False
+    _only_adds = False
     _reads_features = True
     sample_indices_: Array
     metric = "euclidean"  # also for a sampler that was pickled before it had the parameter

@@ -223,7 +223,9 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             rows, search = xp.arange(len(matrix)), Search(backend, Dense(centres))
             labels = search.nearest(rows, xp.arange(len(centres)), 1, source=matrix).rows[:, 0]
             step = backend.cluster_step(matrix, centres, None, labels)
-        return ClusterStep(step.labels, *map(to_host, step[1:]))
+        # In one piece, since a device makes the host wait for each.
+        table = to_host(xp.concatenate([step.sizes[:, None], step.sums, step.squares], axis=1))
+        return ClusterStep(step.labels, table[:, 0], *np.split(table[:, 1:], 2, axis=1))
 
     def _solve(self, backend: Backend, matrix: Matrix, centres: Array) -> _Solution:
         weights = np.full(matrix.shape[1], 1 / matrix.shape[1])

@@ -17,6 +17,7 @@ from tests import simulator
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
 collect_ignore = ["simulator", "peer"]
 _POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}
+_POINTEES |= {"half": "u2", "Query": "i4", "Group": "i4", "Box": "f4", "Turn": "u8"}
 
 
 class Place:
@@ -45,14 +46,14 @@ def _watched(place):
         for value, declared in zip(arguments, kernel.parameters, strict=True):
             if "*" in declared:
                 kind = re.findall(r"\w+", declared.replace("const ", ""))[0]
-                packed = "u2" if kernel.file == "tensor_filter" else "f4"
-                wanted = {**_POINTEES, "half": "u2", "packed_type": packed, "real": kernel.dtype}
+                packed = "f4" if kernel.file == "float_filter" else "u2"
+                wanted = {**_POINTEES, "packed_type": packed, "real": kernel.dtype}
                 assert value.dtype == wanted[kind], (kernel.name, declared)
                 assert value.flags.c_contiguous, (kernel.name, declared)
                 arrays.append(value)
         if simulator.driver and all(grid):
             simulator.confine_next_launch(arrays)
-        place.launches.append(kernel.file if kernel.name == "walk" else kernel.name)
+        place.launches.append(kernel.file if kernel.name == "sweep" else kernel.name)
         launch(kernel, grid, threads, *arguments)
 
     def recorded_get(array, *arguments, **keywords):

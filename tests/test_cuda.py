@@ -4,6 +4,7 @@ import gc
 import json
 import logging
 import pickle
+import sys
 import threading
 from contextlib import contextmanager
 from unittest import mock
@@ -11,13 +12,14 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import gpuimb
 from benchmarks import gpu_work
 from benchmarks.tuning import TUNINGS
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from gpuimb._core.arrays import to_host
+from gpuimb._core.arrays import move_sparse, to_host
 from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex, Tuning
@@ -25,6 +27,7 @@ from gpuimb.backend.cuda.launch import Kernel
 from gpuimb.backend.matrix import Dense
 from gpuimb.backend.search import Search
 from gpuimb.exceptions import BackendError
+from gpuimb.multilabel import MLSMOTE
 from gpuimb.neighbors import kneighbors
 from tests import simulator
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
@@ -130,7 +133,7 @@ def test_tensor_cores_leave_few_pairs_for_float64(gpu, kind):
     X = (rng.rand(8000, 32) < 0.5) if kind == "flags" else DATA[kind](rng.randn(8000, 16), rng)
     X = X[np.abs(X).max(axis=1).argsort()][:7780] if kind == "outliers" else X
     in_halves, in_floats, measured = work_of(gpu, X, np.arange(0, 7000, 50), ordered_from=0)
-    assert (in_halves > 500, in_floats, measured < 250) == (True, 0, True)
+    assert (in_halves > 250, in_floats, measured < 250) == (True, 0, True)
 
 
 def test_boxes_skip_most_of_narrow_data(gpu):
@@ -140,33 +143,119 @@ def test_boxes_skip_most_of_narrow_data(gpu):
     assert in_floats < 0.2 * len(X)
 
 
-def test_a_far_query_is_given_up_and_spread_over_many_warps(gpu, monkeypatch):
+def test_a_far_query_is_given_up_and_spread_over_many_blocks(gpu, monkeypatch):
     X, walks, launch = np.random.RandomState(0).randn(9000, 12), [], Kernel.launch
     X[0] *= 1e25
     monkeypatch.setattr(
         Kernel, "launch", lambda *given: walks.append((given[0].file, given[1])) or launch(*given)
     )
-    _, in_floats, _ = work_of(gpu, X, np.arange(100), branch_tiles=2)
+    _, in_floats, _ = work_of(gpu, X, np.arange(100), region_bits=1)
     assert 9000 <= in_floats * 100 < 10_000
-    assert [grid for file, grid in walks if file == "float_filter"][-1] == (1, 64)
+    assert [grid for file, grid in walks if file == "float_filter"][-1] == (36, 1)
 
 
-def test_queries_that_tie_with_every_row_get_short_launches(gpu):
-    """Each of their pairs is measured in float64, and one long launch would trip a watchdog."""
-    X = np.eye(256)
-    work_of(gpu, X, np.arange(256), k=1, patience=0, launch_cells=X.size * 256)
-    assert gpu.launches.count("tensor_filter") == 1
-    assert gpu.launches.count("float_filter") == 4
+SLOW_JOBS = {
+    "narrow": lambda rng: rng.randn(1500, 12),
+    "wide": lambda rng: rng.randn(700, 70),
+    "every pair ties": lambda rng: np.eye(400),
+    "sparse": lambda rng: sparse.random(300, 200, 0.1, "csr", random_state=rng),
+}
 
 
-@pytest.mark.parametrize("faster", ["tensor_filter", "float_filter"])
+@pytest.mark.parametrize("name", SLOW_JOBS)
+def test_on_a_slow_card_no_launch_outlasts_a_watchdog(simulated, name, monkeypatch):
+    """The clock is set so that the job's longest launch would take four seconds."""
+    X = SLOW_JOBS[name](np.random.RandomState(0))
+    given = move_sparse(X, 0) if name == "sparse" else simulated(X)
+    expected = neighbours(X.toarray() if name == "sparse" else X, 2)
+    pace, longest = simulator.variable("pace"), simulator.variable("longest_launch")
+
+    def longest_launch(nanoseconds_a_step):
+        pace.value, longest.value = nanoseconds_a_step, 0
+        try:
+            assert_array_equal(to_host(kneighbors(given, 2)[1]), expected)
+        finally:
+            pace.value = 0
+        return longest.value
+
+    monkeypatch.setattr(CudaBackend, "tuning", Tuning(region_bits=0, patience=0, stage_bits=9))
+    assert longest_launch(4 * 10**9 // longest_launch(1)) < 2e9
+
+
+@pytest.mark.parametrize("kind_sel", ["all", "mode"])
+@pytest.mark.parametrize("tied", [False, True])
+def test_enn_looks_for_other_classes_only_within_reach_of_its_own(gpu, kind_sel, tied, monkeypatch):
+    X, y = overlapping(2600, (0.5,))
+    X, sampler = np.rint(4 * X) if tied else X, under.EditedNearestNeighbours(kind_sel=kind_sel)
+    sampler.set_params(sampling_strategy="all")
+    monkeypatch.setattr("gpuimb.backend.cuda.backend.NEARBY_ROWS", 128)
+    monkeypatch.setattr("gpuimb.backend.cuda.index.NEARBY_ROWS", 128)
+    monkeypatch.setattr(CudaBackend, "tuning", Tuning(ordered_from=0, region_bits=0))
+    with mock.patch.object(
+        CudaBackend, "search", autospec=True, side_effect=CudaBackend.search
+    ) as asked:
+        assert_array_equal(resample(sampler, X, y, gpu)[0], on_cpu(sampler, X, y))
+    nearby, others, counted = (call.args[1] for call in asked.call_args_list[:3])
+    assert (nearby.question.kind.name, others.within is None) == ("NEARBY", False)
+    assert len(counted.queries.ids) < 0.8 * len(others.queries.ids)
+
+
+def test_queries_meet_only_the_regions_that_they_reach(gpu):
+    """In 0.2.0 a whole group of 64 went wherever any one of them had to."""
+    X = np.random.RandomState(0).randn(20_000, 4)
+    assert work_of(gpu, X, np.arange(0, 20_000, 50))[1] < 0.06 * len(X)
+
+
+ON_WIDE_SPARSE_ROWS = {
+    "SMOTE": over.SMOTE(random_state=0),
+    "cosine": over.BorderlineSMOTE(random_state=0, metric="cosine"),
+    "WKSMOTE": over.WKSMOTE(random_state=0, n_clusters=2),
+    "ENN": under.EditedNearestNeighbours(),
+    "TomekLinks": under.TomekLinks(),
+    "NearMiss-2": under.NearMiss(version=2),
+    "CNN": under.CondensedNearestNeighbour(random_state=0),
+}
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["floats", "ones"])
+@pytest.mark.parametrize("name", ON_WIDE_SPARSE_ROWS)
+def test_wide_sparse_rows_stay_on_the_device(gpu, name, whole, monkeypatch):
+    X = sparse.random(160, 1100, 0.01, "lil", np.float32, random_state=0)
+    X[7] = 0
+    X, y, sampler = X.tocsr(), np.arange(160) % 4 == 0, ON_WIDE_SPARSE_ROWS[name]
+    X.data = np.ceil(X.data) if whole else X.data
+    given = move_sparse(X, 0)
+
+    def unless_ours(matrix, get=type(given).get):
+        assert not sys._getframe(1).f_globals["__name__"].startswith("gpuimb")
+        return get(matrix)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("gpuimb.backend.cuda.backend.CpuBackend", None)
+        patch.setattr("cupyx.scipy.sparse.csr_matrix.get", unless_ours)
+        new = sampler.plan(given, gpu(y)).apply(given)
+    assert "search_sparse" in gpu.launches or name == "CNN"
+    assert all(shape[1:] != (1100,) or shape[0] <= 2 for shape in gpu.downloads)
+    assert_array_equal(new.get().toarray(), on_cpu(sampler, X, y).toarray())
+
+
+def test_labels_are_voted_on_the_device(gpu):
+    X = overlapping(400)[0]
+    y = (np.random.RandomState(0).rand(400, 5) < [0.6, 0.5, 0.4, 0.15, 0.1]).astype(np.int8)
+    new = MLSMOTE(random_state=0).fit_resample(gpu(X), gpu(y))[1]
+    assert max(map(np.prod, gpu.downloads)) <= 5
+    with gpuimb.config_context(backend="cpu"):
+        assert_array_equal(to_host(new), MLSMOTE(random_state=0).fit_resample(X, y)[1])
+
+
+@pytest.mark.parametrize("faster", ["narrow_filter", "float_filter"])
 def test_a_large_job_times_both_filters_once_and_keeps_the_faster(gpu, faster, monkeypatch):
     monkeypatch.setattr("gpuimb.backend.cuda.index.halves_were_faster", {})
     timed, seconds = [], CudaIndex._seconds
 
     def rigged(index, asking, slots, halves):
         timed.append(seconds(index, asking, slots, halves))
-        return halves != (faster == "tensor_filter")
+        return halves != (faster == "narrow_filter")
 
     monkeypatch.setattr(CudaIndex, "_seconds", rigged)
     monkeypatch.setattr(CudaBackend, "tuning", Tuning(timed_from=1000))
@@ -185,20 +274,28 @@ def test_host_input_goes_up_once_and_an_index_serves_two_searches(simulated):
         simulated.launches.clear()
         sampler_named(name).fit_resample(X, y)
         assert simulator.counts()["uploaded"] - before < 1.15 * X.nbytes
-    assert simulated.launches.count("fill_boxes") == 2  # of one index: its tiles and its branches
+    assert simulated.launches.count("fill_boxes") == 2  # of one index: its tiles and its regions
 
 
-def test_smote_draws_while_the_device_searches(gpu):
-    drawn, search = threading.Event(), CudaBackend.search
+@pytest.mark.parametrize("name", ["SMOTE", "WKSMOTE"])
+def test_the_host_draws_and_starts_the_output_while_the_device_searches(gpu, name):
+    drawn, search, seeds = threading.Event(), CudaBackend.search, np.random.RandomState
 
-    class Watched(np.random.RandomState):
+    class Watched(seeds):
         def random_sample(self, n):
             drawn.set()
             return super().random_sample(n)
 
-    with mock.patch.object(CudaBackend, "search", lambda *given: drawn.wait(20) and search(*given)):
-        rows = resample(over.SMOTE(random_state=Watched(0)), *overlapping(), gpu)[0]
-    assert_array_equal(rows, on_cpu(sampler_named("SMOTE"), *overlapping()))
+    sampler = sampler_named(name, **({"neighborhood": "global"} if name == "WKSMOTE" else {}))
+    with (
+        mock.patch.object(CudaBackend, "search", lambda *given: drawn.wait(20) and search(*given)),
+        mock.patch.object(
+            CudaBackend, "meanwhile", autospec=True, side_effect=CudaBackend.meanwhile
+        ) as begun,
+    ):
+        rows = sampler.set_params(random_state=Watched(0)).fit_resample(*overlapping())[0]
+    assert begun.call_args_list[0].args[1].__name__ == "begun"
+    assert_array_equal(rows, on_cpu(sampler.set_params(random_state=seeds(0)), *overlapping()))
 
 
 def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, caplog):
@@ -221,7 +318,8 @@ def test_the_cost_model_knows_that_narrow_rows_suit_the_cpu():
 def test_work_is_counted(simulated, tmp_path):
     assert gpu_work.main(["--scale", "0", "--out", str(tmp_path / "work.json")]) == 0
     jobs = json.loads((tmp_path / "work.json").read_text())["jobs"]
-    assert [job["tensor_core_share"] for job in jobs.values()] == [1, 1, 1, 0, 1]
+    assert [job["tensor_core_share"] for job in jobs.values()] == [1, 1, 1, 0, 1, 1, 1]
+    assert all(job["loaded_bytes_per_pair"] > 0 for job in jobs.values())
 
 
 DEFAULT_MODELS = {

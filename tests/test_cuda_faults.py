@@ -1,8 +1,10 @@
 """Where a GPU differs from NumPy: several devices, streams, denormals, and a card that is wrong."""
 
+import itertools
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,6 +15,7 @@ from scipy import sparse
 
 import gpuimb
 from gpuimb import over_sampling as over
+from gpuimb._core import cuda_memory
 from gpuimb._core.arrays import device_of, move, owners, to_host
 from gpuimb.backend import choice
 from gpuimb.backend.costs import Job
@@ -24,11 +27,12 @@ from gpuimb.metrics import geometric_mean_score
 from gpuimb.multilabel import MLSMOTE
 from gpuimb.neighbors import kneighbors
 from gpuimb.regression import SMOTER
+from tests import barriers
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.definitions import neighbours
 from tests.model_cases import ensemble_named, every_ensemble
 from tests.optional import Optional
-from tests.test_cuda import on_cpu
+from tests.test_cuda import memory_limit, on_cpu
 
 cupy, cupy_sparse = Optional("cupy"), Optional("cupyx.scipy.sparse")
 X, y = overlapping(120, dtype=np.float32)
@@ -202,16 +206,13 @@ def _edited(old, new):
     def source_of(file, real=launch.source_of):
         return real(file).replace(old, new)
 
-    assert any(old in launch.source_of(file) for file in ("tensor_filter", "float_filter", "rows"))
+    assert any(old in launch.source_of(file) for file in ("narrow_filter", "float_filter", "rows"))
     return source_of
 
 
 FAULTS = {
     "no header": (("typedef REAL real;", "#include <absent.h>"), "cannot be built"),
-    "an empty walk": (
-        ("if (first_query >= n_queries) return;", "return;"),
-        "search differs|cannot be",
-    ),
+    "an empty sweep": (("mask && position < n", "mask && position < 0"), "search differs"),
     "ties the other way": (("id < other_id", "id > other_id"), "search differs"),
     "flushed denormals": (("sub.rn.f32", "sub.rn.ftz.f32"), "interpolation differs"),
 }
@@ -245,7 +246,7 @@ def test_a_wrong_gpu_never_gives_rows(unchecked, fault, monkeypatch, capsys):
 
 LOSE_EIGHT_BITS = "for (float& x : d.x) x = __uint_as_float(__float_as_uint(x) >> 8 << 8);"
 TENSOR_FAULTS = {
-    "nothing passes": ("signs < 0", "signs == 12345"),
+    "nothing passes": ("most >= terms[j]", "most == 12345"),
     "a coarse accumulator": ("return d;", f"{LOSE_EIGHT_BITS} return d;"),
 }
 
@@ -258,7 +259,47 @@ def test_faulty_tensor_cores_leave_the_float32_filter(unchecked, fault, monkeypa
     unchecked.launches.clear()
     assert_array_equal(kneighbors(wide, 2)[1], neighbours(wide, 2))
     assert "passed without tensor cores" in capsys.readouterr().out
-    assert "tensor_filter" not in unchecked.launches
+    assert "narrow_filter" not in unchecked.launches
+
+
+@pytest.mark.parametrize("spared", [0, 3, 30], ids="after {} allocations".format)
+def test_a_passing_shortage_of_memory_is_not_kept_as_a_fault(unchecked, spared):
+    allocate, calls = cupy.cuda.get_allocator(), itertools.count()
+
+    def short_once(size):
+        if next(calls) == spared:
+            raise cupy.cuda.memory.OutOfMemoryError(size, 0)
+        return allocate(size)
+
+    wide = overlapping(120, width=12)[0]
+    with cupy.cuda.using_allocator(short_once), pytest.raises(BackendError, match="memory is full"):
+        kneighbors(wide, 2)
+    unchecked.launches.clear()
+    assert_array_equal(kneighbors(wide, 2)[1], neighbours(wide, 2))
+    assert [name for name in unchecked.launches if "filter" in name][-1] == "narrow_filter"
+
+
+@pytest.mark.parametrize("name", ["sort", "argsort", "unique"])
+def test_an_old_cupys_sort_raises_where_it_would_be_wrong(gpu, name, monkeypatch):
+    def as_in_14_0(*arguments):
+        with suppress(MemoryError):
+            cupy.cuda.alloc(2**21)
+
+    monkeypatch.setattr("cupy.__version__", "14.0.1")
+    for sort in "sort", "argsort", "lexsort":
+        monkeypatch.setattr(cupy.cuda.thrust, sort, as_in_14_0)
+    xp, given = cuda_memory.mended_cupy.__wrapped__(), gpu(y)
+    with memory_limit(2**20), pytest.raises(MemoryError, match="no room to sort"):
+        getattr(xp, name)(given)
+
+
+@pytest.mark.parametrize(
+    "wait", ["finish_copies(); __syncthreads(); if", "__syncthreads(); if (has"]
+)
+def test_the_simulator_notices_a_missing_wait_or_barrier(simulated, wait):
+    waits = barriers.waits_in("narrow_filter")
+    (span,) = (span for text, span in waits.items() if text.startswith(wait))
+    assert "a race" in barriers.outcome_without("narrow_filter", span)
 
 
 def test_the_self_check_runs_once_and_before_the_users_rows(unchecked):

@@ -61,8 +61,8 @@ def hold_to(index, patch):
     patch("cpu_fallback.search.TREE_WIDTH", 10**9)
     patch("cpu_fallback.search._suits_bytes", lambda *given: index == "bytes" and suits(*given))
     patch("cpu_fallback.search._suits_table", lambda *_: index == "table")
-    # Small branches and little patience, so that these few rows meet every part of the walk.
-    tuning = Tuning(index == "halves", branch_tiles=1, ordered_from=0, patience=40, growth=2)
+    # Small regions and little patience, so that these few rows meet every part of the search.
+    tuning = Tuning(index == "halves", region_bits=0, ordered_from=0, patience=40, stage_bits=1)
     patch("gpuimb.backend.cuda.backend.CudaBackend.tuning", tuning)
     if index == "bytes":
         if not import_module("cpu_fallback.jit_byte_dots").IS_SUPPORTED:

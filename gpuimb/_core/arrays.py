@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
+from importlib import import_module
 from operator import add
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from cpu_fallback.question import Array
 from cpu_fallback.threads import spans
+from gpuimb._core.cuda_memory import mended_cupy
 
 __all__ = ["Array", "spans"]
 
@@ -18,6 +20,7 @@ Device: TypeAlias = int | None
 Movable = TypeVar("Movable")
 
 _RESULTS_AT_ONCE = 2**14
+_TALLIES = 1024  # kept side by side on a device, so that few threads add to one place at once
 
 
 def is_loaded_instance(value: object, module: str, *names: str) -> bool:
@@ -31,11 +34,7 @@ def device_of(array: object) -> Device:
 
 
 def namespace_on(device: Device) -> Any:
-    if device is None:
-        return np
-    import cupy
-
-    return cupy
+    return np if device is None else mended_cupy()
 
 
 def namespace(array: object) -> Any:
@@ -71,9 +70,24 @@ def to_host(array: Any) -> Array:
     return move(array, None)
 
 
-def sparse_to_host(matrix: Any, source: Device) -> Any:
-    with on_device(source):
-        return matrix if source is None else matrix.get()
+def sparse_on(device: Device) -> Any:
+    """SciPy's sparse module, or CuPy's."""
+    return import_module("scipy.sparse" if device is None else "cupyx.scipy.sparse")
+
+
+def move_sparse(matrix: Any, device: Device) -> Any:
+    """What goes to a device must be CSR."""
+    if (source := device_of(matrix.data)) == device:
+        return matrix
+    if source is not None:
+        with on_device(source):
+            return move_sparse(matrix.get(), device)
+    with on_device(device):
+        return sparse_on(device).csr_matrix(matrix)
+
+
+def with_values(csr: Any, values: Array) -> Any:
+    return type(csr)((values, csr.indices, csr.indptr), shape=csr.shape)
 
 
 def n_selected(rows: Array | slice) -> int:
@@ -153,10 +167,21 @@ def extremes(values: Array) -> tuple[Array, Array]:
     return values.min(), values.max()
 
 
+@cache
+def _tallying() -> Any:
+    code = "atomicAdd(&counts[i % n_tallies * n_codes + code], 1ull)"
+    given = "T code, int64 n_codes, int64 n_tallies"
+    return namespace_on(0).ElementwiseKernel(given, "raw uint64 counts", code)
+
+
 def tally(codes: Array, size: int) -> Array:
-    """bincount, which on a device refuses an empty array."""
-    xp = namespace(codes)
-    return xp.bincount(codes, minlength=size) if len(codes) else xp.zeros(size, np.int64)
+    """How often each number under `size` occurs. CuPy's bincount makes the host wait twice."""
+    if device_of(codes) is None:
+        return np.bincount(codes, minlength=size)
+    counts = namespace(codes).zeros((_TALLIES if size < 1024 else 1, size), np.uint64)
+    _tallying()(codes, size, len(counts), counts)
+    totals: Array = counts.sum(axis=0, dtype=np.int64)
+    return totals
 
 
 @cache

@@ -8,9 +8,19 @@ distance between two such rows is their cosine distance.
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from gpuimb._core.arrays import Array, cast, namespace, ordered_row_sums, sparse_to_host
+from gpuimb._core.arrays import (
+    Array,
+    cast,
+    device_of,
+    move_sparse,
+    namespace,
+    on_device,
+    ordered_row_sums,
+    owners,
+    with_values,
+)
+from gpuimb.backend.choice import choose_device
 from gpuimb.backend.matrix import Matrix, Sparse
 
 
@@ -23,18 +33,38 @@ def _unit_rows(values: Array) -> Array:
     return xp.concatenate([values / xp.sqrt(xp.where(is_zero, 1.0, squares)), is_zero], axis=1)
 
 
+def _unit_values(csr: Any, n_stored: Array) -> Array:
+    """Of a matrix that stores no zero, which is overwritten."""
+    if device_of(csr.data) is None:
+        filled = n_stored > 0
+        largest = np.maximum.reduceat(np.abs(csr.data), csr.indptr[:-1][filled])
+        csr.data /= np.repeat(largest, n_stored[filled])
+        squares = csr.power(2) @ np.ones(csr.shape[1])
+    else:
+        from gpuimb.backend.cuda.sparse import SparseRows
+
+        rows = SparseRows(csr)
+        rows.divide_by_largest()
+        squares = rows.squared_lengths()
+    return csr.data / namespace(squares).sqrt(squares)[owners(n_stored)]
+
+
 def _sparse_unit_rows(csr: Any) -> Any:
-    rows = csr.astype(np.float64)
-    rows.eliminate_zeros()
-    n_stored = np.diff(rows.indptr)
-    filled = n_stored > 0
-    largest = np.maximum.reduceat(np.abs(rows.data), rows.indptr[:-1][filled])
-    rows.data /= np.repeat(largest, n_stored[filled])
-    rows.data /= np.repeat(np.sqrt(rows.power(2) @ np.ones(rows.shape[1])), n_stored)
-    return sparse.hstack([rows, sparse.csr_matrix(~filled[:, None], dtype=np.float64)], "csr")
+    xp, (n, width) = namespace(csr.data), csr.shape
+    csr = with_values(csr, cast(csr.data, np.float64)).copy()
+    csr.eliminate_zeros()
+    n_stored = xp.diff(csr.indptr)
+    ends = xp.cumsum(xp.maximum(n_stored, 1))
+    values, columns = xp.ones(int(ends[-1])), xp.full(int(ends[-1]), width, csr.indices.dtype)
+    places = xp.arange(csr.nnz) + (ends - csr.indptr[1:])[owners(n_stored)]
+    values[places], columns[places] = _unit_values(csr, n_stored), csr.indices
+    starts = xp.concatenate([xp.zeros(1, ends.dtype), ends])
+    return type(csr)((values, columns, starts), shape=(n, width + 1))
 
 
 def unit_rows(matrix: Matrix) -> Matrix:
-    if isinstance(matrix, Sparse):
-        return Sparse(_sparse_unit_rows(sparse_to_host(matrix.csr, matrix.device)))
-    return matrix.mapped(_unit_rows, matrix.shape[1] + 1, np.float64)
+    if not isinstance(matrix, Sparse):
+        return matrix.mapped(_unit_rows, matrix.shape[1] + 1, np.float64)
+    device = None if matrix.device is None else choose_device(matrix.device)[0]
+    with on_device(device):
+        return Sparse(_sparse_unit_rows(move_sparse(matrix.csr, device)))

@@ -5,14 +5,12 @@ Each kind holds the input's labels, and builds any recipe's from them in the for
 
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-from scipy import sparse
-
-from gpuimb._core.arrays import Array, Device, as_indices, move, namespace_on, on_device
+from gpuimb._core.arrays import Array, Device, move, move_sparse, namespace_on, on_device
 from gpuimb._core.recipe import Block, Layout, Noise, Recipe, Voted
-from gpuimb._inputs.label_sets import LabelSets, flags_from
+from gpuimb._inputs.label_sets import LabelSets, flags_from, flags_where
 from gpuimb._inputs.labels import Labels, labels_from
 from gpuimb._inputs.quantities import Quantities
+from gpuimb.backend.sparse_rows import assembled
 from gpuimb.containers import Container, open_values
 
 Target: TypeAlias = Labels | LabelSets | Quantities
@@ -44,33 +42,27 @@ class HeldLabelSets(NamedTuple):
     """A row has its source's labels, or those that its voters give it."""
 
     exemplars: Any  # one row of y
-    indptr: Array  # with `indices`, each input row's labels, on the host
+    indptr: Array  # with `indices`, each input row's labels
     indices: Array
 
     def built(self, recipe: Recipe, index: Any) -> Any:
         container = open_values(self.exemplars, "y")
         flags = flags_from(self.indptr, self.indices, container.n_columns)
-        pieces = list(recipe.pieces())
-        rows = sparse.vstack([_flags_of(block, flags) for block, _ in pieces], format="csr")
-        if recipe.order is not None:
-            places = [as_indices(move(where, None), np) for _, where in pieces]
-            rows = rows[np.argsort(np.concatenate(places))]
+        rows = assembled(recipe, lambda block: _flags_of(block, flags))
         with on_device(container.device):
-            return container.from_flags(rows, index)
+            return container.from_flags(move_sparse(rows, container.device), index)
 
 
 def _flags_of(block: Block, flags: Any) -> Any:
     if not isinstance(block, Voted):
-        return flags[move(block.source, None)]
-    voters = move(block.voters, None)
-    ballots = flags[voters.ravel()]
+        return flags[block.source]
+    ballots = flags[block.voters.ravel()]
     # Each new row's ballots lie end to end, so leaving out the cuts between them pools them.
-    votes = sparse.csr_matrix(
-        (ballots.data.astype(np.int32), ballots.indices, ballots.indptr[:: voters.shape[1]].copy()),
-        shape=(len(voters), flags.shape[1]),
+    votes = flags_from(
+        ballots.indptr[:: block.voters.shape[1]].copy(), ballots.indices, flags.shape[1]
     )
     votes.sum_duplicates()
-    return votes >= block.quorum
+    return flags_where(votes, votes.data >= block.quorum)
 
 
 Held: TypeAlias = HeldClasses | HeldQuantities | HeldLabelSets
@@ -89,7 +81,8 @@ def _first_rows(y: Container, n: int) -> Any:
 def held(y: Target, device: Device) -> Held:
     """A copy, so that a later change to the caller's y does not change the Plan."""
     if isinstance(y, LabelSets):
-        return HeldLabelSets(_first_rows(y.container, 1), y.flags.indptr, y.flags.indices)
+        parts = (move(part, device) for part in (y.flags.indptr, y.flags.indices))
+        return HeldLabelSets(_first_rows(y.container, 1), *parts)
     if isinstance(y, Quantities):
         return HeldQuantities(_first_rows(y.container, len(y.container)))
     return HeldClasses(y.exemplars(), move(y.codes, device))

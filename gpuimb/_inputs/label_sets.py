@@ -1,11 +1,20 @@
-"""A multi-label y: a 0/1 matrix, read once into a sparse one on the host."""
+"""A multi-label y: a 0/1 matrix, read once into a sparse one on its own device."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from gpuimb._core.arrays import Array, namespace, on_device, to_host
+from gpuimb._core.arrays import (
+    Array,
+    device_of,
+    joined,
+    namespace,
+    namespace_on,
+    on_device,
+    sparse_on,
+    tally,
+    to_host,
+)
 from gpuimb._core.text import listed
 from gpuimb._inputs.labels import open_target, plain_label
 from gpuimb.backend.matrix import Matrix, row_spans
@@ -17,7 +26,7 @@ _BINARIZER = "as scikit-learn's MultiLabelBinarizer makes"
 
 class LabelSets(NamedTuple):
     container: Container
-    flags: Any  # a canonical CSR matrix of booleans
+    flags: Any  # a canonical CSR matrix of ones
     classes: Array  # the columns' names, or their numbers
 
     @property
@@ -25,12 +34,22 @@ class LabelSets(NamedTuple):
         """A row has no one class."""
 
     def counts(self) -> list[int]:
-        return np.bincount(self.flags.indices, minlength=len(self.classes)).tolist()
+        with on_device(self.container.device):
+            counts: list[int] = tally(self.flags.indices, len(self.classes)).tolist()
+        return counts
 
 
 def flags_from(indptr: Array, indices: Array, n_labels: int) -> Any:
-    shape = len(indptr) - 1, n_labels
-    return sparse.csr_matrix((np.ones(len(indices), bool), indices, indptr), shape=shape)
+    """As float32, in which CuPy's sparse matrices can count."""
+    parts = namespace(indices).ones(len(indices), np.float32), indices, indptr
+    return sparse_on(device_of(indices)).csr_matrix(parts, shape=(len(indptr) - 1, n_labels))
+
+
+def flags_where(csr: Any, is_set: Array) -> Any:
+    """From a mask of a matrix's stored values."""
+    xp = namespace(is_set)
+    n_before = joined([xp.zeros(1, np.int64), xp.cumsum(is_set)])
+    return flags_from(n_before[csr.indptr], csr.indices[is_set], csr.shape[1])
 
 
 def _check_zero_or_one(values: Array) -> None:
@@ -47,16 +66,17 @@ def _flags_of(matrix: Matrix) -> Any:
     if matrix.is_sparse:
         stored = matrix.gather_sparse(slice(0, len(matrix)))
         _check_zero_or_one(stored.data)
-        return sparse.csr_matrix(stored != 0)
-    lengths, indices = [np.zeros(1, np.int64)], []
+        return flags_where(stored, stored.data != 0)
+    xp = namespace_on(matrix.device)
+    lengths, indices = [xp.zeros(1, np.int64)], []
     for span in row_spans(*matrix.shape, matrix.device):
         cells = matrix.gather(span).ravel()
-        places = namespace(cells).flatnonzero(cells != 0)
+        places = xp.flatnonzero(cells != 0)
         _check_zero_or_one(cells[places])
-        rows, columns = np.divmod(to_host(places), matrix.shape[1])
-        lengths.append(np.bincount(rows, minlength=span.stop - span.start))
+        rows, columns = xp.divmod(places, matrix.shape[1])
+        lengths.append(tally(rows, span.stop - span.start))
         indices.append(columns.astype(np.int32))
-    return flags_from(np.concatenate(lengths).cumsum(), np.concatenate(indices), matrix.shape[1])
+    return flags_from(joined(lengths).cumsum(), joined(indices), matrix.shape[1])
 
 
 def read_label_sets(y: Any, n_rows: int | None = None) -> LabelSets:

@@ -8,7 +8,7 @@ from sklearn.utils import get_tags
 
 from cpu_fallback.categories import width_with_indicators, with_indicators
 from cpu_fallback.question import Metric
-from gpuimb._core.arrays import Array, cast, move, namespace, to_host, wait_for
+from gpuimb._core.arrays import Array, cast, move, move_sparse, namespace, to_host, wait_for
 from gpuimb._inputs.features import Features
 from gpuimb._interop.estimators import (
     as_array,
@@ -53,7 +53,7 @@ def model_rows(data: Data, matrix: Matrix, estimator: Any, rows: Array | None = 
                 f"cuML's {type(estimator).__name__} takes no sparse X. Pass a scikit-learn "
                 "estimator, or None for the default."
             )
-        return matrix.gather_sparse(selected)
+        return move_sparse(matrix.gather_sparse(selected), None)
     values = move(matrix.gather(selected), device)
     wait_for(device)
     return values

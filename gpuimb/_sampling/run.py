@@ -34,6 +34,7 @@ class Sampler(Protocol):
     _target_kind: str
     _has_sample_indices: bool
     _keeps_index: bool
+    _only_adds: bool
     _reads_features: bool
     sample_indices_: Array
 
@@ -65,6 +66,8 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
         with running(name, table, matrix, pairs) as backend:
             if features is not None and backend.device is not None and _reads_all(sizes, pairs):
                 features = features._replace(stored=backend.resident(features.stored))
+            if build and backend.device is not None and sampler._only_adds:
+                table.prepare_output(len(table) + sum(targets.values()), backend.meanwhile)
             recipe = choose(sampler, data_of(backend, labels, features), targets)
             selects = sampler._keeps_index and recipe.only_takes
             keeps_index = selects and table.can_keep_labels(labels.container.index)

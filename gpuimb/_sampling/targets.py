@@ -1,8 +1,11 @@
 """What a sampler sees when y is not one class a row."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
-from gpuimb._core.arrays import Array
+from gpuimb._core.arrays import Array, move_sparse
 from gpuimb._inputs.features import Features
 from gpuimb._inputs.held import Target
 from gpuimb._inputs.label_sets import LabelSets, label_name
@@ -15,18 +18,25 @@ class LabelSetData(Data):
     """A label is known by its column number, and a row may be among the rows of several."""
 
     def __init__(self, backend: Backend, y: LabelSets, features: Features | None) -> None:
-        super().__init__(backend, np.zeros(len(y.container), np.int32), y.classes, features)
-        self.sizes, self.flags, self._by_label = y.counts(), y.flags, y.flags.tocsc()
+        super().__init__(backend, backend.xp.zeros(len(y.container), np.int32), y.classes, features)
+        self.sizes, self._flags = y.counts(), y.flags
+        self._starts = np.cumsum([0, *self.sizes]).tolist()
 
-    def host_rows_of(self, code: int) -> Array:
-        start, stop = self._by_label.indptr[code : code + 2]
-        return self._by_label.indices[start:stop].astype(np.int64)
+    @cached_property
+    def host_flags(self) -> Any:
+        return move_sparse(self._flags, None)
+
+    @cached_property
+    def _by_label(self) -> Array:
+        return move_sparse(self._flags, self.backend.device).tocsc().indices
 
     def rows_of(self, code: int) -> Array:
-        return self.backend.asarray(self.host_rows_of(code))
+        return self._by_label[self._starts[code] : self._starts[code + 1]].astype(np.int64)
 
     def rows_outside(self, code: int) -> Array:
-        return self.backend.asarray(np.delete(np.arange(len(self)), self.host_rows_of(code)))
+        is_outside = self.xp.ones(len(self), bool)
+        is_outside[self.rows_of(code)] = False
+        return self.xp.flatnonzero(is_outside)
 
     def name(self, code: int) -> str:
         return label_name(self.classes[code])

@@ -14,6 +14,7 @@ from gpuimb._core.arrays import (
     Device,
     Movable,
     move,
+    move_sparse,
     namespace_on,
     on_device,
     to_host,
@@ -26,7 +27,7 @@ logger = logging.getLogger("gpuimb")
 
 MIB = 2**20
 HOST_WORKING_MEMORY = 256 * MIB
-STAGES = {Kind.NEAREST: "nearest rows", Kind.FARTHEST: "farthest rows", Kind.COUNT: "counting"}
+STAGES = {kind: f"{kind.name.lower()} rows" for kind in Kind} | {Kind.COUNT: "counting"}
 
 
 class Request(NamedTuple):
@@ -39,6 +40,10 @@ class Request(NamedTuple):
     within: Array | None = None
     before: Array | None = None
     classes: Array | None = None  # per row of the references' matrix: its tag, if not its id
+
+    @property
+    def stays_sparse(self) -> bool:
+        return self.references.matrix.stays_sparse and self.question.metric.is_euclidean
 
     def on_host(self) -> "Request":
         queries, references = (Rows(rows.matrix, to_host(rows.ids)) for rows in self[1:3])
@@ -94,6 +99,9 @@ class Backend(ABC):
     def fetch(self, matrix: Matrix, rows: Array | slice) -> Array:
         return self.asarray(matrix.gather(rows))
 
+    def fetch_sparse(self, matrix: Matrix, rows: Array | slice) -> Any:
+        return move_sparse(matrix.gather_sparse(rows), self.device)
+
     def resident(self, matrix: Matrix) -> Matrix:
         """The same matrix, in the form that is cheapest to read many times."""
         return matrix
@@ -111,6 +119,10 @@ class Backend(ABC):
         if request.before is not None:
             ids[...] = request.before[:, None]
         return Found(keys, ids, xp.zeros(n, np.int64))
+
+    def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
+        """Whether a search for nearby rows costs little beside one among so many references."""
+        return False
 
     @abstractmethod
     def search(self, request: Request) -> Found: ...

@@ -129,9 +129,10 @@ def write_rows(
             out[where[span]] = rows
 
 
-def built_array(array: Array, recipe: Recipe, layout: Layout) -> Array:
+def built_array(array: Array, recipe: Recipe, layout: Layout, out: Array | None = None) -> Array:
     backend = builder_on(device_of(array))
-    out: Array = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
+    if out is None:
+        out = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
     direct = None if recipe.only_takes else Dense(array).direct
     write_rows(
         backend, Stored(len(array), partial(backend.take, array), direct), recipe, layout, out

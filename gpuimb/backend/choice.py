@@ -32,11 +32,14 @@ def why_no_gpu() -> str | None:
 
 
 def self_check(device: int) -> str | None:
-    """Why this device cannot be trusted, or None. It is tried once in each process."""
+    """Why this device cannot be trusted, or None. A verdict stands for the whole process."""
     if device not in _faults:
         from gpuimb.backend.cuda.self_check import fault_of
 
-        _faults[device] = fault_of(device)
+        try:
+            _faults[device] = fault_of(device)
+        except MemoryError:
+            return "its memory is full. Free some, and the next call will try again"
     return _faults[device]
 
 

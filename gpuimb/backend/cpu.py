@@ -10,9 +10,9 @@ from cpu_fallback import rows as row_writer
 from cpu_fallback.question import Index, Metric, Question, Tile
 from cpu_fallback.threads import usable_cores
 from gpuimb._core.arrays import Array, spans
-from gpuimb.backend.base import MIB, Request
+from gpuimb.backend.base import MIB
 from gpuimb.backend.local import LocalBackend
-from gpuimb.backend.matrix import Dense, Matrix, Rows, Sparse
+from gpuimb.backend.matrix import Dense, Matrix
 
 
 def scikit_learn_model(job: str, **parameters: Any) -> Any:
@@ -27,10 +27,6 @@ def scikit_learn_model(job: str, **parameters: Any) -> Any:
         "forest": RandomForestClassifier,
     }
     return models[job](**parameters)
-
-
-def _stays_sparse(request: Request) -> bool:
-    return request.references.matrix.stays_sparse and request.question.metric.is_euclidean
 
 
 class CpuBackend(LocalBackend):
@@ -83,26 +79,10 @@ class CpuBackend(LocalBackend):
     def _scratch_per_query(self, question: Question) -> int:
         return 32
 
-    def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
-        if _stays_sparse(request) and isinstance(matrix, Sparse):
-            return int(64 * (matrix.csr.nnz // len(matrix) + 1))
-        return super()._bytes_per_row(matrix, request, dtype)
-
-    def _tiles(
-        self, rows: Rows, parts: list[slice], request: Request, dtype: Any
-    ) -> Iterator[tuple[Array, Array]]:
-        if not _stays_sparse(request):
-            yield from super()._tiles(rows, parts, request, dtype)
-            return
-        for part in parts:
-            values = rows.matrix.gather_sparse(rows.ids[part]).astype(dtype, copy=False)
-            values.sort_indices()
-            yield values, np.arange(values.shape[0])
-
     def _cluster_tiles(self, matrix: Matrix) -> Iterator[tuple[slice, Any]]:
         if not matrix.stays_sparse:
             return super()._cluster_tiles(matrix)
-        return ((span, matrix.gather_sparse(span)) for span in spans(len(matrix), 2**16))
+        return ((span, self.fetch_sparse(matrix, span)) for span in spans(len(matrix), 2**16))
 
     def _cluster_tile(
         self, values: Array, centres: Array, weights: Array | None, labels: Array

@@ -9,10 +9,10 @@ import numpy as np
 
 from cpu_fallback.question import Found, Index, Kind, Question, Tile
 from cpu_fallback.threads import even_spans
-from gpuimb._core.arrays import Array, cast, joined, spans, tally
+from gpuimb._core.arrays import Array, cast, joined, spans, tally, with_values
 from gpuimb.backend import far_groups
 from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
-from gpuimb.backend.matrix import Matrix, Rows, working_dtype
+from gpuimb.backend.matrix import Matrix, Rows, Sparse, working_dtype
 
 
 class _Kept(NamedTuple):
@@ -73,6 +73,8 @@ class LocalBackend(Backend):
         return matrix.direct is not None and (matrix.device, matrix.dtype) == (self.device, dtype)
 
     def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
+        if request.stays_sparse and isinstance(matrix, Sparse):
+            return int(64 * (matrix.csr.nnz // len(matrix) + 1))
         # A tile that is not read in place is held twice while the next one is gathered.
         copies = 0 if self._in_place(matrix, dtype) else 2 * np.dtype(dtype).itemsize
         return int(matrix.shape[1] * (4 + copies))
@@ -82,7 +84,10 @@ class LocalBackend(Backend):
     ) -> Iterator[tuple[Any, Array]]:
         """For each part of `rows`, an array that holds it, and its positions in that array."""
         for part in parts:
-            if self._in_place(rows.matrix, dtype):
+            if request.stays_sparse:
+                csr = self.fetch_sparse(rows.matrix, rows.ids[part])
+                yield with_values(csr, cast(csr.data, dtype)), self.xp.arange(csr.shape[0])
+            elif self._in_place(rows.matrix, dtype):
                 yield rows.matrix.direct, rows.ids[part]
             else:
                 values = cast(self.fetch(rows.matrix, rows.ids[part]), dtype)

@@ -21,8 +21,9 @@ from gpuimb._core.arrays import (
     namespace_on,
     on_device,
     spans,
-    sparse_to_host,
+    sparse_on,
     to_host,
+    with_values,
 )
 
 LARGEST_VALUE = 1e150  # beyond it a squared distance overflows float64
@@ -92,9 +93,13 @@ class Matrix(ABC):
     def _gather(self, rows: Array | slice) -> Array: ...
 
     def gather_sparse(self, rows: Array | slice) -> Any:
-        from scipy import sparse
-
-        return sparse.csr_matrix(move(self.gather(rows), None))
+        """The same as a canonical CSR matrix, on this matrix's device."""
+        with on_device(self.device):
+            values = self.gather(rows)
+            # In float64, since CuPy takes a denormal float32 for zero.
+            wide = values if self.device is None else cast(values, np.float64)
+            csr = sparse_on(self.device).csr_matrix(wide)
+            return with_values(csr, cast(csr.data, self.dtype))
 
     def largest(self) -> float:
         return float(np.max([largest_in([self.gather(span)], self.device) for span in self.runs()]))
@@ -217,8 +222,8 @@ class Sparse(Matrix):
 
     def gather_sparse(self, rows: Array | slice) -> Any:
         with on_device(self.device):
-            part = self.csr[move(rows, self.device)].astype(self.dtype)
-        return sparse_to_host(part, self.device)
+            part = self.csr[move(rows, self.device)]
+            return with_values(part, cast(part.data, self.dtype))
 
     def largest(self) -> float:
         return largest_in([self.csr.data], self.device)
@@ -227,4 +232,4 @@ class Sparse(Matrix):
         """Each column by its unit, in float64."""
         csr = self.csr
         data = cast(csr.data, np.float64) / move(units, self.device)[csr.indices]
-        return Sparse(type(csr)((data, csr.indices, csr.indptr), shape=csr.shape))
+        return Sparse(with_values(csr, data))

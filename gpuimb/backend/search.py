@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Kind, Metric, Question
-from gpuimb._core.arrays import Array, cast, checked_rows, joined, spans, tally, to_host
+from gpuimb._core.arrays import Array, cast, checked_rows, joined, owners, spans, tally, to_host
 from gpuimb._core.rules import check_values, integer
 from gpuimb.backend.base import Backend, Request
 from gpuimb.backend.matrix import Matrix, Rows
@@ -89,6 +89,16 @@ class Search:
         found = self.backend.search(request._replace(within=within))
         return Neighbours(found.keys, found.ids)
 
+    def reach(self, rows: Array, k: int, n_others: int) -> Array | None:
+        """For each of some rows, a squared radius that holds k more of them, though not the least.
+
+        None unless that is quick beside the search that it would bound, among `n_others` rows.
+        """
+        if not self.backend.finds_nearby_quickly(self.matrix, n_others):
+            return None
+        found = self.backend.search(self._request(Kind.NEARBY, rows, rows, k))
+        return self.xp.ascontiguousarray(found.keys[:, -1])
+
     def nearest_strangers(
         self, queries: Array, references: Array, k: int, classes: Array
     ) -> Neighbours:
@@ -167,8 +177,11 @@ class Search:
         matrix, backend = self.matrix, self.backend
         if matrix.is_sparse and matrix.shape[1] > 1024:
             # Columns that are empty in all these rows add nothing to any distance.
-            both = matrix.gather_sparse(self.xp.concatenate([first, second]))
-            dense = backend.asarray(both[:, np.union1d(both.indices, [0])].toarray(order="C"))
+            xp = self.xp
+            both = backend.fetch_sparse(matrix, xp.concatenate([first, second]))
+            used, columns = xp.unique(both.indices, return_inverse=True)
+            dense = xp.zeros((both.shape[0], max(len(used), 1)), both.dtype)
+            dense[owners(xp.diff(both.indptr)), columns] = both.data
             return dense[: len(first)], dense[len(first) :]
         return backend.fetch(matrix, first), backend.fetch(matrix, second)
 

@@ -1,23 +1,23 @@
 """Build a recipe's rows from a canonical CSR matrix, SciPy's or CuPy's."""
 
-from importlib import import_module
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import as_indices, cast, device_of, joined, owners
+from gpuimb._core.arrays import as_indices, cast, device_of, joined, owners, sparse_on, with_values
 from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, compacted
 from gpuimb.backend.building import built_array, rounded
 from gpuimb.backend.matrix import row_spans
 
 
 def _stored_as(csr: Any, dtype: Any) -> Any:
-    return type(csr)((cast(csr.data, dtype), csr.indices, csr.indptr), shape=csr.shape)
+    return with_values(csr, cast(csr.data, dtype))
 
 
 def _stacked(parts: list[Any]) -> Any:
-    name = "scipy.sparse" if device_of(parts[0].data) is None else "cupyx.scipy.sparse"
-    return parts[0] if len(parts) == 1 else import_module(name).vstack(parts, format="csr")
+    sparse = sparse_on(device_of(parts[0].data))
+    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
 
 def _blended(csr: Any, block: Blend, layout: Layout, xp: Any) -> Any:
@@ -53,12 +53,18 @@ def _block(csr: Any, block: Block, layout: Layout, xp: Any) -> Any:
     return _blended(csr, block, layout, xp)
 
 
+def assembled(recipe: Recipe, rows_of: Callable[[Block], Any]) -> Any:
+    """One CSR matrix in the recipe's order, from one for each of its pieces."""
+    pieces = list(recipe.pieces())
+    built = _stacked([rows_of(block) for block, _ in pieces])
+    if recipe.order is None:
+        return built
+    return built[recipe.xp.argsort(joined([as_indices(where, recipe.xp) for _, where in pieces]))]
+
+
 def built_csr(csr: Any, recipe: Recipe, layout: Layout) -> Any:
-    pieces, xp = list(recipe.pieces()), recipe.xp
-    if not pieces:
+    if not len(recipe):
         return csr[:0]
-    built = _stacked([_block(csr, block, layout, xp) for block, _ in pieces])
-    if recipe.order is not None:
-        built = built[xp.argsort(joined([as_indices(where, xp) for _, where in pieces]))]
+    built = assembled(recipe, lambda block: _block(csr, block, layout, recipe.xp))
     built.sum_duplicates()
     return built

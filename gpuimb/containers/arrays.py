@@ -1,14 +1,14 @@
 """NumPy and CuPy arrays of one dtype."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, device_of, move, namespace_on, to_host
+from gpuimb._core.arrays import Array, device_of, namespace_on, owners, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building import built_array
-from gpuimb.backend.matrix import Columns, Dense, Matrix, row_spans
+from gpuimb.backend.matrix import Columns, Dense, Matrix
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
 
 KINDS: dict[str, ColumnKind] = {
@@ -24,6 +24,7 @@ KINDS: dict[str, ColumnKind] = {
 class ArrayContainer(Container):
     def __init__(self, array: Array) -> None:
         self.array, self.shape, self.device = array, array.shape, device_of(array)
+        self._prepared: Callable[[], Array] | None = None
 
     @property
     def bytes_per_row(self) -> float:
@@ -54,12 +55,28 @@ class ArrayContainer(Container):
         return values
 
     def _from_flags(self, flags: Any) -> Any:
-        out = namespace_on(self.device).zeros(flags.shape, self.array.dtype)
-        for span in row_spans(len(out), self.n_columns, self.device):
-            out[span] = move(flags[span].toarray(), self.device)
+        xp = namespace_on(self.device)
+        out = xp.zeros(flags.shape, self.array.dtype)
+        out[owners(xp.diff(flags.indptr)), flags.indices] = 1
         return out
 
+    def prepare_output(self, n_rows: int, meanwhile: Callable[[Any], Any]) -> None:
+        def begun() -> Array:
+            out = np.empty((n_rows, *self.shape[1:]), self.array.dtype)
+            out[: len(self)] = self.array
+            out[len(self) :] = 0  # the first touch of new memory is most of a row's cost
+            return out
+
+        if self.device is None and self.array.ndim > 1:
+            self._prepared = meanwhile(begun)
+
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
+        prepared, self._prepared = self._prepared, None
+        if prepared is not None and recipe.starts_with_input(len(self)):
+            out = prepared()
+            out.resize((len(recipe), *self.shape[1:]), refcheck=False)
+            built_array(self.array, Recipe(recipe.blocks[1:], None), layout, out[len(self) :])
+            return out
         if self.array.ndim == 1 and not recipe.only_takes:
             return built_array(self._table, recipe, layout).ravel()
         return built_array(self.array, recipe, layout)

@@ -119,6 +119,12 @@ class Container(ABC):
         ]
         return Coded(Columns(filled, Coded.dtype_for(list(levels), dtype)), list(levels), n_missing)
 
+    def prepare_output(self, n_rows: int, meanwhile: Callable[[Any], Any]) -> None:  # noqa: B027
+        """The next thing built will be these rows and then new ones, about so many in all.
+
+        `meanwhile(function)` starts work in the background, and gives what waits for its result.
+        """
+
     def hold(self, rows: Array) -> None:  # noqa: B027
         """These ascending rows will be read often, so keep them at hand if they are streamed."""
 
@@ -159,7 +165,7 @@ class Container(ABC):
         return self.build(Recipe([Take(move(rows, self.device))], self.device), Layout(), index)
 
     def from_flags(self, flags: Any, index: Any = None) -> Any:
-        """SciPy's CSR matrix of booleans, as rows of 0 and 1 in this container's type."""
+        """A CSR matrix of ones on this device, as rows of 0 and 1 in this container's type."""
         return self._restore(self.labelled(self._from_flags(flags), index))
 
     def portable(self, built: Any) -> Any:

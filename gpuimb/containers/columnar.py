@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpu_fallback.threads import run
-from gpuimb._core.arrays import Array, cast, move, namespace_on, to_host
+from gpuimb._core.arrays import Array, cast, namespace_on, to_host
 from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take
 from gpuimb.backend.building import Stored, for_columns, write_rows
 from gpuimb.backend.choice import builder_on
@@ -100,10 +100,11 @@ class ColumnarContainer(Container):
 
     def _from_flags(self, flags: Any) -> Any:
         by_column, columns = flags.tocsc(), []
+        starts = to_host(by_column.indptr)
         for j, dtype in enumerate(self.dtypes(range(self.n_columns))):
-            values = np.zeros(flags.shape[0], dtype)
-            values[by_column.indices[by_column.indptr[j] : by_column.indptr[j + 1]]] = 1
-            columns.append(self._column_like(j, move(values, self.device)))
+            values = namespace_on(self.device).zeros(flags.shape[0], dtype)
+            values[by_column.indices[starts[j] : starts[j + 1]]] = 1
+            columns.append(self._column_like(j, values))
         return self._assemble(columns)
 
     def _build(self, recipe: Recipe, layout: Layout) -> Any:

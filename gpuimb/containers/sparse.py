@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import device_of, namespace_on, sparse_to_host
+from gpuimb._core.arrays import device_of, move_sparse, namespace_on, with_values
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.matrix import Matrix, Sparse
 from gpuimb.backend.sparse_rows import built_csr
@@ -54,7 +54,9 @@ class SparseContainer(Container):
         return built_csr(self.csr, recipe, layout).asformat(self.format)
 
     def _from_flags(self, flags: Any) -> Any:
-        return type(self.csr)(flags.astype(self.csr.dtype)).asformat(self.format)
+        return type(self.csr)(with_values(flags, flags.data.astype(self.csr.dtype))).asformat(
+            self.format
+        )
 
     def portable(self, built: Any) -> Any:
-        return sparse_to_host(built, self.device)
+        return move_sparse(built, None)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
+from gpuimb._core.arrays import to_host
 from gpuimb._core.recipe import Recipe, Take
 from gpuimb._sampling.targets import LabelSetData
 from gpuimb.multilabel._base import BaseMultilabelSampler
@@ -67,8 +68,8 @@ class MLROS(BaseMultilabelSampler):
         allowed, mean = int(len(data) * self.percentage / 100), mean_ratio(self.imbalance_ratios_)
         # Each copy changes the counts that decide the next, so this is a loop. An array's `data`,
         # a memoryview, gives it plain ints, which are quicker than NumPy's.
-        starts, labels = data.flags.indptr.data, data.flags.indices.data
-        turns = deque((label, data.host_rows_of(label).data) for label in rare)
+        starts, labels = data.host_flags.indptr.data, data.host_flags.indices.data
+        turns = deque((label, to_host(data.rows_of(label)).data) for label in rare)
         counts, commonest = list(data.sizes), max(data.sizes)
         copies: list[int] = []
         while turns and len(copies) < allowed:

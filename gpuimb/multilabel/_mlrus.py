@@ -64,9 +64,9 @@ class MLRUS(BaseMultilabelSampler):
 
     def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe:
         allowed = int(len(data) * self.percentage / 100) if rare else 0
-        candidates = np.flatnonzero(data.flags[:, rare].getnnz(axis=1) == 0)
+        candidates = np.flatnonzero(data.host_flags[:, rare].getnnz(axis=1) == 0)
         drawn = check_random_state(self.random_state).permutation(candidates)[:allowed]
-        lost = data.flags[drawn].getnnz(axis=0)
+        lost = data.host_flags[drawn].getnnz(axis=0)
         if gone := [data.name(code) for code in data.present if lost[code] == data.sizes[code]]:
             warn(f"MLRUS removed every row of {listed(gone)}. Lower percentage.")
         dropped = np.zeros(len(data), bool)

@@ -94,4 +94,5 @@ class ADASYN(BaseSMOTE):
                 "to none each",
                 ValueError,
             )
-        return [self._spread_counts(deficit, deficit.neighbours(rows), counts, rng)]
+        drawn = self._draws(deficit, int(counts.sum()), rng)
+        return [self._spread_counts(deficit, deficit.neighbours(rows), counts, *drawn())]

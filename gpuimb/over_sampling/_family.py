@@ -1,7 +1,7 @@
 """What the SMOTE family shares: the loop over classes, `ensure_counts`, and interpolation."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array
+from gpuimb._core.arrays import Array, owners
 from gpuimb._core.recipe import Blend, Block, Recipe, Take
 from gpuimb._core.warn import once_for_all_classes, warn
 from gpuimb._inputs.tables import category_codes
@@ -70,6 +70,10 @@ class Deficit:
         return self.near.nearest(
             self.data, seeds, self.rows if among is None else among, self.k
         ).rows
+
+    def meanwhile(self, draw: Callable[[], Any]) -> Callable[[], Any]:
+        """A user's own search may draw from the same stream, so that goes first."""
+        return self.data.backend.meanwhile(draw) if self.near.is_ours else draw
 
     def check_size(self) -> None:
         if (size := len(self.rows)) <= self.k:
@@ -182,19 +186,22 @@ class BaseSMOTE(BaseOverSampler):
             narrowest = np.int32 if n_pairs < 2**31 else np.int64  # the draws are the same
             return rng.randint(0, n_pairs, n, narrowest), rng.random_sample(n)
 
-        # A user's own search may draw from the same stream, so it goes first.
-        drawn = deficit.data.backend.meanwhile(draw) if deficit.near.is_ours else draw
+        drawn = deficit.meanwhile(draw)
         neighbours = deficit.neighbours(seeds) if neighbours is None else neighbours
         pairs, gap = drawn()
         return self._blend(deficit, seeds, neighbours, pairs, gap if reach == 1 else reach * gap)
 
+    def _draws(self, deficit: Deficit, n: int, rng: Any) -> Callable[[], tuple[Array, Array]]:
+        """For `_spread_counts`. They are made beside the searches that follow, where that helps."""
+        return deficit.meanwhile(lambda: (rng.randint(0, deficit.k, n), rng.random_sample(n)))
+
     def _spread_counts(
-        self, deficit: Deficit, neighbours: Array, counts: Array, rng: np.random.RandomState
+        self, deficit: Deficit, neighbours: Array, counts: Array, slots: Array, gap: Array
     ) -> Blend:
-        """`counts[i]` rows from the class's row i, each toward a random one of its neighbours."""
-        pairs = np.repeat(np.arange(len(counts)) * deficit.k, counts)
-        pairs += rng.randint(0, deficit.k, len(pairs))
-        return self._blend(deficit, deficit.rows, neighbours, pairs, rng.random_sample(len(pairs)))
+        """`counts[i]` rows from the class's row i, each toward the neighbour in a drawn slot."""
+        put = deficit.data.backend.asarray
+        pairs = owners(put(counts)) * deficit.k + put(slots)
+        return self._blend(deficit, deficit.rows, neighbours, pairs, gap)
 
     def _blend(
         self, deficit: Deficit, seeds: Array, neighbours: Array, pairs: Array, gap: Array

@@ -179,6 +179,7 @@ class WKSMOTE(BaseSMOTE):
     def _grow(self, deficit: Deficit, scope: _Scope) -> list[Block]:
         data, rows, k = deficit.data, deficit.rows, deficit.k
         p = self._usable_p(len(data) - len(rows))
+        drawn = self._draws(deficit, deficit.n, scope.rng)
 
         border = to_host(
             2 * deficit.n_strangers(scope.around(deficit, k, strangers=False).rows) >= k
@@ -197,7 +198,7 @@ class WKSMOTE(BaseSMOTE):
         self.border_mask_[places], self.row_weights_[places] = border, weights
         self.row_counts_[places] = counts
         partners = scope.nearest(deficit.near, rows, rows, k).rows
-        return [self._spread_counts(deficit, partners, counts, scope.rng)]
+        return [self._spread_counts(deficit, partners, counts, *drawn())]
 
     def _usable_p(self, n_others: int) -> int:
         if n_others < self.p_neighbors:

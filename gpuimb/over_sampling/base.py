@@ -26,6 +26,7 @@ class BaseOverSampler(BaseSampler):
     """
 
     _sampling_type = OVER
+    _only_adds = True
     _rules: ClassVar = {
         "sampling_strategy": rules.one_of("auto", "minority", "not minority", "not majority", "all")
         | rules.number(0, 1, above=True)

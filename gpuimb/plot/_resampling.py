@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 
-from gpuimb._core.arrays import Array, move, on_device, to_host
+from gpuimb._core.arrays import Array, move, move_sparse, on_device, to_host
 from gpuimb._core.rules import check_values, integer
 from gpuimb._inputs.features import check_table
 from gpuimb._inputs.labels import plain_label, read_labels
@@ -163,7 +163,9 @@ def plot_resampling(
                 )
             matrix = table.matrix(None if len(chosen) == table.n_columns > 2 else chosen)
             values = (
-                matrix.gather_sparse(rows) if matrix.stays_sparse else to_host(matrix.gather(rows))
+                move_sparse(matrix.gather_sparse(rows), None)
+                if matrix.stays_sparse
+                else to_host(matrix.gather(rows))
             )
             return values.astype(np.float64)
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from cpu_fallback.question import NO_ROW
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Recipe, Take
@@ -24,11 +25,14 @@ class _Editor:
     class, and counting those can stop early. That distance, its clearance, can only grow as rows
     are removed, so one measurement serves every later pass. Small classes gain nothing by that,
     and share one plain search.
+
+    If there is only one pass, another class matters only within a radius that holds enough of the
+    row's own, and most rows need no count at all.
     """
 
-    def __init__(self, data: Data, near: Neighbourhood, by_vote: bool) -> None:
+    def __init__(self, data: Data, near: Neighbourhood, by_vote: bool, once: bool) -> None:
         self.original, self._data = data, (data.rows, data)
-        self.near, self.by_vote = near, by_vote
+        self.near, self.by_vote, self.once = near, by_vote, once
         self.kept = data.rows
         self.clearance = data.xp.zeros(len(data))
         self.measured: set[int] = set()
@@ -42,14 +46,20 @@ class _Editor:
         """Enter what a count can tell of one class's rows."""
         data, search = self.data, self.near.search_of(self.data)
         rows, enough = data.rows_of(code), k // 2 + 1 if self.by_vote else k
+        asked = rows
         if code not in self.measured:
             self.measured.add(code)
-            squared, stranger = (a[:, 0] for a in search.nearest(rows, data.rows_outside(code), 1))
-            self.clearance[rows] = squared
+            others = data.rows_outside(code)
+            reach = search.reach(rows, enough, len(others)) if self.once else None
+            squared, other = (a[:, 0] for a in search.nearest(rows, others, 1, within=reach))
+            if reach is not None:
+                is_near = data.xp.flatnonzero(other != NO_ROW)
+                asked, squared, other = rows[is_near], squared[is_near], other[is_near]
+            self.clearance[asked] = squared
             if not self.by_vote:  # a fresh count, tie-break and all, is then the whole verdict
-                kept[rows] = search.count_within(rows, rows, squared, k, before=stranger) == k
+                kept[asked] = search.count_within(asked, rows, squared, k, before=other) == k
                 return
-        doubtful[rows] = search.count_within(rows, rows, self.clearance[rows], enough) < enough
+        doubtful[asked] = search.count_within(asked, rows, self.clearance[asked], enough) < enough
 
     def edit(self, targets: dict[int, int], k: int) -> Array:
         """One pass. Returns the rows kept, numbered as they were before it."""
@@ -102,10 +112,10 @@ class _Edited(BaseCleaningSampler):
         self.n_jobs = n_jobs
         self.metric = metric
 
-    def _editor(self, data: Data) -> _Editor:
+    def _editor(self, data: Data, *, once: bool = False) -> _Editor:
         near = Neighbourhood("n_neighbors", self.n_neighbors, self.metric)
         self.nn_ = near.estimator
-        return _Editor(data, near, self.kind_sel == "mode")
+        return _Editor(data, near, self.kind_sel == "mode", once)
 
     def _passes(self, editor: _Editor, ks: Iterable[int], *, guard_sizes: bool) -> Iterable[bool]:
         """After each pass, whether it removed anything. Ends once a class has gone or, with
@@ -165,7 +175,7 @@ class EditedNearestNeighbours(_Edited):
     """
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        editor = self._editor(data)
+        editor = self._editor(data, once=True)
         editor.edit(targets, editor.near.k)
         return editor.recipe
 

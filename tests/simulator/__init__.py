@@ -9,6 +9,7 @@ import hashlib
 import os
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,18 +19,38 @@ from tests.simulator.ptx import translate
 FOLDER = Path(__file__).parent
 BUILD = FOLDER.parents[1] / "build" / "simulator"
 _FLAGS = "-shared -fPIC -march=native -ffp-contract=off -fno-strict-aliasing -fwrapv -w -pipe"
+_SOURCES = "races.cpp", "blocks.cpp", "driver.cpp"
 driver = None  # once started
 
 
 class Counts(ctypes.Structure):
-    """A wait is a call that held the host while work was queued. Copies are in bytes."""
+    """As in device.h."""
 
-    _fields_ = [(n, ctypes.c_uint64) for n in ("launches", "waits", "uploaded", "downloaded")]
+    _fields_ = [
+        (name, ctypes.c_uint64)
+        for name in ("launches", "waits", "uploaded", "downloaded", "loaded", "tensor_products")
+    ]
+
+
+def variable(name, kind=ctypes.c_uint64):
+    """One of the driver's, to be read or set through `value`."""
+    return kind.in_dll(driver, f"sim_{name}")
 
 
 def counts():
     now = Counts.in_dll(driver, "sim_counts")
     return {name: getattr(now, name) for name, _ in Counts._fields_}
+
+
+@contextmanager
+def races_unchecked():
+    """Looking for them takes most of a large job's time."""
+    checks = variable("checks_races", ctypes.c_int)
+    checks.value = 0
+    try:
+        yield
+    finally:
+        checks.value = 1
 
 
 def confine_next_launch(arrays):
@@ -77,7 +98,7 @@ def start():
     os.environ.update(CUPY_COMPILE_WITH_PTX="1", CUPY_ACCELERATORS="")
     os.environ.setdefault("CUPY_CACHE_DIR", str(BUILD / "ptx"))
     headers = Path(find_spec("nvidia.cu13").submodule_search_locations[0]) / "include"
-    source = "".join((FOLDER / name).read_text() for name in ("blocks.cpp", "driver.cpp"))
+    source = "".join((FOLDER / name).read_text() for name in _SOURCES)
     flags = "-O2", "-fcf-protection=none", f"-I{headers}", "-Wl,-soname,libcuda.so.1"
     path = _built(source, "g++", *flags, "-xc++", "-")
     driver = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)

@@ -1,5 +1,6 @@
 // Runs a grid, one block at a time and the last first. A thread that can wait is a coroutine.
-// Each warp goes as far as it can before the next starts, so a missing barrier shows.
+// Each warp goes as far as it can before the next starts, in an order that turns round at every
+// barrier, and an asynchronous copy is made only at its wait.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -7,16 +8,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 extern "C" {
 #include "device.h"
 alignas(1024) u8 sim_shared[228 * 1024];
 u32 sim_shared_bytes;
 Extent sim_extents[64];
+Counts sim_counts;
+u64 sim_pace;  // nanoseconds for each step of a warp. At 0 the device's clock stands still
 }
 
 namespace {
 enum State { READY, AT_BARRIER, IN_EXCHANGE, DONE };
+struct Copy { u32 to, size; const u8* from; };
 struct Fiber {
     Thread thread;
     State state;
@@ -26,6 +31,7 @@ struct Fiber {
     Lane* lane;
     void* context[5];
     void* stack;
+    std::vector<Copy> copies;
 };
 const size_t STACK_BYTES = 1 << 17;
 Fiber fibers[1024], *current;
@@ -33,6 +39,7 @@ void *scheduler[5], *escape[5];
 const Kernel* kernel;
 u8** arguments;
 const char* fault;
+u64 n_steps, elapsed;
 
 __attribute__((noinline)) void jump(void** to) { __builtin_longjmp(to, 1); }
 
@@ -59,7 +66,7 @@ __attribute__((noinline)) void start(Fiber& fiber) {
 }
 
 __attribute__((noinline)) void resume(Fiber& fiber) {
-    current = &fiber;
+    current = &fiber, races::thread = &fiber - fibers;
     if (!__builtin_setjmp(scheduler)) fiber.started ? jump(fiber.context) : start(fiber);
 }
 
@@ -110,7 +117,8 @@ bool exchange(Fiber* warp, int n_lanes, const Fiber& leader) {
         present |= 1u << i, ballot |= (u32)(values[i] != 0) << i;
     }
     if (leader.what == MULTIPLY && ~present) sim_fault("a matrix operation that only some lanes reach");
-    if (leader.what == MULTIPLY) multiply(warp);
+    if (leader.what == MULTIPLY) multiply(warp), ++sim_counts.tensor_products;
+    if (leader.what == MEET) races::warp_meets((warp - fibers) / 32);
     for (int i = 0; i < n_lanes; ++i) {
         if (!(present >> i & 1)) continue;
         warp[i].lane->value = leader.what == SHUFFLE ? values[warp[i].lane->from & 31] : ballot;
@@ -120,7 +128,7 @@ bool exchange(Fiber* warp, int n_lanes, const Fiber& leader) {
 }
 
 void run_warp(Fiber* warp, int n_lanes) {
-    for (bool moved = true; moved;) {
+    for (bool moved = true; moved; ++n_steps, elapsed += sim_pace) {
         for (int i = 0; i < n_lanes; ++i) {
             if (warp[i].state == READY) resume(warp[i]);
         }
@@ -132,18 +140,24 @@ void run_warp(Fiber* warp, int n_lanes) {
 void run_block(Thread thread) {
     const int n = thread.ntid[0] * thread.ntid[1] * thread.ntid[2];
     memset(sim_shared, 0xfe, sim_shared_bytes);
+    races::start_block();
     for (int i = 0; i < n; ++i) {
         thread.tid[0] = i % thread.ntid[0], thread.tid[1] = i / thread.ntid[0] % thread.ntid[1];
         thread.tid[2] = i / thread.ntid[0] / thread.ntid[1], thread.laneid = i % 32;
-        if (kernel->has_barriers) fibers[i].thread = thread, fibers[i].state = READY;
-        else kernel->run(&thread, arguments);
+        if (kernel->has_barriers) fibers[i].thread = thread, fibers[i].state = READY, fibers[i].copies.clear();
+        else races::thread = i, kernel->run(&thread, arguments);
     }
-    for (bool waiting = kernel->has_barriers; waiting;) {
-        for (int first = 0; first < n; first += 32) run_warp(fibers + first, std::min(32, n - first));
+    bool backward = thread.ctaid[0] % 2;
+    for (bool waiting = kernel->has_barriers; waiting; backward = !backward, races::block_meets()) {
+        for (int i = 0; i < n; i += 32) {
+            const int first = backward ? (n - 1) / 32 * 32 - i : i;
+            run_warp(fibers + first, std::min(32, n - first));
+        }
         u32 votes = 0;
         waiting = false;
         for (Fiber* fiber = fibers; fiber < fibers + n; ++fiber) {
             if (fiber->state == IN_EXCHANGE) sim_fault("a warp's barrier that only some lanes reach");
+            if (fiber->state == DONE && fiber->copies.size()) sim_fault("a race with a copy that outlives its thread");
             if (fiber->state == AT_BARRIER) votes += fiber->votes, waiting = true;
         }
         for (Fiber* fiber = fibers; fiber < fibers + n; ++fiber) {
@@ -192,3 +206,28 @@ void sim_exchange(Exchange what, u32 mask, Lane* lane) {
     current->what = what, current->mask = mask, current->lane = lane;
     pause(IN_EXCHANGE);
 }
+
+void sim_start_copy(u32 to, const u8* from, u32 size) {
+    memset(sim_shared + to, 0xfe, size);
+    races::set_arriving(to, size, true);
+    current->copies.push_back({to, size, from});
+    sim_counts.loaded += size;
+}
+
+void sim_finish_copies() {
+    for (const Copy& copy : current->copies) {
+        races::set_arriving(copy.to, copy.size, false);
+        if (sim_is_checked) sim_touch(copy.to, copy.size, true);
+        memcpy(sim_shared + copy.to, copy.from, copy.size);
+    }
+    current->copies.clear();
+}
+
+void sim_count_load(u64 address, u32 size) {
+    static struct { u64 address, step; } seen[1 << 16];
+    auto& last = seen[address / size % (1 << 16)];
+    if (kernel->has_barriers && (last.address != address || last.step != n_steps)) sim_counts.loaded += size;
+    last = {address, n_steps};
+}
+
+u64 sim_nanoseconds() { return 1000 + elapsed; }

@@ -27,6 +27,12 @@ typedef struct {
 enum Exchange { MEET, BALLOT, SHUFFLE, MULTIPLY };
 typedef struct { u32 value, from, a[8], b[8], c[8]; } Lane;
 
+// A wait is a call that held the host while work was queued. `loaded` is what the search's filters
+// read from global memory. It and the copies are in bytes.
+typedef struct { u64 launches, waits, uploaded, downloaded, loaded, tensor_products; } Counts;
+
+extern Counts sim_counts;
+extern int sim_is_checked;  // whether this launch is checked for races
 extern u8 sim_shared[];
 extern u32 sim_shared_bytes;
 extern Extent sim_extents[];
@@ -34,6 +40,11 @@ int sim_extent_of(u64 address, u32 size);
 void sim_fault(const char* what);
 u32 sim_barrier(u32 vote);  // how many threads of the block voted
 void sim_exchange(enum Exchange what, u32 mask, Lane* lane);
+void sim_touch(u32 address, u32 size, int writes);  // in shared memory
+void sim_start_copy(u32 to, const u8* from, u32 size);
+void sim_finish_copies(void);
+void sim_count_load(u64 address, u32 size);  // once, however many lanes of the warp make it
+u64 sim_nanoseconds(void);
 
 // Which cell of a 16 x 16 matrix a fragment's slot holds. Hardware keeps that secret, so this
 // order is like none of theirs.
@@ -61,10 +72,11 @@ INLINE u8* global(u64 address, u32 size, int* last) {
     }
     return (u8*)address;
 }
-INLINE u8* shared(u32 address, u32 size) {
+INLINE u8* shared(u32 address, u32 size, int writes) {
     if (__builtin_expect((u64)address + size > sim_shared_bytes || address % size, 0)) {
         sim_fault("a misaligned or outlying address in shared memory");
     }
+    if (sim_is_checked) sim_touch(address, size, writes);
     return sim_shared + address;
 }
 INLINE f32 ftz(f32 x) { return __builtin_fabsf(x) < 0x1p-126f ? __builtin_copysignf(0, x) : x; }

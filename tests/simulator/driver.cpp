@@ -31,7 +31,7 @@ struct CUevent_st {
 };
 
 extern "C" {
-struct { u64 launches, waits, uploaded, downloaded; } sim_counts;
+u64 sim_longest_launch;  // by the device's clock
 const char* (*sim_translate)(const char* ptx);  // gives a library's path
 u64 sim_memory_limit = 16ull << 30;
 }
@@ -169,7 +169,10 @@ int cuLaunchKernel(Function* function, u32 gx, u32 gy, u32 gz, u32 bx, u32 by, u
         memset(sim_extents, 0, 64 * sizeof(Extent));
         std::copy(extents.begin(), extents.end(), sim_extents);
         sim_shared_bytes = kernel->shared_bytes + dynamic;
+        sim_is_checked = sim_checks_races && function->name.find("cupy") == std::string::npos;
+        const u64 started = sim_nanoseconds();
         const char* fault = run_grid(kernel, {{}, {bx, by, bz}, {}, {gx, gy, gz}}, arguments.data());
+        sim_longest_launch = std::max(sim_longest_launch, sim_nanoseconds() - started);
         if (fault && !failed) failed = true, message = function->name + " met " + fault;
     });
     return 0;

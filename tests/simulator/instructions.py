@@ -37,6 +37,7 @@ _INTEGER = {
     "min": "{0} < {1} ? {0} : {1}",
     "max": "{0} > {1} ? {0} : {1}",
     "prmt": "permute({0}, {1}, {2})",
+    "bmsk": "((1ull << {1}) - 1) << {0}",
     "popc": "@popcountll({0})",
     "clz": "{0} ? @clzll({0}) - 64 + BITS : BITS",
     "brev": "({{ u64 x = {0}, y = 0; for (int i = BITS; i--; x >>= 1) y = 2 * y + x % 2; y; }})",
@@ -96,7 +97,8 @@ class Instruction:
         elif "pred" in self.flags and operand == "-1":
             value = "1"
         else:
-            known = {"%laneid": "t->laneid", "WARP_SZ": 32, **self.shared}
+            known = {"%laneid": "t->laneid", "%globaltimer": "sim_nanoseconds()", "WARP_SZ": 32}
+            known |= self.shared
             value = f"(({kind})(u64){known.get(operand, operand)})"
         return f"ftz({value})" if kind == "f32" and "ftz" in self.flags else value
 
@@ -230,8 +232,14 @@ class Instruction:
         return f"({self.read(base.strip(), 'u64')} + {offset or 0})"
 
     def pointer(self, address, size):
-        check = {"global": "GLOBAL", "shared": "shared"}.get(self.flag_among(("global", "shared")))
-        return f"({self.type}*)" + (f"{check}({address}, {size})" if check else f"({address})")
+        if "shared" in self.flags:
+            writes = self.name != "ld" and "load" not in self.flags
+            address = f"shared({address}, {size}, {int(writes)})"
+        elif "nc" in self.flags:
+            address = f"sim_count_load({address}, {size}), GLOBAL({address}, {size})"
+        elif "global" in self.flags:
+            address = f"GLOBAL({address}, {size})"
+        return f"({self.type}*)({address})"
 
     def _ld(self):
         loads = self.name == "ld"
@@ -245,6 +253,12 @@ class Instruction:
         return f"{self.type}* p = {pointer}; {' '.join(moves)}"
 
     _st = _ld
+
+    def _cp(self):
+        if "wait_all" in self.flags:
+            return "sim_finish_copies();"
+        to, source, size = *map(self.address, self.operands[:2]), self.operands[2]
+        return f"shared({to}, {size}, 1); sim_start_copy({to}, GLOBAL({source}, {size}), {size});"
 
     def _atom(self):
         target, place, *given = self.operands if self.name == "atom" else ["_", *self.operands]
@@ -269,6 +283,8 @@ class Instruction:
 
     def _membar(self):
         return ""
+
+    _fence = _membar
 
     def _call(self):
         name = next(operand for operand in self.operands if operand[0] != "(")
@@ -324,6 +340,7 @@ class Instruction:
             f"u64 start = {self.address(place)}, stride = {self.read(self.operands[2], 'u32')};"
             f'if (start % 32 || stride * {size} % 16) sim_fault("a misaligned matrix");'
         )
+        code += f"sim_counts.loaded += {8 * size};" * ("global" in self.flags)
         for slot, member in enumerate(_members(values)):
             cell = f"sim_cell(t->laneid, {slot})"
             at = self.pointer(f"start + ({cell} {major} * stride + {cell} {minor}) * {size}", size)

@@ -8,19 +8,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cpu_fallback.categories import width_with_indicators
+from cpu_fallback.cluster import sparse_step
 from cpu_fallback.question import Found, Index, Kind, Metric, Question, Tile
-from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.arrays import Array, n_selected, spans, to_host
 from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, ClusterStep, Request, logger
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
-from gpuimb.backend.cuda.index import CudaIndex, Tuning
+from gpuimb.backend.cuda.index import NEARBY_ROWS, CudaIndex, Tuning
 from gpuimb.backend.cuda.launch import THREADS, Kernel
 from gpuimb.backend.cuda.layout import AXES, CODE_BUCKETS
+from gpuimb.backend.cuda.sparse import SparseIndex, SparseRows
 from gpuimb.backend.cuda.streaming import stream_tiles
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix, Rows, row_spans
 
 _SMALLEST_BUDGET = MIB // 16
+_CLUSTER_CELLS = 2**32  # rows x centres x columns in a launch: 0.2 s on a slow card, by estimate
 
 without_tensor_cores: dict[int, str] = {}  # devices whose self-check ruled those out, and why
 
@@ -31,6 +34,7 @@ class CudaBackend(LocalBackend):
     def __init__(self, device: int) -> None:
         self.device, self.name = device, f"cuda:{device}"
         super().__init__()
+        self._clustered: dict[Matrix, SparseRows] = {}  # sorting by column serves every pass
 
     @cached_property
     def work(self) -> Array:
@@ -67,8 +71,11 @@ class CudaBackend(LocalBackend):
             return matrix
         return Dense(values)
 
+    def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
+        return n_references > 8 * NEARBY_ROWS and not matrix.stays_sparse
+
     def _search(self, request: Request) -> Found:
-        if request.references.matrix.stays_sparse and request.question.metric.is_euclidean:
+        if request.stays_sparse and request.references.matrix.device is None:
             return Found(*map(self.asarray, self._on_host().search(request.on_host())))
         budget = self.working_memory
         if None in (request.queries.matrix.device, request.references.matrix.device):
@@ -88,7 +95,7 @@ class CudaBackend(LocalBackend):
         )
 
     def _on_host(self) -> CpuBackend:
-        """For wide sparse rows, which cost the CPU their stored values, but a GPU every column."""
+        """For wide sparse rows that are there already, where most pairs cost nothing."""
         backend = CpuBackend()
         backend.progress, backend.call_pairs = self.progress, self.call_pairs
         return backend
@@ -96,7 +103,7 @@ class CudaBackend(LocalBackend):
     def cluster_step(
         self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None
     ) -> ClusterStep:
-        if not matrix.stays_sparse:
+        if not matrix.stays_sparse or matrix.device is not None:
             return super().cluster_step(matrix, centres, weights, labels)
         step = self._on_host().cluster_step(matrix, *map(to_host, (centres, weights, labels)))
         return ClusterStep(*map(self.asarray, step))
@@ -148,18 +155,22 @@ class CudaBackend(LocalBackend):
 
     def _index(self, references: Tile, question: Question, n_queries: int, budget: int) -> Index:
         tuning = self.tuning
+        if hasattr(references.values, "indptr"):
+            return SparseIndex(references, question, tuning.turn_seconds)
         if self.device in without_tensor_cores:
             tuning = tuning._replace(halves=False)
-        index = CudaIndex(references, question, n_queries, tuning, budget // 10, self.work)
+        index = CudaIndex(references, question, n_queries, tuning, self.work)
         plain = question.kind == Kind.NEAREST and question.metric.is_euclidean
         if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:
             return cuml_adapter.CumlIndex(index)
         return index
 
     def _scratch_per_query(self, question: Question) -> int:
-        return 16 * question.k + 4 * AXES + 96
+        return 4 * AXES + 176
 
     def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
+        if request.stays_sparse:
+            return super()._bytes_per_row(matrix, request, dtype)
         width, metric = matrix.shape[1], request.question.metric
         spread = 14 * width_with_indicators(width, metric, CODE_BUCKETS) if metric.n_codes else 0
         return super()._bytes_per_row(matrix, request, dtype) + 2 * width + spread + 64
@@ -167,19 +178,31 @@ class CudaBackend(LocalBackend):
     def _tiles(
         self, rows: Rows, parts: list[slice], request: Request, dtype: Any
     ) -> Iterator[tuple[Array, Array]]:
-        if rows.matrix.device is not None:
+        if rows.matrix.device is not None or request.stays_sparse:
             yield from super()._tiles(rows, parts, request, dtype)
             return
         for values in stream_tiles(rows, parts, dtype):
             yield values, self.xp.arange(len(values), dtype=np.int64)
 
+    def _cluster_tiles(self, matrix: Matrix) -> Iterator[tuple[slice, Any]]:
+        if not matrix.stays_sparse:
+            return super()._cluster_tiles(matrix)
+        everything = slice(0, len(matrix))
+        if matrix not in self._clustered:
+            self._clustered = {matrix: SparseRows(self.fetch_sparse(matrix, everything))}
+        return iter([(everything, self._clustered[matrix])])
+
     def _cluster_tile(
-        self, values: Array, centres: Array, weights: Array | None, labels: Array
+        self, values: Any, centres: Array, weights: Array | None, labels: Array
     ) -> Array:
+        if isinstance(values, SparseRows):
+            return sparse_step(values, centres, weights, labels, self.xp)
         n, width = values.shape
         shared = values, n, width, centres, len(centres)
-        if weights is not None:
-            Kernel("cluster", "assign_clusters", values.dtype).over(n, *shared, weights, labels)
+        for span in spans(n if weights is not None else 0, _CLUSTER_CELLS // centres.size + 1):
+            Kernel("cluster", "assign_clusters", values.dtype).over(
+                n_selected(span), values[span], n_selected(span), *shared[2:], weights, labels[span]
+            )
         n_stripes = max(1, min(n // 64, 2**17 // width, 2**21 // centres.size))
         sums = self.xp.zeros((n_stripes, 2, *centres.shape))
         Kernel("cluster", "sum_clusters", values.dtype).over(

@@ -8,14 +8,15 @@ import numpy as np
 from cpu_fallback.categories import with_indicators
 from cpu_fallback.question import Metric, Question, Tile
 from cpu_fallback.space import fit_space, principal_axes
-from gpuimb._core.arrays import Array, cast, namespace, to_host
+from gpuimb._core.arrays import Array, cast, namespace, stable_argsort, to_host
 from gpuimb.backend.cuda.launch import Kernel
 
-GROUP, STRIP, TILE, AXES = 64, 32, 128, 8  # as in kernels/layout.cuh
+STRIP, TILE, AXES, _PARTS, _LEAF = 16, 128, 8, 4, 256  # as in kernels/layout.cuh
 CODE_BUCKETS = 8  # indicators for a category: columns are cheap here, and candidates are not
 GAIN = 16.0  # on filter space, whose usual values are under 1, to suit half precision's range
 _SAMPLE_CELLS = 2**16
-_PARTS = 4  # that each round of sorting cuts a segment into
+DEEPEST_NARROW = 64  # columns: a warp can hold its queries in registers
+_WILD = 2.0**27
 
 
 def padded(n: int, multiple: int) -> int:
@@ -36,7 +37,7 @@ def thinned(tile: Tile, question: Question, sample: Array) -> Tile:
     rows = tile.values, tile.rows, tile.tags, question.by_class, n, tile.values.shape[1]
     digests, keep = xp.empty(n, np.uint64), xp.empty(n, bool)
     Kernel("prepare", "digest_rows", tile.values.dtype).over(n, *rows, digests)
-    order = xp.argsort(digests)  # stable, so copies stay in id order
+    order = stable_argsort(digests)  # so that copies stay in id order
     Kernel("prepare", "mark_first_copies", tile.values.dtype).over(
         n, *rows, order, question.copies, keep
     )
@@ -46,7 +47,7 @@ def thinned(tile: Tile, question: Question, sample: Array) -> Tile:
 class Frame:
     """Filter space on the device, and its leading principal axes."""
 
-    def __init__(self, sample: Array, metric: Metric, xp: Any) -> None:
+    def __init__(self, sample: Array, metric: Metric, is_farthest: bool, xp: Any) -> None:
         sample = sample.astype(np.float64)
         sample = with_indicators(sample, metric, CODE_BUCKETS) if metric.n_codes else sample
         self.space, self.width = fit_space(sample, metric), sample.shape[1]
@@ -55,13 +56,27 @@ class Frame:
         both[: self.width] = self.space.centre
         both[self.width :].reshape(-1, AXES)[:, : len(leading)] = leading.T
         self.centre, self.axes = xp.split(xp.asarray(both), [self.width])
-        self.depth = padded(self.width + 2, 16)  # of a row in half precision
+        self.depth = padded(self.width, 16)  # of a row in half precision
+        # The lift makes references' terms positive: see docs/exactness.md.
+        self.sign, self.lift = -1.0 if is_farthest else 1.0, 1.0
+        if is_farthest:
+            placed = (sample - self.space.centre) * (GAIN * self.space.scale * self.space.stretch)
+            norms = np.square(np.clip(placed, -_WILD, _WILD)).sum(axis=1)
+            self.lift += 2 * float(norms.max(where=norms < _WILD, initial=0))
 
 
 class Packed(NamedTuple):
     values: Array
     sizes: Array  # of queries in half precision: see pack_halves
     depth: int
+
+
+class Splits(NamedTuple):
+    """How rows were sorted, for finding where another would go: see choose_axes."""
+
+    axes: Array
+    lows: Array
+    root_rows: int
 
 
 class Placed:
@@ -98,27 +113,29 @@ class Placed:
     def as_given(self) -> Array:
         return self.xp.arange(self.n)
 
-    def by_nearness(self) -> Array:
-        """An order in which every group, tile and branch is a compact region, as in a k-d tree."""
-        xp, n, order, size = self.xp, self.n, self.as_given, GROUP
-        while size < n:
+    def ordered(self, by_nearness: bool) -> tuple[Array, Splits]:
+        """By nearness, every run of 64, tile and region is compact, as in a k-d tree."""
+        xp, n, order, size, level = self.xp, self.n, self.as_given, _LEAF // _PARTS, 0
+        while by_nearness and size < n:
             size *= _PARTS
-        while size > GROUP:
-            chosen, keys = xp.empty(-(-n // size), np.int32), xp.empty(n, np.int64)
-            self._run("choose_axes", len(chosen), self.points, order, n, size, chosen)
-            self._run("segment_keys", n, self.points, order, n, size, chosen, keys)
-            order, size = order[xp.argsort(keys)], size // _PARTS
-        return order
+        n_nodes = 2 * size // _LEAF + 1
+        splits = Splits(xp.empty(n_nodes, np.int32), xp.empty(n_nodes, np.float32), size)
+        while size >= _LEAF:
+            keys, rows = xp.empty(n, np.int64), (self.points, order, n, size)
+            self._run("choose_axes", -(-n // size), *rows, level, *splits[:2])
+            self._run("segment_keys", n, *rows, splits.axes[level:], keys)
+            order, size, level = order[stable_argsort(keys)], size // _PARTS, level * _PARTS + 1
+        return order, splits
 
-    def boxes(self, order: Array, branch_tiles: int) -> tuple[Array, Array]:
-        """Of the tiles, and of their branches."""
+    def boxes(self, order: Array, region_tiles: int) -> tuple[Array, Array]:
+        """Of the tiles, and of their regions."""
         tiles = self.xp.empty((-(-self.n // TILE), 2, AXES), np.float32)
-        branches = self.xp.empty((-(-len(tiles) // branch_tiles), 2, AXES), np.float32)
+        regions = self.xp.empty((-(-len(tiles) // region_tiles), 2, AXES), np.float32)
         self._run("fill_boxes", len(tiles) * AXES, self.points, order, 0, self.n, TILE, tiles)
         self._run(
-            "fill_boxes", len(branches) * AXES, tiles, order, 1, len(tiles), branch_tiles, branches
+            "fill_boxes", len(regions) * AXES, tiles, order, 1, len(tiles), region_tiles, regions
         )
-        return tiles, branches
+        return tiles, regions
 
     def as_floats(self) -> Array:
         """An ordinary C-ordered array."""
@@ -127,16 +144,16 @@ class Placed:
         self._run("pack_floats", self.n, *rows, 1, floats)
         return floats
 
-    def packed(self, order: Array, *, in_halves: bool, as_queries: bool, sign: float) -> Packed:
-        xp, run = self.xp, GROUP if as_queries else STRIP
-        n_padded = padded(len(order), run)
-        rows = self._values, self._rows, order, len(order), n_padded, *self._space
-        sizes = xp.empty((n_padded if in_halves and as_queries else 1, 2))
+    def packed(self, order: Array, *, in_halves: bool, as_queries: bool) -> Packed:
+        xp, frame, n = self.xp, self.frame, len(order) if as_queries else padded(len(order), TILE)
+        rows = self._values, self._rows, order, len(order), n, *self._space
+        sizes = xp.empty((n if in_halves and as_queries else 1, 2))
         if not in_halves:
-            floats = xp.empty((n_padded, self.frame.width), np.float32)
-            self._run("pack_floats", n_padded, *rows, run, floats)
-            return Packed(floats, sizes, self.frame.width)
-        depth = self.frame.depth
-        halves = xp.empty((n_padded, depth), np.uint16)
-        self._run("pack_halves", n_padded, *rows, GAIN, sign, as_queries, depth, halves, sizes)
-        return Packed(halves, sizes, depth)
+            floats = xp.empty((n, frame.width), np.float32)
+            self._run("pack_floats", n, *rows, 1 if as_queries else STRIP, floats)
+            return Packed(floats, sizes, frame.width)
+        # After a reference come its terms, and what aligns the next as its filter reads it.
+        stride = frame.depth + (0 if as_queries else 8 if frame.depth <= DEEPEST_NARROW else 16)
+        halves, units = xp.empty((n, stride), np.uint16), (GAIN, frame.sign, frame.lift)
+        self._run("pack_halves", n, *rows, *units, as_queries, frame.depth, stride, halves, sizes)
+        return Packed(halves, sizes, frame.depth)

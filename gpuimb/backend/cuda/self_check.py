@@ -9,22 +9,24 @@ import numpy as np
 from cpu_fallback.plain import PlainIndex
 from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question, Tile
 from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb._core.cuda_memory import is_out_of_memory
 from gpuimb.backend.cuda.backend import CudaBackend, without_tensor_cores
 from gpuimb.backend.cuda.index import CudaIndex, Tuning
 from gpuimb.backend.cuda.launch import Kernel
 
-_N_ROWS, _N_QUERIES, _WIDTH, _K = 400, 72, 19, 3
+_N_ROWS, _N_QUERIES, _K = 600, 72, 3
 _LOSS_PER_PRODUCT = 2.0**-21  # as in kernels/layout.cuh
 _JOBS = (np.float32, Kind.NEAREST), (np.float64, Kind.COUNT)
-# So that even these few rows are sorted, boxed and sliced, and some queries are given up.
-_TUNING = Tuning(branch_tiles=1, ordered_from=0, patience=0, growth=4)
+_WIDTHS = {np.float32: 19, np.float64: 67}  # one for each tensor filter
+# So that even these few rows are sorted, blocks compete for lists, and some queries are given up.
+_TUNING = Tuning(region_bits=1, ordered_from=0, patience=0)
 
 
 @cache
 def _hard_rows(dtype: Any) -> Array:
     """Ties, copies, near ties in the last bits, a far group, an outlier and denormal values."""
     rng = np.random.RandomState(0)
-    rows = rng.randn(_N_ROWS, _WIDTH).astype(dtype)
+    rows = rng.randn(_N_ROWS, _WIDTHS[dtype]).astype(dtype)
     rows[0::6] = rng.randint(2, size=rows[0::6].shape)
     rows[1::12] = rows[1]
     rows[2::6] = 1 + rng.randint(4, size=rows[2::6].shape) * np.finfo(dtype).eps
@@ -35,7 +37,7 @@ def _hard_rows(dtype: Any) -> Array:
 
 
 def _blank(kind: Kind) -> Found:
-    shape, radius = ((_N_QUERIES, 1), 14.0) if kind == Kind.COUNT else ((_N_QUERIES, _K), np.inf)
+    shape, radius = ((_N_QUERIES, 1), 40.0) if kind == Kind.COUNT else ((_N_QUERIES, _K), np.inf)
     return Found(np.full(shape, radius), np.full(shape, NO_ROW), np.zeros(_N_QUERIES, np.int64))
 
 
@@ -53,7 +55,7 @@ def _search_fault(backend: CudaBackend, halves: bool) -> str | None:
         everyone, found = backend.xp.arange(_N_ROWS), Found(*map(backend.asarray, _blank(kind)))
         rows = Tile(backend.asarray(_hard_rows(dtype)), everyone, everyone, everyone)
         question, tuning = Question(kind, _K, _K + 1, Metric()), _TUNING._replace(halves=halves)
-        index = CudaIndex(rows, question, _N_QUERIES, tuning, 2**20, backend.work)
+        index = CudaIndex(rows, question, _N_QUERIES, tuning, backend.work)
         index.scan(rows.at(slice(_N_QUERIES)), found, lambda n: None)
         if not all(map(np.array_equal, map(to_host, found), _expected(dtype, kind))):
             return f"its {np.dtype(dtype)} search differs from the CPU's"
@@ -68,7 +70,8 @@ def _accumulator_fault(backend: CudaBackend) -> str | None:
     references[::2] *= -1
     sums = backend.xp.empty((16, 16), np.float32)
     halves = (backend.asarray(rows.view(np.uint16)) for rows in (queries, references))
-    Kernel("tensor_filter", "add_products", sums.dtype).launch((1,), 32, *halves, n_steps, sums)
+    kernel = Kernel("narrow_filter", "add_products", sums.dtype, 32)
+    kernel.launch((1,), 32, *halves, n_steps, sums)
     added = n_steps * queries.astype(np.float64) @ references.astype(np.float64).T
     allowed = 16 * n_steps * _LOSS_PER_PRODUCT * (1 + np.abs(added))
     is_within = np.abs(to_host(sums) - (1 + added)) < allowed
@@ -96,12 +99,17 @@ def _tried(device: int, check: Callable[[CudaBackend], str | None]) -> str | Non
         with on_device(device):
             return check(CudaBackend(device))
     except Exception as error:  # the compiler, the driver and CuPy share no narrower base
+        if is_out_of_memory(error):  # which says nothing of the device, and may pass
+            raise MemoryError from error
         cause = " ".join(str(error).split())[:400]
         return f"the kernels cannot be built or run ({type(error).__name__}: {cause})"
 
 
 def fault_of(device: int) -> str | None:
-    """What is wrong with this device, or None. If only its tensor cores are, it goes without."""
+    """What is wrong with this device, or None. If only its tensor cores are, it goes without.
+
+    Raises MemoryError if there is no room to find out.
+    """
     without_tensor_cores.pop(device, None)
     # Tensor cores go first, so that a fault which leaves CUDA unusable also fails what follows.
     if fault := _tried(device, _tensor_core_fault):

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuimb._core.arrays import Array, n_selected, namespace_on, to_host
+from gpuimb._core.cuda_memory import is_out_of_memory
 from gpuimb.backend.matrix import Rows
-
-_CUDA_OUT_OF_MEMORY = 2
 
 
 def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
@@ -16,7 +15,7 @@ def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
     try:
         return cupyx.empty_pinned(shape, dtype)
     except namespace_on(0).cuda.runtime.CUDARuntimeError as error:
-        if error.status != _CUDA_OUT_OF_MEMORY:
+        if not is_out_of_memory(error):
             raise
         raise MemoryError(f"The host cannot pin a tile of shape {shape}.") from error
 

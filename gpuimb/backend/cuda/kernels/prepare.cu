@@ -1,6 +1,7 @@
-// Rows made ready for the search, and its answers put away. One thread a row, unless noted.
+// Rows made ready for the search. One thread a row, unless noted.
 
 #include "layout.cuh"
+#include "lists.cuh"
 
 // Sorting by this digest brings copies of a row together. `by_class` makes its tag part of a row.
 extern "C" __global__ void digest_rows(
@@ -52,11 +53,14 @@ extern "C" __global__ void project_rows(
     lengths[i] = sqrt(norm);
 }
 
-// One thread for each segment of `order`: the axis along which a sample of it is widest.
+// One thread for each segment of `order`: the axis along which a sample of it is widest, and where
+// it starts along its parent's axis. Both arrays hold every level's segments, this one's at `level`.
 extern "C" __global__ void choose_axes(
-    const float* points, const int64* order, int64 n, int64 segment_rows, int* chosen) {
-    const int64 first = thread_number() * segment_rows;
+    const float* points, const int64* order, int64 n, int64 segment_rows, int64 level, int* axes,
+    float* lows) {
+    const int64 first = thread_number() * segment_rows, node = level + thread_number();
     if (first >= n) return;
+    if (level) lows[node] = points[order[first] * AXES + axes[(node - 1) / PARTS]];
     const int64 size = n - first < segment_rows ? n - first : segment_rows;
     float widest = -1.0f;
 #pragma unroll 1
@@ -67,7 +71,7 @@ extern "C" __global__ void choose_axes(
             const int64 a = order[first + size * i / 64], b = order[first + size * (i + 32) / 64];
             spread += fabsf(points[a * AXES + axis] - points[b * AXES + axis]);
         }
-        if (spread > widest) widest = spread, chosen[thread_number()] = axis;
+        if (spread > widest) widest = spread, axes[node] = axis;
     }
 }
 
@@ -109,30 +113,24 @@ extern "C" __global__ void pack_floats(
     }
 }
 
-// The nearest half-precision number, or with `down` the nearest that is no greater. None is
-// denormal, since a tensor core need not honour those.
-__device__ inline double to_half(double value, bool down, half* out) {
-    if (fabs(value) < 0x1p-14) value = down && value < 0 ? -0x1p-14 : 0.0;
-    if (down) asm("cvt.rm.f16.f64 %0, %1;" : "=h"(*out) : "d"(value));
-    else asm("cvt.rn.f16.f64 %0, %1;" : "=h"(*out) : "d"(value));
+// The nearest half-precision number. None is denormal, since a tensor core need not honour those.
+__device__ inline double to_half(double value, half* out) {
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(*out) : "d"(fabs(value) < 0x1p-14 ? 0.0 : value));
     double rounded;
     asm("cvt.f64.f16 %0, %1;" : "=d"(rounded) : "h"(*out));
     return rounded;
 }
 
-// The rows as 16 x 16 matrices, [group or strip][run of 16 columns][row][column]. A query is
-// -2 sign times its rounded row, and then the two units. A reference is its rounded row, and then
-// its term in those units. `sizes` gets a query's squared length and how far rounding moved it.
+// The rows, rounded, in `depth` columns and `stride` apart. A query is multiplied by 2 sign, and
+// `sizes` gets its squared length and how far rounding moved it. A reference is followed by the bits
+// of its term, and then by those of the row in its place in the neighbouring strip.
 extern "C" __global__ void pack_halves(
     const real* values, const int64* rows, const int64* order, int64 n, int64 n_padded, int width,
-    const double* centre, double scale, double gain, double sign, int is_query, int depth,
-    half* packed, double* sizes) {
+    const double* centre, double scale, double gain, double sign, double lift, int is_query,
+    int depth, int stride, half* packed, double* sizes) {
     const int64 i = thread_number();
     if (i >= n_padded) return;
     const real* row = values + rows[order[i < n ? i : 0]] * width;
-    const int run = is_query ? GROUP : STRIP;
-    half* out = packed + i / run * run * depth + i % run * 16;
-    auto cell = [&](int j) { return out + j / 16 * 16 * run + j % 16; };
     double norm = 0.0, moved = 0.0;
     for (int j = 0; j < width; ++j) {
         const double value = gain * placed(row[j], centre[j], scale);
@@ -143,54 +141,20 @@ extern "C" __global__ void pack_halves(
     for (int j = 0; j < depth; ++j) {
         const double value = j < width && !is_blank ? gain * placed(row[j], centre[j], scale) : 0.0;
         half bits;
-        const double rounded = to_half(value, false, &bits);
-        if (is_query) to_half(-2 * sign * rounded, false, &bits);
-        *cell(j) = bits;
+        const double rounded = to_half(value, &bits);
+        if (is_query) to_half(2 * sign * rounded, &bits);
+        packed[i * stride + j] = bits;
         norm += rounded * rounded, moved += (value - rounded) * (value - rounded);
     }
-    half high, low;
     if (is_query) {
-        to_half(HIGH_UNIT, false, &high), to_half(LOW_UNIT, false, &low);
         sizes[2 * i] = is_wild ? WILD : norm, sizes[2 * i + 1] = sqrt(moved);
-    } else {
-        const double allowance = moved * (1 + 1 / MU);
-        double term = sign * norm - allowance - 3 * accumulator_error(depth) * (norm + allowance);
-        if (is_blank) term = (i < n ? -65504 : 65504) * HIGH_UNIT;
-        const double rest = term - HIGH_UNIT * to_half(term / HIGH_UNIT, true, &high);
-        to_half(rest / LOW_UNIT, true, &low);
+        return;
     }
-    *cell(width) = high, *cell(width + 1) = low;
-}
-
-// Enter what each slice of a walk found for query `slots[i]`. A count of -1 says that the slice
-// gave the query up. Unless the walk was `complete`, a list only lends its last key as a bound,
-// and a count stands only if it is full.
-extern "C" __global__ void commit(
-    const int64* slots, int64 n, int n_slices, int complete, int kind, int k, const double* slice_keys,
-    const int64* slice_ids, const int* slice_counts, double* bound_keys, int64* bound_ids,
-    double* keys, int64* ids, int64* counts, bool* unfinished) {
-    const int64 i = thread_number();
-    if (i >= n) return;
-    const int64 slot = slots[i];
-    int64 count = counts[slot];
-    bool finished = complete;
-    for (int slice = 0; slice < n_slices; ++slice) {
-        const int found = slice_counts[slice * n + i];
-        finished = finished && found >= 0, count += found > 0 ? found : 0;
-    }
-    if (kind == COUNT) {
-        finished = finished || count >= k;
-        if (finished) counts[slot] = count < k ? count : k;
-    }
-    for (int slice = 0; slice < n_slices && kind != COUNT; ++slice) {
-        const double* own_keys = slice_keys + (slice * n + i) * k;
-        const int64* own_ids = slice_ids + (slice * n + i) * k;
-        if (own_keys[k - 1] < bound_keys[slot]) bound_keys[slot] = own_keys[k - 1], bound_ids[slot] = NO_ROW;
-        for (int j = 0; finished && j < k; ++j) {
-            if (!insert(keys + slot * k, ids + slot * k, k, own_keys[j], own_ids[j])) break;
-        }
-    }
-    unfinished[i] = !finished;
+    const double allowance = moved * (1 + 1 / MU);
+    const float term = lift + sign * norm - allowance - 3 * accumulator_error(depth) * (norm + allowance);
+    const int always_passes = 1 << 31, never_passes = ~always_passes;
+    const int bits = i >= n ? never_passes : is_wild || term <= 0 ? always_passes : __float_as_int(term);
+    ((int*)(packed + i * stride + depth))[0] = ((int*)(packed + (i ^ STRIP) * stride + depth))[1] = bits;
 }
 
 // Enter another search's candidates, `n_each` a query, by their exact distances.
