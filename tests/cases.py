@@ -1,5 +1,7 @@
 """Data and samplers that many tests share. A new sampler takes one line in SAMPLERS."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -39,6 +41,7 @@ SAMPLERS = {
     "SMOTEENN": combine.SMOTEENN(),
     "SMOTETomek": combine.SMOTETomek(),
 }
+SHARED = [name for name in SAMPLERS if name != "WKSMOTE"]  # with the peer
 
 every_sampler = pytest.mark.parametrize("name", SAMPLERS)
 counts_may_miss = pytest.mark.filterwarnings("ignore::gpuimb.exceptions.ResamplingWarning")
@@ -47,6 +50,13 @@ counts_may_miss = pytest.mark.filterwarnings("ignore::gpuimb.exceptions.Resampli
 def sampler_named(name, seed=0, **parameters):
     sampler = clone(SAMPLERS[name]).set_params(**parameters)
     return sampler.set_params(random_state=seed) if hasattr(sampler, "random_state") else sampler
+
+
+def peer_of(sampler):
+    package = type(sampler).__module__.split(".")[1]
+    kind = getattr(import_module(f"imblearn.{package}"), type(sampler).__name__)
+    ours = clone(sampler).get_params(deep=False)
+    return kind(**{name: ours[name] for name in kind._get_param_names()})
 
 
 def overlapping(n=200, weights=(0.8,), seed=0, dtype=np.float64, width=5):

@@ -1,7 +1,5 @@
 """The second promise: the same seed gives imbalanced-learn's rows, on every back end."""
 
-import importlib
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,20 +10,20 @@ from sklearn.svm import SVC
 
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from tests.cases import SAMPLERS, counts_may_miss, overlapping, resample, sampler_named
+from tests.cases import (
+    SAMPLERS,
+    SHARED,
+    counts_may_miss,
+    overlapping,
+    peer_of,
+    resample,
+    sampler_named,
+)
 
 pytest.importorskip("imblearn")
 pytestmark = [counts_may_miss, pytest.mark.filterwarnings("ignore:::imblearn")]
 
-SHARED = [name for name in SAMPLERS if name != "WKSMOTE"]
 LAST_BIT_MAY_DIFFER = "BorderlineSMOTE-2", "ClusterCentroids"
-
-
-def peer_of(sampler):
-    package = type(sampler).__module__.split(".")[1]
-    kind = getattr(importlib.import_module(f"imblearn.{package}"), type(sampler).__name__)
-    ours = clone(sampler).get_params(deep=False)
-    return kind(**{name: ours[name] for name in kind._get_param_names()})
 
 
 def assert_same_rows(sampler, X, y, place=np.asarray, *, exactly=True):

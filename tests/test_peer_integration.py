@@ -11,8 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
-from tests.cases import SAMPLERS, counts_may_miss, overlapping, sampler_named
-from tests.test_parity import SHARED, peer_of
+from tests.cases import SAMPLERS, SHARED, counts_may_miss, overlapping, peer_of, sampler_named
 
 checks = pytest.importorskip("imblearn.utils.estimator_checks")
 pytestmark = counts_may_miss
