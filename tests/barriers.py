@@ -15,6 +15,7 @@ from gpuimb.backend.choice import self_check
 from gpuimb.backend.cuda import launch
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import Tuning
+from gpuimb.backend.cuda.self_check import _accumulator_fault
 from gpuimb.neighbors import kneighbors
 
 _WAIT = re.compile(r"__syncthreads\(\);|__syncwarp\(\);|finish_copies\(\);")
@@ -51,6 +52,7 @@ def outcome_without(file, span):
             gpuimb.config_context(backend="cuda", engine="cupy"),
         ):
             to_host(kneighbors(X, 3)[1])
+            _accumulator_fault(CudaBackend(0))
     except RuntimeError as error:
         return str(error)
     finally:

@@ -226,7 +226,7 @@ def test_wide_sparse_rows_stay_on_the_device(gpu, name, whole, monkeypatch):
     X.data = np.ceil(X.data) if whole else X.data
     given = move_sparse(X, 0)
 
-    def unless_ours(matrix, get=type(given).get):
+    def unless_ours(matrix, get=given.__class__.get):
         assert not sys._getframe(1).f_globals["__name__"].startswith("gpuimb")
         return get(matrix)
 

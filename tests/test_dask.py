@@ -73,7 +73,7 @@ def test_workers_search_on_their_own_back_end(gpu, name):
     assert_same_rows(sampler_named(name), X, y, cut(X), y)
     gpu.launches.clear()
     sampler_named(name).plan(cut(X), y)
-    assert "commit" in gpu.launches
+    assert "open_queries" in gpu.launches
 
 
 def test_a_workers_host_memory_does_not_size_its_gpus_work(gpu, monkeypatch):

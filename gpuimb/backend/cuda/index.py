@@ -78,7 +78,9 @@ class CudaIndex:
         """Small regions are reached by fewer queries, but every region must consider them all."""
         if self.tuning.region_bits is not None:
             return self.tuning.region_bits
-        most = (_MOST_REGION_CELLS // (TILE * self.frame.width)).bit_length() - 1
+        most = (
+            _MOST_REGION_CELLS // (TILE * max(self.frame.width, self.question.k))
+        ).bit_length() - 1
         return max(min(max(((self.n // TILE).bit_length() - 7) // 2, 1), 5, most), 0)
 
     def _ordered(self, placed: Placed, n_queries: int) -> tuple[Array, Splits]:
@@ -91,8 +93,10 @@ class CudaIndex:
             return [(0, max((NEARBY_ROWS // TILE).bit_length() - 1 - self.region_bits, 0))]
         n_regions, stages, bits = len(self.boxes[1]), [(0, 0)], 0
         last, least = (n_regions - 1).bit_length(), (n_regions // n_groups).bit_length()
+        # A stage's regions all start from the same limit, so about k rows of each pass the filter.
+        longest = (self.tuning.patience // (2 * self.question.k)).bit_length() - 1
         while bits < last:
-            after = max(bits + self.tuning.stage_bits, least)
+            after = bits + max(self.tuning.stage_bits, min(least - bits, longest))
             stages.append((1 << bits, bits := last if after >= last - 1 else after))
         return stages
 

@@ -6,9 +6,13 @@ __device__ inline bool sorts_before(double key, int64 id, double other_key, int6
 
 // Put an entry in the place of the last, if it sorts before that and is not there already.
 __device__ inline bool insert(double* keys, int64* ids, int length, double key, int64 id) {
-    int place = length;
+    int place = 0;
 #pragma unroll 1
-    while (place > 0 && sorts_before(key, id, keys[place - 1], ids[place - 1])) --place;
+    for (int stop = length; place < stop;) {
+        const int middle = (place + stop) / 2;
+        if (sorts_before(key, id, keys[middle], ids[middle])) stop = middle;
+        else place = middle + 1;
+    }
     if (place == length || (place > 0 && ids[place - 1] == id && keys[place - 1] == key)) return false;
 #pragma unroll 1
     for (int i = length - 1; i > place; --i) keys[i] = keys[i - 1], ids[i] = ids[i - 1];
@@ -16,7 +20,11 @@ __device__ inline bool insert(double* keys, int64* ids, int length, double key, 
     return true;
 }
 
-// What a search's launches tell the host. See `run_in_turns` in launch.py.
+// For what another block may write.
+template <typename T>
+__device__ inline volatile T& live(T& value) { return value; }
+
+// What a search's launches tell the host. See `Turns` in launch.py.
 struct Turn {
     uint64 started, n_steps_done, n_given_up;
 };
@@ -25,6 +33,7 @@ struct Turn {
 __device__ inline bool is_late(Turn* turn, int64 nanoseconds) {
     uint64 now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    const uint64 started = atomicCAS(&turn->started, 0ull, now);
+    uint64 started = live(turn->started);
+    if (!started) started = atomicCAS(&turn->started, 0ull, now);
     return started && (int64)(now - started) > nanoseconds;
 }

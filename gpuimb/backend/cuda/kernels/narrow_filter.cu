@@ -116,4 +116,19 @@ struct Filter : TensorFilter {
     }
 };
 
+// For the self-check, by one warp: 1 plus the same 16 x 16 product, added `n_steps` times.
+extern "C" __global__ void add_products(const half* queries, const half* references, int n_steps, float* out) {
+    __shared__ __align__(32) half rows[32][24];
+    const uint64 cells = own_cells(rows);
+    __syncthreads();
+    for (int j = 0; j < 16; ++j) rows[threadIdx.x][j] = (threadIdx.x < 16 ? queries : references)[threadIdx.x % 16 * 16 + j];
+    __syncthreads();
+    const Halves a = load_queries(rows, 0), b = load_references<16, 0>(rows);
+    Sums sums = {{1, 1, 1, 1, 1, 1, 1, 1}};
+#pragma unroll 1
+    for (int step = 0; step < n_steps; ++step) sums = multiply_add(a, b, sums);
+#pragma unroll
+    for (int j = 0; j < 8; ++j) out[cells >> 8 * j & 255] = sums.x[j];
+}
+
 #include "sweep.cuh"

@@ -5,9 +5,6 @@
 
 #include "lists.cuh"
 
-template <typename T>
-__device__ inline volatile T& live(T& value) { return value; }
-
 struct __align__(16) Box {
     float low[AXES], high[AXES];
 };
@@ -84,7 +81,7 @@ __device__ inline void add_to_count(Query& query, uint64* count, uint64 k) {
 // Fails if another thread holds the lock.
 __device__ inline bool try_to_enter(
     Query& query, double* keys, int64* ids, double key, int64 id, const double* sizes, const Terms& terms) {
-    if (atomicCAS(&query.lock, 0, 1)) return false;
+    if (live(query.lock) || atomicCAS(&query.lock, 0, 1)) return false;
     __threadfence();
     const bool is_new = insert(keys, ids, terms.k, key, id);
     const double last_key = keys[terms.k - 1];
@@ -122,7 +119,9 @@ extern "C" __global__ void open_queries(
     const int64 slot = slots[i], last = (slot + 1) * terms.list_length() - 1;
     Query& query = queries[i];
     query.point = ((const Point*)points)[slot];
-    query.home = home_of(((const Point*)points)[slot], split_axes, split_lows, root_rows, n);
+    // Among references in no order any home will do, and many homes keep the whole chip at work.
+    if (root_rows < n) query.home = i / SEATS * 33 % ((n + TILE - 1) / TILE);
+    else query.home = home_of(((const Point*)points)[slot], split_axes, split_lows, root_rows, n);
     query.slot = slot, query.n_measured = query.lock = 0, query.length = lengths[slot];
     query.last_key = keys[last], query.last_id = ids[last];
     set_limits(query, keys[last], sizes + 2 * i, terms);

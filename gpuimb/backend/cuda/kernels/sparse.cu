@@ -65,7 +65,11 @@ extern "C" __global__ void __launch_bounds__(32) search_sparse(
     const Row own = {query_values, query_places, query_starts[query], query_starts[query + 1]};
     const double sign = kind == FARTHEST ? -1 : 1;
     keys += query * length, ids += query * length;
-    int run = cursors[query], count = counts[query];
+    // Only the first lane touches what is written in global memory.
+    int run = __shfl_sync(FULL_WARP, lane ? 0 : cursors[query], 0);
+    int count = __shfl_sync(FULL_WARP, lane ? 0 : (int)counts[query], 0);
+    double last_key = __shfl_sync(FULL_WARP, lane ? 0.0 : keys[length - 1], 0);
+    int64 last_id = __shfl_sync(FULL_WARP, lane ? 0 : ids[length - 1], 0);
     for (; run < n_runs && count < k; ++run) {
         if (__any_sync(FULL_WARP, lane == 0 && is_late(turn, nanoseconds))) break;
         const int first = run * RUN, stop = min(first + RUN, n);
@@ -85,11 +89,11 @@ extern "C" __global__ void __launch_bounds__(32) search_sparse(
                 }
             }
         }
+        __syncwarp();
         for (int base = first; base < stop && count < k; base += 32) {
-            __syncwarp();
             const int position = min(base + lane, stop - 1);
-            const double both = query_norms[query] + norms[position], last_key = keys[length - 1];
-            const int64 id = row_ids[position], last_id = ids[length - 1];
+            const double both = query_norms[query] + norms[position];
+            const int64 id = row_ids[position];
             bool matters = base + lane < stop && tags[position] != query_tags[query];
             double key = matters ? sign * (both - 2 * products[position - first]) - rounding * (both + 1e-280) : 0.0;
             matters = matters && sorts_before(key, id, last_key, last_id);
@@ -97,12 +101,13 @@ extern "C" __global__ void __launch_bounds__(32) search_sparse(
             unsigned entering = __ballot_sync(FULL_WARP, matters && sorts_before(key, id, last_key, last_id));
             if (kind == COUNT) count += __popc(entering), entering = 0;
             for (; entering; entering &= entering - 1) {
-                __syncwarp();
-                if (lane == __ffs(entering) - 1) insert(keys, ids, k, key, id);
+                const double its_key = __shfl_sync(FULL_WARP, key, __ffs(entering) - 1);
+                const int64 its_id = __shfl_sync(FULL_WARP, id, __ffs(entering) - 1);
+                if (lane == 0 && insert(keys, ids, k, its_key, its_id)) last_key = keys[k - 1], last_id = ids[k - 1];
+                last_key = __shfl_sync(FULL_WARP, last_key, 0), last_id = __shfl_sync(FULL_WARP, last_id, 0);
             }
         }
     }
-    __syncwarp();
     if (lane) return;
     if (count >= k) run = n_runs;
     atomicAdd(&turn->n_steps_done, (uint64)(run - cursors[query]));

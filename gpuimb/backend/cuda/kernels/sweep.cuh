@@ -12,6 +12,7 @@
 #define THREADS (32 * WARPS)
 #define WARP_SEATS (32 * PER_LANE)
 #define SEATS (WARPS * WARP_SEATS)
+#define ROUNDS_UNTIMED 1024  // of listing, between looks at the clock
 #define SHUT -3e38f  // as a filter's limit
 
 #include "queries.cuh"
@@ -118,12 +119,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
             const int n_before = atomicAdd(&query.n_measured, 1);
             if (n_before == patience) atomicAdd(&turn->n_given_up, 1ull);
             if (n_before >= patience) live(query.box_limit) = -1.0f;
-            matters = n_before < patience && may_matter(query, key, id);
+            matters = n_before < patience;
+        }
+        do {  // a pair that waits for the lock may stop mattering meanwhile
+            matters = matters && may_matter(query, key, id);
             if (matters && kind == COUNT) add_to_count(query, (uint64*)counts + slot, k), matters = false;
-        }
-        while (__any_sync(FULL_WARP, matters)) {
             if (matters) matters = !try_to_enter(query, keys + slot * k, ids + slot * k, key, id, sizes + 2ll * asker, terms);
-        }
+        } while (__any_sync(FULL_WARP, matters));
         if (lane == 0) atomicAdd(work + 2, (uint64)n_measured);
         first_waiting += n_measured, n_waiting -= n_measured;
     };
@@ -138,7 +140,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
         for (int i = 0; i < PER_LANE; ++i) own[i] = seated[min(first_seat + 32 * i + lane, n_seated - 1)];
 
         auto read_limits = [&]() {
-            __syncwarp();
 #pragma unroll
             for (int i = 0; i < PER_LANE; ++i) {
                 const float limit = live(queries[own[i]].filter_limit);
@@ -221,7 +222,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
     int first_near = 0;
     for (;;) {
         const bool has_time = !__syncthreads_or(threadIdx.x == 0 && is_late(turn, nanoseconds));
-        while (has_time && n_listed < SEATS && (near || next_group < stop)) {
+        auto has_more = [&]() { return has_time && (near || next_group < stop); };
+        for (int round = 0; round < ROUNDS_UNTIMED && n_listed < SEATS && has_more(); ++round) {
             if (near) {
                 enlist(first_near + __ffs(near) - 1), near &= near - 1;
             } else {
@@ -229,6 +231,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
                 near = __ballot_sync(FULL_WARP, first_near + lane < stop && may_hold_any(first_near + lane));
             }
         }
+        if (n_listed < SEATS && has_more()) continue;
         if (!n_listed) break;
         visit();
     }
