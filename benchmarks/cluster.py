@@ -123,22 +123,20 @@ def client_memory(folder):
     """The scheduler has a process of its own here, so that its memory is not counted."""
     n, rng = 1_000_000, np.random.default_rng(0)
     y = (rng.random(n) < 0.02).astype(np.int8)
-    m, new = y.sum(), 0.1 * (n - y.sum()) - y.sum()
     os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # for the dask command
-    print_header("Sampler", "Client's peak, bytes an input row", "Model")
+    print_header("Sampler", "Client's peak, bytes an input row")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = SubprocessCluster(n_workers=2, threads_per_worker=1, **options)
     with cluster, Client(cluster):
         X = da.random.default_rng(0).random((n, 4), chunks=(n // 40, 4)).persist()
-        for sampler, s, q, k in [
-            (SMOTE(sampling_strategy=0.1), new, m, 5),
-            (TomekLinks(), 0, m, 1),
-            (EditedNearestNeighbours(), 0, n - m, 1),
-            (NearMiss(), 0, n - m, 3),
-        ]:
+        for sampler in (
+            SMOTE(sampling_strategy=0.1),
+            TomekLinks(),
+            EditedNearestNeighbours(),
+            NearMiss(),
+        ):
             peak = peak_allocated(lambda job=sampler: wait(dask.persist(*job.fit_resample(X, y))))
-            model = 48 * n + 48 * s + (16 * k + 40) * q
-            print_row(type(sampler).__name__, f"{peak / n:.0f}", f"{model / n:.0f}")
+            print_row(type(sampler).__name__, f"{peak / n:.0f}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._inputs.features import Features, plain_features
 from gpuimb._inputs.held import Target
 from gpuimb._inputs.labels import read_labels
+from gpuimb._inputs.pairing import paired
 from gpuimb._interop.routing import set_requests
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
@@ -95,7 +96,10 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         return self
 
     def fit_resample(self, X: Any, y: Any, **params: Any) -> Any:
-        """Return the resampled `(X, y)`, each in the type, dtypes and place that it came in."""
+        """Return the resampled `(X, y)`, each in the type, dtypes and place that it came in.
+
+        `y` may be the name of one of a table's columns. The new X then lacks that column.
+        """
         if not self._makes_plans():
             return run.resample_by_own_code(self, X, y, params)
         if params:
@@ -237,6 +241,7 @@ class FunctionSampler(BaseSampler):
     def fit_resample(self, X: Any, y: Any, **params: Any) -> Any:
         if self.validate is not False:
             return super().fit_resample(X, y, **params)
+        X, y, *_ = paired(X, y)
         return self.fit(X, y)._fit_resample(X, y, **params)
 
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]:

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_memory
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import wait_for
+from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import is_passthrough, reads_device
 from gpuimb._interop.placement import place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
@@ -75,8 +76,12 @@ def _run_sampler(sampler: Any, X: Any, y: Any, values: Any, params: Any) -> tupl
 
 def _skipping_samplers(name: str) -> Any:
     @wraps(getattr(plain.Pipeline, name))
-    def method(self: "Pipeline", *arguments: Any, **keywords: Any) -> Any:
-        return getattr(self._without_samplers(), name)(*arguments, **keywords)
+    def method(self: "Pipeline", X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if name == "score" and (arguments or "y" in keywords):
+            X, y, *_ = paired(X, arguments[0] if arguments else keywords.pop("y"))
+            arguments = y, *arguments[1:]
+        X = without_label(X, self._label_name)
+        return getattr(self._without_samplers(), name)(X, *arguments, **keywords)
 
     return available_if(lambda self: hasattr(self._without_samplers(), name))(method)
 
@@ -135,6 +140,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         "memory": rules.instance(str) | rules.having("cache") | rules.NONE,
         "verbose": rules.BOOLEAN,
     }
+    _label_name: str | None = None
 
     def __init__(
         self,
@@ -201,6 +207,10 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
 
     def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         rules.check_parameters(self)
+        X, y, self._label_name, _ = pair = paired(X, y)
+        params = params | {
+            name: pair.in_step(value, name) for name, value in per_row_values(params, X).items()
+        }
         if method != "fit_resample" and not _holds_sampler(self):
             return getattr(super(), method)(X, y, **params)
         self._check_names()

@@ -14,14 +14,17 @@ from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
 from gpuimb._core.warn import warn
 from gpuimb._inputs.held import KINDS, Held, Target, held
 from gpuimb._inputs.memory import output_fitting
+from gpuimb._inputs.pairing import Paired, without_label
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, is_dask, open_container, open_values
+from gpuimb.containers.pinning import LostPin, Pin, in_step, is_same_query
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
 
 __all__ = ["Plan"]
 
-_FORMAT = 2  # adds to 1: voted and noisy blocks, targets other than classes, and the index's marks
+# 2 adds voted and noisy blocks, targets other than classes, and the index's marks. 3 adds y's name.
+_FORMAT = 3
 _LAYOUT = "numeric", "categorical", "dtype", "gaps"  # as they are stored
 _BLOCKS = {"take": Take, "blend": Blend, "values": Values, "voted": Voted, "noise": Noise}
 _BLOCKS["replayed"] = Replayed
@@ -43,6 +46,10 @@ class Plan:
     ['a', 'b', 'c', 'd', 'e', 'd']
     """
 
+    _label_name: str | None = None
+    _pin: Pin | None = None
+    _sources: tuple[list[Any], Any] = [], None
+
     def __init__(
         self, recipe: Recipe, layout: Layout, X: Container, y: Target, *, keeps_index: bool
     ) -> None:
@@ -54,6 +61,12 @@ class Plan:
         index = y.container.index if X.index is None else X.index
         self._index = index if keeps_index and y.container.index is not None else None
         self._spread = X.label_spreader(len(recipe), keeps_index)
+
+    def _remember(self, given: Any, pair: Paired, X: Container) -> None:
+        """What it takes to read a lazy X again as it was read for this plan."""
+        self._label_name, self._pin = pair.label_name, pair.pin
+        if X.is_streamed:
+            self._sources = [given, without_label(given, pair.label_name)], X
 
     def __len__(self) -> int:
         return len(self._recipe)
@@ -113,7 +126,13 @@ class Plan:
             return X.build(recipe, self._layout, self._keeps_index if X.is_distributed else index)
 
     def _open(self, X: Any) -> Container:
-        container = X if isinstance(X, Container) else open_container(X)
+        queries, container = self._sources
+        if isinstance(X, Container):
+            container = X
+        elif not any(is_same_query(query, X) for query in queries):
+            container = open_container(
+                without_label(in_step(X, "this X", self._pin), self._label_name)
+            )
         same_columns = container.shape[1:] == self._input_shape[1:] and (
             None in (container.names, self._names) or container.names == self._names
         )
@@ -172,11 +191,15 @@ class Plan:
         return plan
 
     def apply(self, X: Any) -> Any:
-        """Build the output from the X that the plan was made for, in X's own type and place."""
+        """Build the output from the X that the plan was made for, in X's own type and place.
+
+        If y was a column's name, X may have that column or not. The output does not.
+        """
         return self._rows_of(self._open(X), self._recipe, None)
 
     def carry(self, values: Any) -> Any:
         """Give each output row the weight, group or id of its source row."""
+        values = in_step(values, "values", self._pin)
         container = (open_container if is_dask(values) else open_values)(values, "values")
         if len(container) != self._input_shape[0]:
             raise ValueError(
@@ -239,6 +262,8 @@ class Plan:
             "input_shape": self._input_shape,
             "names": self._names,
             "keeps_index": self._keeps_index,
+            "label_name": self._label_name,
+            "is_unsteady": self._pin is not None and self._pin.is_unsteady,
             "index_marks": marks and tuple(marks),
             "target": next(name for name, kind in KINDS.items() if isinstance(self._y, kind)),
             **{name: move(getattr(self._y, name), None) for name in self._y._fields[1:]},
@@ -262,4 +287,5 @@ class Plan:
         kind, marks = KINDS[state.get("target", "classes")], state.get("index_marks")
         self._y = kind(*(state[name] for name in kind._fields))
         self._input_index = marks and Marks(*marks)
-        self._spread = None
+        self._spread, self._label_name = None, state.get("label_name")
+        self._pin = LostPin() if state.get("is_unsteady") else None

@@ -14,6 +14,13 @@ from gpuimb._core.arrays import move
 from gpuimb.backend.choice import self_check, why_no_gpu
 from tests import simulator
 
+if find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    quick = {"derandomize": True, "database": None, "deadline": None}
+    settings.register_profile("quick", **quick, suppress_health_check=list(HealthCheck))
+    settings.load_profile("quick")
+
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
 collect_ignore = ["simulator", "peer"]
 _POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}

@@ -198,8 +198,14 @@ def test_mixed_tables_with_unknown_categories(name):
     assert_same_table(name)
 
 
+@pytest.fixture
+def read_each_time(monkeypatch):
+    """A test's own function would get its collection persisted, where a scan is read again."""
+    monkeypatch.setattr("gpuimb.containers.dask_order.is_steady", lambda data: True)
+
+
 @pytest.mark.parametrize(("name", "most"), [("SMOTE", 2), ("TomekLinks", 4), ("SMOTEENN", 5)])
-def test_how_often_a_partition_is_read(name, most):
+def test_how_often_a_partition_is_read(read_each_time, name, most):
     (X, y), reads = overlapping(600, (0.9,)), []
 
     def counted(block, block_id=None):
@@ -214,7 +220,7 @@ def test_how_often_a_partition_is_read(name, most):
     assert max(Counter(reads).values()) <= most
 
 
-def test_how_often_a_mixed_table_is_read():
+def test_how_often_a_mixed_table_is_read(read_each_time):
     (X, y), reads = mixed_table(), []
 
     def counted(part):
@@ -352,25 +358,43 @@ def _dying_at(read, folder, block):
         return block
 
 
-def test_a_worker_killed_in_mid_run_changes_nothing(losing_a_worker, tmp_path):
+def test_a_worker_killed_in_mid_run_changes_nothing(losing_a_worker, read_each_time, tmp_path):
     X, y = tied()
     fragile = cut(X).map_blocks(partial(_dying_at, 6, tmp_path), meta=X[:0])
     assert_same_rows(sampler_named("SMOTEENN"), X, y, fragile, y)
 
 
 @pytest.mark.parametrize(("name", "read"), [("scaled SMOTE", 8), ("shrinkage", 2), ("SMOTEN", 13)])
-def test_a_worker_killed_in_a_mixed_table_changes_nothing(losing_a_worker, tmp_path, name, read):
+def test_a_worker_killed_in_a_mixed_table_changes_nothing(
+    losing_a_worker, read_each_time, tmp_path, name, read
+):
     assert_same_table(
         name, lambda X: X.map_partitions(partial(_dying_at, read, tmp_path), meta=X._meta)
     )
 
 
 @pytest.mark.parametrize(("name", "read"), [("forest", 3), ("RUSBoost", 14)])
-def test_a_worker_killed_in_a_fit_changes_nothing(losing_a_worker, tmp_path, name, read):
+def test_a_worker_killed_in_a_fit_changes_nothing(
+    losing_a_worker, read_each_time, tmp_path, name, read
+):
     X, y = tied(n_classes=2)
     fragile = cut(X).map_blocks(partial(_dying_at, read, tmp_path), meta=X[:0])
     ours = streamed_ensemble(name).fit(fragile, y).predict_proba(fragile).compute()
     assert_array_equal(ours, streamed_ensemble(name).fit(X, y).predict_proba(X))
+
+
+def test_a_worker_killed_while_X_is_persisted_changes_nothing(losing_a_worker, tmp_path):
+    X, y = tied()
+    fragile = cut(X).map_blocks(partial(_dying_at, 3, tmp_path), meta=X[:0])
+    assert_same_rows(sampler_named("SMOTEENN"), X, y, fragile, y)
+
+
+@pytest.mark.parametrize("name", ["EditedNearestNeighbours", "NearMiss-1"])
+def test_queries_in_many_waves_and_in_any_order(name, monkeypatch):
+    monkeypatch.setattr(dask_backend, "_FEWEST_IN_A_WAVE", 9)
+    monkeypatch.setattr("gpuimb.backend.search._FEWEST_IN_A_ROUND", 40)
+    X, y = tied()
+    assert_same_rows(sampler_named(name), X, y, da.from_array(X, (10, 3)), y)
 
 
 def test_the_outputs_graph_holds_no_row_numbers(client):

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuimb
+from benchmarks.measuring import peak_allocated
 from cpu_fallback.plain import PlainIndex
 from cpu_fallback.question import NO_ROW, Kind, Metric
 from gpuimb._core.arrays import to_host
@@ -233,10 +234,10 @@ def test_a_search_among_few_rows_folds_only_those(backend, kind, monkeypatch):
     search, table = Search(backend_on(backend.device), Dense(backend(X))), squared_distances(X, X)
     for first in 0, 3:  # other rows each time, so the first fold must not be used again
         queries, references = np.arange(first, 2000, 25), np.arange(first, 2000, 10)
-        with mock.patch.object(far_groups, "_cuts", wraps=far_groups._cuts) as cuts:
+        with mock.patch.object(far_groups, "_values_of", wraps=far_groups._values_of) as read:
             found = search.nearest(backend(queries), backend(references), 6)
         assert_lists(found, table, queries, ranked(table, queries, references, 6))
-        assert [len(call.args[0]) for call in cuts.call_args_list] == [240]
+        assert [len(call.args[1][0].ids) for call in read.call_args_list] == [240]
 
 
 @pytest.mark.parametrize("share_of_zero_rows", [0, 0.1])
@@ -248,6 +249,15 @@ def test_a_column_on_a_tiny_scale_costs_no_pass_over_the_rows(scale, share_of_ze
     with mock.patch.object(far_groups, "_cuts") as cuts:
         assert far_groups.folded(backend_on(None), [Rows(Dense(X), np.arange(len(X)))], 0) is None
     cuts.assert_not_called()
+
+
+def test_far_columns_are_read_within_the_memory_budget():
+    X = np.random.RandomState(0).randn(100_000, 60)
+    X[::3, :50] = -999_999_999
+    with gpuimb.config_context(working_memory=4):
+        rows = [Rows(Dense(X), np.arange(len(X)))]
+        assert far_groups.folded(backend_on(None), rows, 0).n_groups == 2
+        assert peak_allocated(lambda: far_groups.folded(backend_on(None), rows, 0)) < X.nbytes / 3
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])

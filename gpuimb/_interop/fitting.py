@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import Array, move, on_device, wait_for
+from gpuimb._inputs.pairing import paired
 from gpuimb._interop.placement import host_array, place_of, placed_for
 
 
@@ -55,6 +57,14 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give some row a weight above zero.")
     return weights
+
+
+def accuracy_of(classifier: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    pair = paired(X, y)
+    weights = pair.in_step(sample_weight, "sample_weight")
+    weights = None if weights is None else host_array(weights)
+    predicted = host_array(classifier.predict(pair.X))
+    return float(accuracy_score(host_array(pair.y), predicted, sample_weight=weights))
 
 
 def _offered(name: str) -> Any:

@@ -13,11 +13,11 @@ from gpuimb._core.arrays import (
     wait_for,
 )
 from gpuimb._interop.estimators import as_array, reads_device
-from gpuimb.containers import collected, is_dask, is_proxy, open_container
+from gpuimb.containers import collected, is_proxy, is_streamed, open_container
 
 
 def place_of(data: Any) -> Device:
-    if data is None or isinstance(data, list | tuple) or is_dask(data):
+    if data is None or isinstance(data, list | tuple) or is_streamed(data):
         return None
     return open_container(data).device
 

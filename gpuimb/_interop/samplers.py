@@ -10,6 +10,7 @@ from gpuimb._core.arrays import is_loaded_instance
 from gpuimb._core.warn import warn
 from gpuimb._interop.estimators import is_passthrough, parts_of
 from gpuimb._interop.placement import host_array, rows_of
+from gpuimb.containers.pinning import is_streamed, n_rows_of
 
 # A validation set and its weights, as scikit-learn, LightGBM, XGBoost, CatBoost and Keras name
 # them, and what those take one of for each column.
@@ -28,8 +29,10 @@ def length_of(value: Any) -> int | None:
     """The number of rows in anything that has rows."""
     if isinstance(value, list | tuple):
         return len(value)
+    if is_streamed(value):
+        return n_rows_of(value)
     shape = getattr(value, "shape", None)
-    return int(shape[0]) if shape and np.isfinite(shape[0]) else None
+    return int(shape[0]) if shape else None
 
 
 def per_row_values(params: Mapping[str, Any], X: Any) -> dict[str, Any]:

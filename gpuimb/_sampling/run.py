@@ -14,6 +14,7 @@ from gpuimb._inputs.features import Features, record_columns
 from gpuimb._inputs.held import Target
 from gpuimb._inputs.labels import Labels, labels_from, looks_like_a_quantity
 from gpuimb._inputs.memory import check_output_fits, check_plan_fits
+from gpuimb._inputs.pairing import Paired, paired
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.strategy import OVER, UNDER, UNTARGETED
 from gpuimb._sampling.targets import data_of
@@ -48,7 +49,8 @@ class Sampler(Protocol):
 
 def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
     """The new X and y or, without `build`, their Plan."""
-    table, labels, sizes = _opened(sampler, X, y)
+    pair = paired(X, y)
+    table, labels, sizes = _opened(sampler, pair)
 
     targets = sampler._set_targets(labels.classes, sizes, labels.codes)
     if build and sampler._sampling_type == OVER:
@@ -72,6 +74,7 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
             selects = sampler._keeps_index and recipe.only_takes
             keeps_index = selects and table.can_keep_labels(labels.container.index)
             plan = Plan(recipe, layout, table, labels, keeps_index=keeps_index)
+            plan._remember(X, pair, table)
 
         return (plan.apply(table), plan.labels) if build else plan
 
@@ -81,12 +84,12 @@ def _reads_all(sizes: list[int], pairs: float) -> bool:
     return pairs > float(sum(sizes) - max(sizes)) ** 2
 
 
-def _opened(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Target, list[int]]:
+def _opened(sampler: Sampler, pair: Paired) -> tuple[Container, Target, list[int]]:
     rules.check_parameters(sampler)
-    table = open_container(X)
+    table = open_container(pair.X)
     if not len(table):
         raise ValueError("X has no rows. Give rows of at least two classes.")
-    labels = sampler._read_target(y, len(table))
+    labels = sampler._read_target(pair.y, len(table))
     sizes = labels.counts()
     if isinstance(labels, Labels) and looks_like_a_quantity(labels, sizes):
         warn(
@@ -100,7 +103,7 @@ def _opened(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Target, list[i
 
 def check(sampler: Sampler, X: Any, y: Any) -> tuple[Container, Target]:
     """The start of a call: set `sampling_strategy_`, and refuse what the sampler cannot take."""
-    table, labels, sizes = _opened(sampler, X, y)
+    table, labels, sizes = _opened(sampler, paired(X, y))
     sampler._set_targets(labels.classes, sizes, labels.codes)
     with on_device(table.device):
         sampler._features_of(table)

@@ -90,6 +90,11 @@ class Backend(ABC):
         finally:
             self.finish()
 
+    @property
+    def working_memory(self) -> int:
+        asked = self.config["working_memory"]
+        return self.host_memory if asked is None else int(asked * MIB)
+
     def finish(self) -> None:
         self.progress.close()
 

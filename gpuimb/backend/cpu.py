@@ -10,7 +10,6 @@ from cpu_fallback import rows as row_writer
 from cpu_fallback.question import Index, Metric, Question, Tile
 from cpu_fallback.threads import usable_cores
 from gpuimb._core.arrays import Array, spans
-from gpuimb.backend.base import MIB
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix
 
@@ -35,11 +34,6 @@ class CpuBackend(LocalBackend):
     def __init__(self) -> None:
         super().__init__()
         self.n_threads: int = self.config["n_threads"] or usable_cores()
-
-    @property
-    def working_memory(self) -> int:
-        asked = self.config["working_memory"]
-        return self.host_memory if asked is None else int(asked * MIB)
 
     def memory_available(self) -> int:
         import psutil

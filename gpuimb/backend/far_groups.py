@@ -8,12 +8,22 @@ within that short way is asked again of the rows as they are.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpu_fallback.question import NO_ROW, Found, Kind
-from gpuimb._core.arrays import Array, cast, device_of, joined, move, namespace, tally, to_host
+from gpuimb._core.arrays import (
+    Array,
+    cast,
+    device_of,
+    joined,
+    move,
+    namespace,
+    spans,
+    tally,
+    to_host,
+)
 from gpuimb.backend.base import Backend, Request
 from gpuimb.backend.matrix import Matrix, Rows
 
@@ -83,11 +93,23 @@ def _share_in_groups(sample: Array, n_rows: int, separation: float) -> float:
     return float(sizes[sizes > 2].sum() + sizes[sizes == 2].sum() / chance_to_meet) / len(sample)
 
 
-def _cuts(table: Array, columns: list[int], separation: float) -> tuple[list[_Cut], Array]:
-    xp = namespace(table)
-    cuts, groups = [], xp.zeros(len(table), np.int64)
-    for slot, column in enumerate(columns):
-        values = xp.ascontiguousarray(table[:, slot])
+def _values_of(backend: Backend, sources: list[Rows], columns: list[int]) -> Iterator[Array]:
+    """Column by column. Each pass over the rows reads as many as fit in half the budget."""
+    n, dtype = sum(len(rows.ids) for rows in sources), sources[0].matrix.dtype
+    for span in spans(len(columns), max(1, backend.working_memory // (2 * n * dtype.itemsize))):
+        table, at = backend.xp.empty((len(columns[span]), n), dtype), 0
+        for run in (run for rows in sources for run in _runs_of(rows)):
+            table[:, at : (at := at + len(run))] = backend.asarray(run[:, columns[span]]).T
+        yield from (cast(values, np.float64) for values in table)
+
+
+def _cuts(
+    table: Iterator[Array], columns: list[int], separation: float
+) -> tuple[list[_Cut], Array]:
+    cuts: list[_Cut] = []
+    groups: Any = 0
+    for column, values in zip(columns, table, strict=True):
+        xp = namespace(values)
         ranked = xp.sort(values)
         breaks = xp.flatnonzero(xp.diff(ranked) > separation)
         low, high = joined([ranked[:1], ranked[breaks + 1]]), joined([ranked[breaks], ranked[-1:]])
@@ -127,8 +149,7 @@ def folded(backend: Backend, sources: list[Rows], n_codes: int) -> Folded | None
     for separation, columns in _suspects(sample[:: -(-len(sample) // _SAMPLE_ROWS)]):
         if _share_in_groups(sample, len(ids), separation) < 1 / 4:
             continue
-        parts = (backend.asarray(run[:, columns]) for rows in sources for run in _runs_of(rows))
-        cuts, groups = _cuts(cast(joined(list(parts)), np.float64), columns, separation)
+        cuts, groups = _cuts(_values_of(backend, sources, columns), columns, separation)
         n_groups = len(cuts[-1].groups)
         if 2 * int((tally(groups, n_groups)[groups] >= _SMALLEST_USUAL_GROUP).sum()) > len(groups):
             n_digits = -(-(n_groups - 1).bit_length() // 4)

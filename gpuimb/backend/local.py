@@ -42,10 +42,6 @@ class LocalBackend(Backend):
         self._folds: dict[tuple[Matrix, Matrix], far_groups.Folded | None] = {}
         self._kept: _Kept | None = None
 
-    @property
-    @abstractmethod
-    def working_memory(self) -> int: ...
-
     @abstractmethod
     def take(self, values: Array, rows: Array | slice, out: Array) -> None: ...
 

@@ -11,6 +11,7 @@ from gpuimb.backend.base import Backend, Request
 from gpuimb.backend.matrix import Matrix, Rows
 
 EUCLIDEAN = Metric()
+_FEWEST_IN_A_ROUND = 2**15
 _PAIRS_PER_INDEXED_ROW = 128  # passing over this many costs as much as indexing a row
 
 
@@ -45,6 +46,13 @@ class Search:
     def reads_again(self) -> bool:
         """Whether each search reads its rows anew from a file or a cluster."""
         return self.matrix.is_distributed or self.matrix.cells_at_once > 0
+
+    def in_rounds(self, queries: Array) -> list[slice]:
+        """Runs of queries whose lists are small beside the rows, where those are on a cluster."""
+        n = len(queries)
+        return spans(
+            n, max(n // 16, _FEWEST_IN_A_ROUND) if self.matrix.is_distributed else max(n, 1)
+        )
 
     def _request(
         self,

@@ -85,6 +85,7 @@ class ResampledClassifier(Wrapper):
                 "predict_proba. Choose an estimator that has, or set correct_prior=False."
             )
         warn_of_inner_tuning(self.estimator, "Wrap it around this classifier instead.")
+        X, y, sample_weight = self._paired(X, y, sample_weight)
         sampler, estimator = clone(self.sampler), clone(self.estimator)
         classes, prior = _class_shares(y, sample_weight)
         values, keyword = per_row_values(params, X), None

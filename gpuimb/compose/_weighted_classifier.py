@@ -49,6 +49,7 @@ class WeightedClassifier(Wrapper):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the estimator. `sample_weight` is scaled class by class, and keeps its total."""
         rules.check_parameters(self)
+        X, y, sample_weight = self._paired(X, y, sample_weight)
         labels = read_labels(y, length_of(X))
         codes = to_host(labels.codes)
         weights = checked_weights(sample_weight, len(codes))

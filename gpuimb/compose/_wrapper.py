@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core.arrays import Array, device_of, move, namespace, on_device
+from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import as_array, reads_device
-from gpuimb._interop.placement import host_array, on_host, place_of, placed_for
+from gpuimb._interop.fitting import accuracy_of
+from gpuimb._interop.placement import host_array, place_of, placed_for
 from gpuimb.containers import answer_for, is_proxy
 
 
@@ -22,6 +23,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
     """Passes on the answers of `estimator_`, in X's place."""
 
     estimator_: Any
+    _label_name: str | None = None
 
     @property
     def n_features_in_(self) -> int:
@@ -62,11 +64,15 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
-        predicted, weights = host_array(self.predict(X)), on_host(sample_weight)
-        return float(accuracy_score(on_host(y), predicted, sample_weight=weights))
+        return accuracy_of(self, X, y, sample_weight)
+
+    def _paired(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        X, y, self._label_name, _ = pair = paired(X, y)
+        return X, y, pair.in_step(sample_weight, "sample_weight")
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "estimator_")
+        X = without_label(X, self._label_name)
         answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
         if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
             return answer_for(X, answer)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gpuimb._core.arrays import is_loaded_instance
+from gpuimb._core.warn import warn
 from gpuimb.containers.base import Container
 from gpuimb.containers.local import open_local
+from gpuimb.containers.pinning import is_dask, is_lazy_frame, is_streamed, is_unsteady, stored
 from gpuimb.containers.proxies import answer_for, is_proxy
 
 __all__ = [
@@ -13,18 +14,10 @@ __all__ = [
     "collected",
     "is_dask",
     "is_proxy",
+    "is_streamed",
     "open_container",
     "open_values",
 ]
-
-
-def is_dask(data: Any) -> bool:
-    # Asked of the type, since a cudf.pandas proxy would copy itself to the host to look.
-    return hasattr(type(data), "__dask_graph__")
-
-
-def _is_lazy(data: Any) -> bool:
-    return is_loaded_instance(data, "polars", "LazyFrame")
 
 
 def _lazy_again(built: Any) -> Any:
@@ -33,7 +26,7 @@ def _lazy_again(built: Any) -> Any:
 
 def collected(data: Any) -> Any:
     """Per-row values, such as labels, in this process."""
-    if _is_lazy(data):
+    if is_lazy_frame(data):
         frame = data.collect()
         return frame.to_series() if frame.width == 1 else frame  # polars has no lazy series
     if not is_dask(data):
@@ -46,17 +39,22 @@ def collected(data: Any) -> Any:
 def open_values(data: Any, name: str) -> Container:
     """Per-row values are narrow enough to collect. A LazyFrame still gets a LazyFrame back."""
     container = open_local(collected(data), name)
-    return container.restored_by(_lazy_again) if _is_lazy(data) else container
+    return container.restored_by(_lazy_again) if is_lazy_frame(data) else container
 
 
 def open_container(data: Any, name: str = "X") -> Container:
     """Wrap the caller's object without copying it. `name` is for messages."""
-    if _is_lazy(data):
+    if not is_streamed(data):
+        return open_local(data, name)
+    if is_unsteady(data):
+        warn(
+            f"The rows of {name} come in a new order each time that its query runs, so answers for "
+            "them will line up with no other read of it. Persist it, or sink it to a file, first."
+        )
+    if is_lazy_frame(data):
         from gpuimb.containers.lazy import LazyContainer
 
-        return LazyContainer(data)
-    if not is_dask(data):
-        return open_local(data, name)
+        return LazyContainer(stored(data))
     from gpuimb.containers.dask import DaskContainer
 
     return DaskContainer(data)

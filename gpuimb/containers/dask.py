@@ -13,12 +13,14 @@ from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask.matrix import Partitioned
 from gpuimb.backend.dask.partitions import Held, Partitions, RowTools, check_broadcast
-from gpuimb.backend.dask.scheduling import compute, constant, persist, task, workers
+from gpuimb.backend.dask.scheduling import OWN, Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.backend.memory import check_fits
 from gpuimb.containers.base import Container
+from gpuimb.containers.fingerprint import fingerprint
 from gpuimb.containers.local import open_local
-from gpuimb.containers.streamed import StreamedContainer, opened
+from gpuimb.containers.pinning import stored
+from gpuimb.containers.streamed import StreamedContainer, changed_source, opened
 
 CLIENT_BYTES_PER_ROW = 48
 
@@ -56,6 +58,20 @@ def _largest_number(part: Container) -> float:
     return part.matrix(None if len(numeric) == part.n_columns else numeric).largest()
 
 
+def _unchanged(number: int, expected: Any, part: Any) -> Any:
+    if fingerprint(part) != expected:
+        raise changed_source(
+            f"partition {number} now has other rows, or has them in another order, as when a file "
+            "is rewritten or a shuffle is run again"
+        )
+    return part
+
+
+def _checked(tasks: list[Task], fingerprints: list[Any]) -> list[Task]:
+    pairs = enumerate(zip(tasks, fingerprints, strict=True))
+    return [task(_unchanged, number, expected)(part) for number, (part, expected) in pairs]
+
+
 def _copied(rows: Array | slice, part: Any) -> Any:
     """A view would keep its whole partition in memory."""
     return _pick(rows, part).copy()
@@ -80,12 +96,15 @@ def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
             tasks,
             empty.reset_index(drop=True) if numbered else empty,
             (*parts.starts[:-1].tolist(), len(parts) - 1) if numbered and len(parts) else None,
+            prefix=OWN,
             verify_meta=False,
         )
     arrays = import_module("dask.array")
     return arrays.concatenate(
         [
-            arrays.from_delayed(part, (size, *empty.shape[1:]), meta=empty)
+            arrays.from_delayed(
+                part, (size, *empty.shape[1:]), meta=empty, name=f"{OWN}-{part.key}"
+            )
             for part, size in zip(tasks, parts.sizes or [0], strict=True)
         ]
     )
@@ -110,6 +129,7 @@ class DaskContainer(StreamedContainer):
         if not hasattr(data, "_meta") or not data.ndim:
             raise TypeError(f"Give a Dask array, frame or series, not a {type(data).__name__}.")
         sizes: Any
+        data = stored(data)
         if _is_frame(data):
             tasks, sizes, self.empty = data.to_delayed(), [np.nan], data._meta
             example = import_module("dask.dataframe.utils").meta_nonempty(self.empty)
@@ -117,10 +137,14 @@ class DaskContainer(StreamedContainer):
             raise TypeError("X's chunks are sparse. Make them dense, or call X.compute() first.")
         else:
             data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if data.ndim > 1 else data
-            tasks, sizes = data.to_delayed().ravel().tolist(), data.chunks[0]
+            # Optimising a persisted array's graph would let go of its results.
+            tasks = data.to_delayed(optimize_graph=len(data.dask.layers) > 1).ravel().tolist()
+            sizes = data.chunks[0]
             example = self.empty = data._meta.reshape(0, *data.shape[1:])
-        if np.isnan(sizes).any():
-            sizes = compute(task(len)(part) for part in tasks)
+        self._is_surveyed = bool(np.isnan(sizes).any())
+        if self._is_surveyed:
+            sizes, *_ = zip(*(prints := compute(map(task(fingerprint), tasks))), strict=True)
+            tasks = _checked(tasks, prints)
         self.parts, self.example = Partitions(tasks, sizes), open_local(example)
         self.shape, self.names = (len(self.parts), *example.shape[1:]), self.example.names
         check_fits(
@@ -137,28 +161,42 @@ class DaskContainer(StreamedContainer):
             return float(sum(getattr(dtype, "itemsize", 8) for dtype in dtypes))
         return float(self.empty.dtype.itemsize * np.prod(self.shape[1:]))
 
+    def _surveying(self, run: Callable[[Any], list[Any]], tasks: list[Task]) -> list[Any]:
+        """The first pass also notes each partition's fingerprint, and later ones check it."""
+        if self._is_surveyed:
+            return run(tasks)
+        results = run([*tasks, *map(task(fingerprint), self.parts.tasks)])
+        self.parts.tasks = _checked(self.parts.tasks, compute(results[len(tasks) :]))
+        self._is_surveyed = True
+        return results[: len(tasks)]
+
     def hold(self, rows: Array) -> None:
         """The same pass checks the numbers, which then need none of their own."""
         room = min(workers().memory, CpuBackend().memory_available()) / 4
         if len(rows) * self.bytes_per_row > room:
             return
         held = self.parts.gathered(rows, RowTools(_copied, _join))
-        kept = persist([*held.tasks, *self.parts.mapped(partial(opened, _largest_number)).tasks])
+        largest = self.parts.mapped(partial(opened, _largest_number)).tasks
+        kept = self._surveying(persist, [*held.tasks, *largest])
         self._largest = float(np.max(compute(kept[len(held.tasks) :])))
         self.parts.held = Held(rows, Partitions(kept[: len(held.tasks)], held.sizes))
 
     def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
-        return compute(self.parts.mapped(function).tasks)
+        return self._surveying(compute, self.parts.mapped(function).tasks)
 
     def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
-        route = partial(self.parts.mapped, partial(opened, function))
+        def route() -> Partitions:
+            self._surveying(compute, [])
+            return self.parts.mapped(partial(opened, function))
+
         matrix = Partitioned(route, (len(self), width), dtype)
         if self._largest <= LARGEST_VALUE:
             matrix.known_largest = self._largest
         return matrix
 
     def fetch(self, rows: Array) -> Any:
-        picks = compute(self.parts.picks(rows, RowTools(_copied, _join)))
+        picks = self.parts.picks(rows, RowTools(_copied, _join))
+        picks = self._surveying(compute, picks) if len(rows) > 1 else compute(picks)
         return _join(*picks) if picks else self.empty
 
     def answers(self, function: Callable[[Any], Array]) -> Any:

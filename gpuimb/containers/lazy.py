@@ -15,9 +15,11 @@ from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers.base import Container
 from gpuimb.containers.frames import open_frame
-from gpuimb.containers.streamed import StreamedContainer
+from gpuimb.containers.lazy_order import state_of_files
+from gpuimb.containers.streamed import StreamedContainer, changed_source
 
 _ROW_NUMBER = "gpuimb row number"
+_ROWS_GLANCED_AT = 1024
 _CELLS_AT_ONCE = 2**21  # a query costs polars too much to ask for fewer
 
 
@@ -69,10 +71,27 @@ class LazyContainer(StreamedContainer):
     def __init__(self, frame: Any) -> None:
         self.frame, self.schema = frame, frame.collect_schema()
         self.example = open_frame(pl.DataFrame(schema=self.schema))
+        self._files = state_of_files(frame)
         n_rows = frame.select(pl.len()).collect(engine="streaming").item()
         self.shape, self.names = (n_rows, len(self.schema)), self.example.names
         self.rows_at_once = max(1, _CELLS_AT_ONCE // max(len(self.schema), 1))
         self._held: tuple[Array, Any] = np.empty(0, np.int64), None
+        self._remote = self._glance()
+
+    def _glance(self) -> Any:
+        """Files on another machine have no state to look at, so some of their rows stand for it."""
+        if None not in self._files.values():
+            return None
+        n_rows = self.frame.select(pl.len()).collect().item()
+        return n_rows, self.frame.head(_ROWS_GLANCED_AT).collect().hash_rows().to_list()
+
+    def _check_files(self, *, remote_too: bool = False) -> None:
+        now = state_of_files(self.frame)
+        changed = [
+            path for path in {**now, **self._files} if now.get(path) != self._files.get(path)
+        ]
+        if changed or (remote_too and self._glance() != self._remote):
+            raise changed_source(f"{(changed or list(now))[0]} has been rewritten")
 
     @property
     def bytes_per_row(self) -> float:
@@ -94,7 +113,10 @@ class LazyContainer(StreamedContainer):
             wanted = pl.Series(rows - first, dtype=pl.get_index_type()).implode()
             part = part.with_row_index(_ROW_NUMBER).filter(pl.col(_ROW_NUMBER).is_in(wanted))
             part = part.drop(_ROW_NUMBER)
-        return part.collect(engine="streaming")
+        try:
+            return part.collect(engine="streaming")
+        finally:
+            self._check_files()
 
     def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
         parts = spans(len(self), self.rows_at_once) or [slice(0, 0)]
@@ -110,6 +132,7 @@ class LazyContainer(StreamedContainer):
         self, recipe: Recipe, layout: Layout, columns: Any, predicate: Any, n_rows: Any, _: Any
     ) -> Iterator[Any]:
         """The arguments after `layout` are the parts of a query that polars pushes down."""
+        self._check_files(remote_too=True)
         for span in spans(
             len(recipe) if n_rows is None else min(n_rows, len(recipe)), self.rows_at_once
         ):
@@ -120,6 +143,7 @@ class LazyContainer(StreamedContainer):
 
     def _build(self, recipe: Recipe, layout: Layout) -> Any:
         if recipe.starts_with_input(len(self)):
-            rest = Recipe(recipe.blocks[1:], None)
-            return pl.concat([self.frame, self._build(rest, layout)], parallel=False)
+            # The first has no rows. It checks the files before polars reads them.
+            first, last = (self._build(Recipe(b, None), layout) for b in ([], recipe.blocks[1:]))
+            return pl.concat([first, self.frame, last], parallel=False)
         return register_io_source(partial(self._batches, recipe, layout), schema=self.schema)

@@ -21,6 +21,13 @@ def opened(function: Callable[[Container], Any], part: Any) -> Any:
         return function(container)
 
 
+def changed_source(cause: str) -> RuntimeError:
+    return RuntimeError(
+        f"X has changed since it was first read: {cause}. Its rows would no longer match their "
+        "labels. Leave its source as it is until the output has been collected, or resample again."
+    )
+
+
 def _levels_in(columns: Sequence[int], part: Container) -> list[tuple[Array, int]]:
     levels = [part.levels(column) for column in columns]
     return [(values, int((codes < 0).sum())) for codes, values in levels]

@@ -11,7 +11,6 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,8 +18,9 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, namespace, on_device, to_host
 from gpuimb._inputs.features import check_table, numeric_matrix, record_columns
 from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import names_columns
-from gpuimb._interop.fitting import checked_weights, weight_keyword
+from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.parallel import in_parallel
 from gpuimb._interop.placement import host_array, labels_at, rows_of
 from gpuimb._sampling.strategy import resolve_strategy
@@ -180,6 +180,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         "verbose": rules.integer(0) | rules.BOOLEAN,
     }
     _keeps_frames = False  # whether the members were fitted on a frame
+    _label_name: str | None = None
 
     def _learner(self) -> Any:
         """The unfitted model that each member clones."""
@@ -209,15 +210,14 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
-        weights = None if sample_weight is None else host_array(sample_weight)
-        predicted = host_array(self.predict(X))
-        return float(accuracy_score(host_array(y), predicted, sample_weight=weights))
+        return accuracy_of(self, X, y, sample_weight)
 
     def _labels(self, scores: Array) -> Array:
         return labels_at(self.classes_, scores.argmax(axis=1), device_of_rows(scores))
 
     def _answer(self, function: Callable[[Any], Array], X: Any) -> Array:
         check_is_fitted(self)
+        X = without_label(X, self._label_name)
         container: Any = open_container(X)
         if container.is_streamed:
             return container.answers(partial(self._answer, function))
@@ -242,6 +242,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return not is_numeric or names_columns(self._learner(), X.names)
 
     def _read_rows(self, X: Any, *, fitting: bool) -> Any:
+        X = without_label(X, self._label_name)
         return self._checked_rows(X, open_container(X), fitting=fitting)
 
     def _checked_rows(self, X: Any, container: Any, *, fitting: bool) -> Any:
@@ -275,6 +276,8 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         rules.check_parameters(self)
+        X, y, self._label_name, _ = pair = paired(X, y)
+        sample_weight = pair.in_step(sample_weight, "sample_weight")
         container: Any = open_container(X)
         if container.is_streamed:
             self._read_rows(container.first_row(), fitting=True)

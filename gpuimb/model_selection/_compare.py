@@ -12,13 +12,14 @@ from sklearn.model_selection import check_cv
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, namespace_on, on_device, to_host
 from gpuimb._inputs.labels import read_labels
+from gpuimb._inputs.pairing import paired
 from gpuimb._interop.estimators import parts_of
 from gpuimb._interop.fitting import checked_weights, fit_learner, weight_keyword
 from gpuimb._interop.parallel import in_parallel
 from gpuimb._interop.placement import host_array, place_of, placed_for
 from gpuimb._interop.samplers import resample, warn_of_inner_tuning
 from gpuimb.base import is_sampler
-from gpuimb.containers import open_container
+from gpuimb.containers import is_streamed, open_container
 from gpuimb.model_selection._candidates import Candidate, read_candidates
 from gpuimb.model_selection._comparison import SamplerComparison
 from gpuimb.model_selection._folds import Rows, Split, as_rows, split, tuning_splits
@@ -149,7 +150,7 @@ def compare_samplers(
         differences.
     X : array, frame or sparse matrix
         The rows. With `preprocess`, whatever that takes, such as a list of documents.
-    y : array
+    y : array, or the name of one of X's columns
         One label for each row.
     cv : int, splitter or list of (train, test) rows
         The folds. An int is that many stratified folds, not shuffled.
@@ -206,13 +207,13 @@ def compare_samplers(
         )
     if any(candidate.sampler is not None for candidate in named.values()):
         warn_of_inner_tuning(estimator, "Give the plain classifier, and set tune_threshold.")
-    X = as_rows(X)
-    container = open_container(X)
-    if container.is_streamed:
+    if is_streamed(X):
         raise NotImplementedError(
             "compare_samplers needs its rows in memory, and X is a Dask collection or a LazyFrame. "
             "Compare on a sample that fits."
         )
+    X, y, *_ = paired(as_rows(X), y)
+    container = open_container(X)
     labels = read_labels(y, len(container))
     classes = labels.classes.tolist()
     positive = _positive(classes, labels.counts(), pos_label)

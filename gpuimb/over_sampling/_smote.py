@@ -94,5 +94,5 @@ class SMOTE(BaseSMOTE):
         if self.n_per_sample is None:
             return [self._smote(deficit, deficit.rows, deficit.n)]
         counts = np.full(len(deficit.rows), self.n_per_sample)
-        neighbours, rng = deficit.neighbours(deficit.rows), check_random_state(self.random_state)
-        return [self._spread_counts(deficit, neighbours, counts, rng)]
+        drawn = self._draws(deficit, int(counts.sum()), check_random_state(self.random_state))
+        return [self._spread_counts(deficit, deficit.neighbours(deficit.rows), counts, *drawn())]

@@ -14,6 +14,7 @@ from gpuimb._core.arrays import Array, move, move_sparse, on_device, to_host
 from gpuimb._core.rules import check_values, integer
 from gpuimb._inputs.features import check_table
 from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._inputs.pairing import paired
 from gpuimb._inputs.tables import columns_named
 from gpuimb.containers import Container, open_container
 from gpuimb.plan import Plan
@@ -142,6 +143,7 @@ def plot_resampling(
     check_values("plot_resampling", {"max_points": integer()}, {"max_points": max_points})
     if not isinstance(sampler, Plan) and not hasattr(sampler, "plan"):
         raise TypeError(f"{type(sampler).__name__} makes no Plan. Give one of gpuimb's samplers.")
+    X, y, *_ = paired(X, y)
     container = open_container(X)
     chosen, labels = _numeric_columns(container, columns), read_labels(y, len(container))
     plan = sampler if isinstance(sampler, Plan) else clone(sampler).plan(X, y)

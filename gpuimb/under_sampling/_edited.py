@@ -31,10 +31,11 @@ class _Editor:
     """
 
     def __init__(self, data: Data, near: Neighbourhood, by_vote: bool, once: bool) -> None:
-        self.original, self._data = data, (data.rows, data)
-        self.near, self.by_vote, self.once = near, by_vote, once
-        self.kept = data.rows
-        self.clearance = data.xp.zeros(len(data))
+        self.original = data
+        self.near, self.by_vote = near, by_vote
+        self.kept: Array | None = None  # of the original's rows, once some have gone
+        self._left: Data | None = data
+        self.clearance = None if once else data.xp.zeros(len(data))
         self.measured: set[int] = set()
 
     def _agrees(self, rows: Array, k: int) -> Array:
@@ -46,20 +47,22 @@ class _Editor:
         """Enter what a count can tell of one class's rows."""
         data, search = self.data, self.near.search_of(self.data)
         rows, enough = data.rows_of(code), k // 2 + 1 if self.by_vote else k
-        asked = rows
-        if code not in self.measured:
-            self.measured.add(code)
-            others = data.rows_outside(code)
-            reach = search.reach(rows, enough, len(others)) if self.once else None
-            squared, other = (a[:, 0] for a in search.nearest(rows, others, 1, within=reach))
-            if reach is not None:
-                is_near = data.xp.flatnonzero(other != NO_ROW)
-                asked, squared, other = rows[is_near], squared[is_near], other[is_near]
-            self.clearance[asked] = squared
-            if not self.by_vote:  # a fresh count, tie-break and all, is then the whole verdict
-                kept[asked] = search.count_within(asked, rows, squared, k, before=other) == k
-                return
-        doubtful[asked] = search.count_within(asked, rows, self.clearance[asked], enough) < enough
+        if self.clearance is not None and code in self.measured:
+            doubtful[rows] = search.count_within(rows, rows, self.clearance[rows], enough) < enough
+            return
+        self.measured.add(code)
+        asked, others = rows, data.rows_outside(code)
+        reach = search.reach(rows, enough, len(others)) if self.clearance is None else None
+        squared, other = (a[:, 0] for a in search.nearest(rows, others, 1, within=reach))
+        if reach is not None:
+            is_near = data.xp.flatnonzero(other != NO_ROW)
+            asked, squared, other = rows[is_near], squared[is_near], other[is_near]
+        if self.clearance is not None:
+            self.clearance[rows] = squared
+        if self.by_vote:
+            doubtful[asked] = search.count_within(asked, rows, squared, enough) < enough
+        else:  # a fresh count, tie-break and all, is the whole verdict
+            kept[asked] = search.count_within(asked, rows, squared, k, before=other) == k
 
     def edit(self, targets: dict[int, int], k: int) -> Array:
         """One pass. Returns the rows kept, numbered as they were before it."""
@@ -74,19 +77,20 @@ class _Editor:
             kept[rows] = self._agrees(rows, k)
         rows = data.xp.flatnonzero(kept)
         rows = rows[stable_argsort(data.codes[rows].astype(np.min_scalar_type(len(data.sizes))))]
-        self.kept, self.clearance = self.kept[rows], self.clearance[rows]
+        self.kept, self._left = rows if self.kept is None else self.kept[rows], None
+        self.clearance = None if self.clearance is None else self.clearance[rows]
         return rows
 
     @property
     def data(self) -> Data:
         """What is left."""
-        if self._data[0] is not self.kept:
-            self._data = self.kept, self.original.resampled(self.recipe)
-        return self._data[1]
+        if self._left is None:
+            self._left = self.original.resampled(self.recipe)
+        return self._left
 
     @property
     def recipe(self) -> Recipe:
-        return self.original.recipe(Take(self.kept))
+        return self.original.recipe(Take(self.original.rows if self.kept is None else self.kept))
 
 
 class _Edited(BaseCleaningSampler):

@@ -157,12 +157,18 @@ class NearMiss(BaseUnderSampler):
         keeps_few = len(rows) >= _MANY_ROWS and sum(targets.values()) <= _FEW_KEPT * len(rows)
         if self.version == 1 and keeps_few and near.is_ours and not data.search.reads_again:
             scores[rows] = _scores_of_closest(data, near, rows, minority, targets)
-        elif self.version == 2:
-            squared = near.farthest(data, rows, minority).squared[:, ::-1]
-            scores[rows] = _scores(data, squared, len(minority))
         else:
-            squared = near.nearest(data, rows, minority, keep_self=True).squared
-            scores[rows] = _scores(data, squared, len(minority)) * (-1 if self.version == 3 else 1)
+            for span in data.search.in_rounds(rows):
+                scores[rows[span]] = self._scores_of(data, near, rows[span], minority)
         return data.keeping(
             targets, lambda code, _: listed[code][least(scores[listed[code]], targets[code])]
         )
+
+    def _scores_of(self, data: Data, near: Neighbourhood, rows: Array, minority: Array) -> Array:
+        """The least are kept."""
+        if self.version == 2:
+            return _scores(
+                data, near.farthest(data, rows, minority).squared[:, ::-1], len(minority)
+            )
+        squared = near.nearest(data, rows, minority, keep_self=True).squared
+        return _scores(data, squared, len(minority)) * (-1 if self.version == 3 else 1)

@@ -4,6 +4,7 @@ One side of a search is gathered, a bounded round at a time, and sent to every w
 is read where it lies, a wave of partitions at a time.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -20,7 +21,8 @@ from gpuimb.backend.dask.scheduling import Task, compute, constant, persist, tas
 from gpuimb.backend.matrix import Matrix
 from gpuimb.backend.memory import check_fits
 
-_ROUTING_BYTES = 32  # a query's place in the order, its limit and its place in a partition
+_FEWEST_IN_A_WAVE = 2**15
+_ROUTING_BYTES = 16  # a query's place in the order, its limit and its place in a partition
 
 
 def _at(classes: Array | None, ids: Array) -> Array | None:
@@ -39,6 +41,16 @@ def _streamed(matrix: Matrix, ids: Array, classes: Array | None = None) -> list[
     ]
 
 
+def _waves(matrix: Matrix, ids: Array, slots: Array, n_partitions: int) -> Iterator[Array]:
+    """The slots of so many partitions at a time, or of more where those have few."""
+    ends = np.searchsorted(ids, partitions_of(matrix).starts[n_partitions::n_partitions])
+    first = 0
+    for stop in np.searchsorted(slots, ends.astype(slots.dtype)).tolist():
+        if stop - first >= _FEWEST_IN_A_WAVE and stop < len(slots):
+            yield slots[first : (first := stop)]
+    yield slots[first:]
+
+
 def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
     if request.question.kind != Kind.COUNT:
         return worker.Limits(request.own_tags[slots], found.keys[slots, -1], None, None)
@@ -50,7 +62,11 @@ def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
 def _enter(question: Question, found: Found, slots: Array, answer: Found) -> None:
     """A few rows at a time, because merging makes several copies of them."""
     for span in spans(len(slots), 2**15 // question.k + 1):
-        found.put(slots[span], worker.merged(question, found.part(slots[span]), answer.part(span)))
+        both = worker.merged(question, found.part(slots[span]), answer.part(span))
+        if question.kind == Kind.COUNT:
+            found.counts[slots[span]] = both.counts
+        else:
+            found.keys[slots[span]], found.ids[slots[span]] = both[:2]
 
 
 class _LastFound(NamedTuple):
@@ -81,11 +97,11 @@ class DaskBackend(Backend):
         fix = "Run the client on a machine with more memory"
         needed = len(queries.ids) * (answer_bytes + _ROUTING_BYTES)
         check_fits("The search's answer", needed, None, fix)
-        found, slots, left = (
-            self.nothing_found(request),
-            stable_argsort(queries.ids),
-            references.ids,
-        )
+        if (queries.ids[1:] < queries.ids[:-1]).any():
+            order = stable_argsort(queries.ids)
+            return self.search(request.for_queries(order)).part(np.argsort(order))
+        found, left = self._start_of(request), references.ids
+        slots = np.arange(len(queries.ids), dtype=np.min_scalar_type(len(queries.ids)))
         row_bytes = references.matrix.shape[1] * references.matrix.dtype.itemsize + 16
         self.progress.start(STAGES[question.kind])
         while len(slots) and len(left):
@@ -104,6 +120,16 @@ class DaskBackend(Backend):
             if question.kind == Kind.COUNT:
                 slots = slots[found.counts[slots] < question.k]
         return found
+
+    def _start_of(self, request: Request) -> Found:
+        """With nothing that stays as it is: a count's radii are shared, and lists have no count."""
+        n, k = len(request.queries.ids), request.question.k
+        if request.question.kind != Kind.COUNT:
+            return self.nothing_found(request)._replace(counts=np.broadcast_to(np.int64(0), n))
+        assert request.within is not None
+        assert request.before is not None
+        counts = np.zeros(n, np.int32 if k < 2**30 else np.int64)
+        return Found(request.within[:, None], request.before[:, None], counts)
 
     def _hold_queries(
         self, request: Request, found: Found, slots: Array, references: Array, share: float
@@ -149,18 +175,19 @@ class DaskBackend(Backend):
             request.question,
             _gathered(request.references.matrix, references, request.classes),
         )
-        pieces = _streamed(request.queries.matrix, request.queries.ids[slots])
-        for wave in spans(len(pieces), 4 * self._workers.n_threads):
-            asking = [slots[span] for _, span in pieces[wave]]
+        matrix, ids = request.queries
+        for wave in _waves(matrix, ids, slots, 2 * self._workers.n_threads):
+            pieces = _streamed(matrix, ids[wave])
+            asking = [wave[span] for _, span in pieces]
             answers = compute(
                 task(worker.search, self._settings, question, _limits(request, found, own))(
                     piece, held
                 )
-                for own, (piece, _) in zip(asking, pieces[wave], strict=True)
+                for own, (piece, _) in zip(asking, pieces, strict=True)
             )
             for own, answer in zip(asking, answers, strict=True):
                 _enter(question, found, own, answer)
-            self.progress.advance(share * len(asking) / len(pieces))
+            self.progress.advance(share * len(wave) / len(slots))
 
     def cluster_step(
         self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
+from uuid import uuid4
 
 import dask
+from dask.utils import funcname
 from distributed import default_client
 
 from cpu_fallback.threads import usable_cores
 
 Task: TypeAlias = Any  # a dask.delayed
+OWN = "gpuimb"  # starts the name of each of our tasks and collections
 
 
 class Workers(NamedTuple):
@@ -36,8 +39,9 @@ def workers() -> Workers:
 
 def task(function: Callable[..., Any], *plain: Any) -> Callable[..., Task]:
     """`task(f, a)(b)` will be `f(a, b)`. Dask looks for other tasks in `b`, but not in `a`."""
-    delayed: Callable[..., Task] = dask.delayed(partial(function, *plain), pure=False)
-    return delayed
+    delayed = dask.delayed(partial(function, *plain), pure=False)
+    name = f"{OWN}-{funcname(function).strip('_')}"
+    return lambda *tasks: delayed(*tasks, dask_key_name=f"{name}-{uuid4().hex}")
 
 
 def _itself(value: Any) -> Any:

@@ -1,0 +1,43 @@
+"""A cheap summary of a partition, which changes if a number in it does, or its rows' order."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from gpuimb._core.arrays import Array, device_of, namespace, on_device, to_host
+from gpuimb.containers.local import open_local
+from gpuimb.containers.proxies import real_pandas
+
+_SAMPLE_ROWS = 512
+
+
+def _bits(values: Array) -> int:
+    if values.dtype.kind not in "biufmM" or values.dtype.itemsize > 8:
+        return 0
+    with on_device(device_of(values)):
+        words = namespace(values).ravel(values, "A").view(f"u{values.dtype.itemsize}")
+        return int(words.sum(dtype=words.dtype))
+
+
+def fingerprint(part: Any) -> tuple[int, int, int]:
+    """Its length, the sum of its numbers' bits, and a checksum of some evenly spaced rows."""
+    step = len(part) // _SAMPLE_ROWS + 1
+    if not hasattr(part, "iloc"):
+        sample = to_host(part[::step])
+        text = repr(sample.tolist()).encode() if sample.dtype == object else sample.tobytes()
+        return len(part), _bits(part), zlib.crc32(text)
+    part = part.to_frame() if part.ndim == 1 else part
+    is_on_host = not hasattr(part, "to_pandas")
+    plain = [c for _, c in part.items() if is_on_host and isinstance(c.dtype, np.dtype)]
+    sample = part.iloc[::step] if is_on_host else part.iloc[::step].to_pandas()
+    hashable = [kind != "other" for kind in open_local(sample).kinds()]
+    hashes = [
+        real_pandas().util.hash_pandas_object(column, index=False, categorize=False).to_numpy()
+        for _, column in sample.loc[:, hashable].items()
+    ]
+    return (
+        len(part),
+        sum(_bits(c.to_numpy()) for c in plain),
+        zlib.crc32(np.array(hashes).tobytes()),
+    )
