@@ -1,8 +1,7 @@
 """Time each ensemble beside imbalanced-learn's: `python -m benchmarks.ensembles`.
 
 Both get the same defaults, seed, rows and `n_jobs`. The AUC, and the share of rows that both
-give the same label, are on further rows, held out. gpuimb fits EasyEnsemble once before the clock
-starts, so that its kernel is compiled.
+give the same label, are on further rows, held out.
 """
 
 import argparse
@@ -55,7 +54,6 @@ def main():
     X, y = standard(n + n // 5)
     data = (X[:n], y[:n]), (X[n:], y[n:])
     warnings.filterwarnings("ignore", "RUSBoost kept")
-    ensemble.EasyEnsembleClassifier().fit(*data[0])
     print("| Ensemble | Fit (s) | Peer's fit (s) | Speed-up | AUC | Same labels |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name in options.only:

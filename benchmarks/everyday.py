@@ -1,16 +1,11 @@
 """gpuimb beside imbalanced-learn on data as it comes: many classes, sentinels, sparse rows, ties.
 
 `cases` times fixed shapes. `sweep` draws shapes at random, to find any on which gpuimb is slower.
-`first-use` times a first call in a fresh process, with nothing compiled.
+Every time is a process's first call.
 """
 
 import argparse
-import os
 import re
-import subprocess
-import sys
-import tempfile
-import warnings
 from functools import partial
 
 import numpy as np
@@ -18,9 +13,8 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
-import gpuimb
 from benchmarks import speed, workloads
-from benchmarks.measuring import hardware, print_header, print_row, timed, use_compiled_kernels
+from benchmarks.measuring import first_call, hardware, print_header, print_row
 from benchmarks.peers import plain_peer
 
 SWEPT = [
@@ -142,65 +136,29 @@ def drawn_case(seed):
     return name, dict.fromkeys(names if k else (), int(k)), label, lambda: (X, y)
 
 
-def compare(name, parameters, label, make, budget):
+def compare(name, parameters, label, make, budget, most):
     sampler, (X, y) = clone(speed.sampler_named(name)).set_params(**parameters), make()
     cells = name + "".join(f", {key}={value}" for key, value in parameters.items()), label
     try:
-        peer = timed(partial(plain_peer(sampler).fit_resample, X, y), budget)[0]
+        peer = first_call(plain_peer(sampler), X, y, budget, most)[0]
     except (ValueError, RuntimeError):
         return print_row(*cells, "", "refuses", "")
-    sampler.fit_resample(X, y)
-    ours = timed(partial(sampler.fit_resample, X, y), budget)[0]
-    print_row(*cells, f"{ours:.3f}", f"{peer:.3f}", f"{peer / ours:.1f}")
-
-
-_FIRST_USE = """
-import time
-from benchmarks import everyday, workloads
-from {library} import {module}
-X, y = {data}
-started = time.perf_counter()
-{module}.{name}().fit_resample(X, y)
-print(time.perf_counter() - started)
-"""
-
-
-def first_use():
-    for module, name, label, data in [
-        ("over_sampling", "SMOTE", "1,000 TF-IDF rows", "everyday.text(1000, 5000, 2)"),
-        ("under_sampling", "TomekLinks", "10,000 x 32", "workloads.standard(10_000)"),
-        ("combine", "SMOTEENN", "5,000 x 8", "workloads.standard(5000, 8)"),
-    ]:
-        times = []
-        for library in "gpuimb", "imblearn":
-            with tempfile.TemporaryDirectory() as empty:
-                code = _FIRST_USE.format(library=library, module=module, name=name, data=data)
-                environment = {**os.environ, "NUMBA_CACHE_DIR": empty}
-                times.append(
-                    float(subprocess.check_output([sys.executable, "-c", code], env=environment))
-                )
-        print_row(name, label, *(f"{t:.3f}" for t in times), f"{times[1] / times[0]:.1f}")
+    ours = first_call(sampler, X, y, budget, most)[0]
+    print_row(*cells, f"{ours:.4f}", f"{peer:.4f}", f"{peer / ours:.1f}")
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["cases", "sweep", "first-use"])
+    parser.add_argument("suite", choices=["cases", "sweep"])
     parser.add_argument("--only", default="", help="a regular expression for 'sampler data'")
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 144], help="the sweep's range")
     options = parser.parse_args(arguments)
     print(hardware())
     print_header("Sampler", "Data", "Ours, s", "Peer, s", "Ratio")
-    if options.suite == "first-use":
-        return first_use()
     sweeping = options.suite == "sweep"
-    with (
-        gpuimb.config_context(backend="cpu"),
-        warnings.catch_warnings(action="ignore"),
-        use_compiled_kernels(),
-    ):
-        for case in map(drawn_case, range(*options.seeds)) if sweeping else CASES:
-            if re.search(options.only, f"{case[0]} {case[2]}"):
-                compare(*case, budget=0.4 if sweeping else 2)
+    for case in map(drawn_case, range(*options.seeds)) if sweeping else CASES:
+        if re.search(options.only, f"{case[0]} {case[2]}"):
+            compare(*case, *((0.2, 3) if sweeping else (2, 5)))
 
 
 if __name__ == "__main__":

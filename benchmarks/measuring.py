@@ -1,17 +1,20 @@
 """Time, memory and tables, the same way for every benchmark."""
 
+import multiprocessing
 import os
 import platform
 import threading
 import time
 import tracemalloc
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
+import joblib
 import psutil
 
-from cpu_fallback import compiler
+import gpuimb
 
 MIB = 2**20
 
@@ -27,9 +30,25 @@ def timed(job, budget=3.0, most=5):
     return min(times), result
 
 
-def use_compiled_kernels():
-    """As in a process that has been at work for a while, whatever ran before."""
-    return mock.patch.multiple(compiler, _REPAYS_LOADING=0, _REPAYS_COMPILING=0)
+def _one_call(sampler, X, y):
+    with gpuimb.config_context(backend="cpu"), warnings.catch_warnings(action="ignore"):
+        started = time.perf_counter()
+        rows = sampler.fit_resample(X, y)[0]
+        return time.perf_counter() - started, joblib.hash(rows)
+
+
+def first_call(sampler, X, y, budget=3.0, most=5):
+    """The best time of `fit_resample`, each in a new process, and a hash of its rows.
+
+    The processes are forked from one that has imported both libraries, and called nothing.
+    """
+    context, times = multiprocessing.get_context("forkserver"), []
+    context.set_forkserver_preload(["__main__", "benchmarks.speed", "imblearn.combine"])
+    while len(times) < most and sum(times) + min(times, default=0) <= budget:
+        with ProcessPoolExecutor(1, context) as process:
+            seconds, rows = process.submit(_one_call, sampler, X, y).result()
+        times.append(seconds)
+    return min(times), rows
 
 
 def peak_allocated(job):

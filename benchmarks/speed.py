@@ -1,6 +1,7 @@
 """gpuimb beside imbalanced-learn on the CPU, in one run, both on all cores.
 
-Each time is the best of up to five, after a warm-up. Memory is the peak allocated, output included.
+Each time is a process's first call, the best of up to five. Memory is the peak allocated, output
+included.
 """
 
 import argparse
@@ -16,12 +17,12 @@ import gpuimb
 from benchmarks import workloads
 from benchmarks.measuring import (
     MIB,
+    first_call,
     hardware,
     peak_allocated,
     print_header,
     print_row,
     timed,
-    use_compiled_kernels,
 )
 from benchmarks.peers import plain_peer, plugged_peers
 from gpuimb import combine
@@ -70,26 +71,18 @@ def _with_categories(name, X):
     return np.c_[np.rint(X[:, :n]), X[:, n:]] if n else X
 
 
-def _seconds(sampler, X, y):
-    warm_up = np.r_[np.flatnonzero(y == 0)[:500], np.flatnonzero(y == 1)[:100]]
-    sampler.fit_resample(X[warm_up], y[warm_up])
-    return timed(partial(sampler.fit_resample, X, y))
-
-
 def compare(name, case, X, y, options):
     sampler, X = sampler_named(name), _with_categories(name, X)
-    sampler.fit_resample(X, y)  # compiles whatever this size needs
     row = {"sampler": name, "case": case, "rows": len(X)}
-    row["seconds"], (rows, _) = timed(partial(sampler.fit_resample, X, y))
+    row["seconds"], rows = first_call(sampler, X, y)
     cells = [name, case, f"{len(X):,}", f"{row['seconds']:.3f}"]
     peer = None if options.alone else plain_peer(sampler)
     if peer is not None:
-        row["peer"], (peer_rows, _) = _seconds(peer, X, y)
-        same = "" if name == "WKSMOTE" else "yes" if np.array_equal(rows, peer_rows) else "no"
-        del rows, peer_rows
+        row["peer"], peer_rows = first_call(peer, X, y)
+        same = "" if name == "WKSMOTE" else "yes" if rows == peer_rows else "no"
         cells += [f"{row['peer']:.3f}", f"{row['peer'] / row['seconds']:.1f}", same]
         plugged = plugged_peers(sampler, X.shape[1]) if options.plugged else []
-        row["plugged"] = {plug: _seconds(other, X, y)[0] for plug, other in plugged}
+        row["plugged"] = {plug: first_call(other, X, y)[0] for plug, other in plugged}
         best = min(row["plugged"].items(), key=lambda item: item[1], default=None)
         cells.append(f"{best[1] / row['seconds']:.1f} ({best[0]})" if best else "")
     cells += [""] * (8 - len(cells))
@@ -162,7 +155,6 @@ def main(arguments=None):
     with (
         gpuimb.config_context(backend="cpu"),
         warnings.catch_warnings(action="ignore"),
-        use_compiled_kernels(),
     ):
         if options.suite == "search":
             return search_rates()

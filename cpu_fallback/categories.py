@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.question import Array, Metric
+from cpu_fallback.request import Array, Metric
 
 
 def indicators(codes: Array, metric: Metric, n_buckets: int, xp: Any = np) -> tuple[Array, float]:

@@ -5,24 +5,28 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cpu_fallback import compiler
-from cpu_fallback.question import Array
+from cpu_fallback import native
+from cpu_fallback.request import Array
 from cpu_fallback.threads import run, spans
 
-_USUAL_PASSES = 30
 _STRIPE_ROWS = 2**14  # fixed, so that sums round alike for any number of threads
+
+
+def _in_order(table: Array, axis: int) -> Array:
+    """Unlike sum, cumsum adds one term after another."""
+    return np.cumsum(table, axis).take(-1, axis)
 
 
 def _plain_step(
     values: Array, centres: Array, weights: Array | None, labels: Array, sums: Array
 ) -> None:
     if weights is not None:
-        distances = [np.square(values - centre) @ weights for centre in centres]
-        labels[:] = np.argmin(distances, axis=0)
+        terms = ((values - centre) * weights * (values - centre) for centre in centres)
+        labels[:] = np.argmin([_in_order(columns, 1) for columns in terms], axis=0)
     offsets = values - centres[labels]
     for cluster in np.unique(labels):
         members = offsets[labels == cluster]
-        sums[:, cluster] = members.sum(axis=0), np.square(members).sum(axis=0)
+        sums[:, cluster] = _in_order(members, 0), _in_order(np.square(members), 0)
 
 
 def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array, xp: Any) -> Array:
@@ -31,7 +35,7 @@ def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array,
     `rows` has the two passes over those, as `_SparseRows` has, on any device.
     """
     if weights is not None:
-        rows.assign(-2 * centres * weights, (xp.square(centres) * weights).sum(axis=1), labels)
+        rows.assign(centres, weights, labels)
     firsts, seconds = rows.cluster_sums(labels, len(centres))
     sums = firsts - xp.bincount(labels, minlength=len(centres))[:, None] * centres
     return xp.stack([sums, xp.maximum(seconds - centres * (firsts + sums), 0)])
@@ -39,10 +43,11 @@ def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array,
 
 class _SparseRows:
     def __init__(self, csr: Any) -> None:
-        self.csr = csr.astype(np.float64)
+        self.csr = csr.astype(np.float64, copy=False)
 
-    def assign(self, slopes: Array, offsets: Array, labels: Array) -> None:
-        labels[:] = (offsets + self.csr @ slopes.T).argmin(axis=1)
+    def assign(self, centres: Array, weights: Array, labels: Array) -> None:
+        distances = np.square(centres) @ weights - 2 * (self.csr @ (centres * weights).T)
+        labels[:] = distances.argmin(axis=1)
 
     def cluster_sums(self, labels: Array, n_clusters: int) -> Array:
         csr, size = self.csr, n_clusters * self.csr.shape[1]
@@ -62,19 +67,15 @@ def cluster_step(
         return sparse_step(_SparseRows(values), centres, weights, labels, np)
     stripes = spans(len(values), _STRIPE_ROWS)
     sums = np.zeros((len(stripes), 2, *centres.shape))
-    seconds = len(values) * centres.size * 4e-9
-    if not compiler.pays(f"cluster-{values.dtype}", seconds, _USUAL_PASSES * seconds):
-        _plain_step(values, centres, weights, labels, sums[0])
-        return sums[0]
-    from cpu_fallback.jit_cluster import assign_and_sum
-    from cpu_fallback.jit_options import frozen
-
-    assign = weights is not None
-    factors = np.ones(values.shape[1]) if weights is None else weights
+    kernels, values = native.kernels(), np.ascontiguousarray(values)
 
     def work(span: slice) -> None:
-        scratch, out = np.empty(values.shape[1]), sums[span.start // _STRIPE_ROWS]
-        assign_and_sum(frozen(values[span]), centres, factors, assign, scratch, labels[span], out)
+        rows, out = values[span], sums[span.start // _STRIPE_ROWS]
+        if kernels is None:
+            _plain_step(rows, centres, weights, labels[span], out)
+            return
+        shape = *rows.shape, rows.dtype == np.float64
+        kernels.cluster_step(rows, *shape, centres, len(centres), weights, labels[span], out)
 
     run(work, stripes, n_threads)
     return sums.sum(axis=0)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cpu_fallback import compiler
-from cpu_fallback.question import Array
+from cpu_fallback import native
+from cpu_fallback.request import Array
 from cpu_fallback.threads import run, spans
 
 _CELLS_PER_JOB = 2**20
@@ -38,17 +38,16 @@ def blend(
         moved += start
         out[span] = moved
 
-    if not compiler.pays(f"blend-{out.dtype}-{out.flags.c_contiguous}", out.size * 4e-9):
+    if (kernels := native.kernels()) is None:
         run(plain, spans(len(out), max(1, 2**16 // out.shape[1])), n_threads)
         return
-    from cpu_fallback.jit_options import frozen
-    from cpu_fallback.jit_rows import blend_columns, blend_rows
+    given = np.require(values, requirements=["C", "A"]), values.shape[1], values.dtype == np.float64
+    steps = [step // out.itemsize for step in out.strides]
+    assert out.dtype == values.dtype
 
     def work(span: slice) -> None:
-        inputs = frozen(values), frozen(source[span]), frozen(partner[span]), frozen(gap[span])
-        if out.flags.c_contiguous:
-            blend_rows(*inputs, out[span])
-        else:
-            blend_columns(*inputs, np.empty((128, out.shape[1]), out.dtype), out[span])
+        ends = (np.ascontiguousarray(rows[span], np.int64) for rows in (source, partner))
+        gaps = np.ascontiguousarray(gap[span], np.float64)
+        kernels.blend(*given, *ends, gaps, len(gaps), out[span], *steps)
 
     run(work, _jobs(out), n_threads)

@@ -2,9 +2,10 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,10 +28,9 @@ def spans(n: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, n)) for start in range(0, n, step)]
 
 
-def even_spans(n: int, most: float, multiple: int = 1) -> list[slice]:
-    """Nearly equal runs of at most `most`. Their number is a multiple of `multiple`, or near it."""
-    n_parts = -(-n // (int(most) * multiple)) * multiple
-    return spans(n, -(-n // n_parts))
+def even_spans(n: int, most: float) -> list[slice]:
+    """Nearly equal runs of at most `most`."""
+    return spans(n, -(-n // -(-n // int(most))))
 
 
 @cache
@@ -44,35 +44,55 @@ def run(
     n_threads: int,
     finished: Callable[[Job], object] = lambda job: None,
 ) -> None:
-    """Do the jobs, `n_threads` at a time. Keep jobs short: Ctrl-C waits for those under way."""
-    jobs = list(jobs)
-    if len(jobs) <= 1:
-        for job in jobs:
-            work(job)
-            finished(job)
-        return
-    running: dict[Future[object], Job] = {}
+    """Do the jobs, on this thread and `n_threads` - 1 of the pool's, each taking the next.
 
-    def collect() -> None:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            future.result()
-            finished(running.pop(future))
+    `finished` is called on this thread. Keep jobs short: Ctrl-C waits for those under way.
+    """
+    waiting, done = deque(jobs), deque[Job]()
 
-    # When the pool's size is itself the limit, queued jobs keep its threads from idling.
-    in_flight = n_threads if n_threads < _cores() else 2 * _cores()
-    try:
-        for job in jobs:
-            if len(running) >= in_flight:
-                collect()
-            try:
-                running[_pool().submit(work, job)] = job
-            except RuntimeError:  # pools close when the main thread ends, and this one goes on
+    def take_jobs(report: Callable[[], None] = lambda: None) -> None:
+        try:
+            for job in _drained(waiting):
                 work(job)
-                finished(job)
-        while running:
-            collect()
+                done.append(job)
+                report()
+        finally:
+            waiting.clear()  # after an error, the others stop too
+
+    def report() -> None:
+        for job in _drained(done):
+            finished(job)
+
+    helpers: list[Future[None]] = []
+    try:
+        with suppress(RuntimeError):  # pools close when the main thread ends, and this one goes on
+            helpers += (_pool().submit(take_jobs) for _ in range(min(n_threads, len(waiting)) - 1))
+        take_jobs(report)
     finally:
-        wait([future for future in running if not future.cancel()])
+        waiting.clear()
+        helpers = [helper for helper in helpers if not helper.cancel()]
+        wait(helpers)
+    for helper in helpers:
+        helper.result()
+    report()
+
+
+def _drained(queue: deque[Job]) -> Iterator[Job]:
+    with suppress(IndexError):
+        while True:
+            yield queue.popleft()
+
+
+def run_spans(
+    kernel: Callable[[int, int], object],
+    n: int,
+    size: int,
+    n_threads: int,
+    advance: Callable[[int], object] = lambda n: None,
+) -> None:
+    """Call `kernel(first, stop)` for each run of `size` in 0 to n."""
+    jobs = [(first, min(first + size, n)) for first in range(0, n, size)]
+    run(lambda job: kernel(*job), jobs, n_threads, lambda job: advance(job[1] - job[0]))
 
 
 class _BlasLimit:

@@ -12,9 +12,6 @@ from gpuimb.over_sampling import SMOTE
 X, y = make_classification(1_000_000, 32, n_informative=16, weights=[0.97], random_state=0)
 X = X.astype(np.float32)
 
-print("Warming up: kernels compile at first use, and are then cached.")
-SMOTE(random_state=0).fit_resample(X, y)
-
 logging.basicConfig(stream=sys.stdout, format="Back end: %(message)s")
 logging.getLogger("gpuimb").setLevel(logging.INFO)
 started = time.perf_counter()

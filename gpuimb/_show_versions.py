@@ -3,13 +3,14 @@
 import platform
 from importlib.metadata import distributions
 
+from cpu_fallback import native
 from gpuimb._core.arrays import namespace_on
 from gpuimb._core.version import __version__
 from gpuimb.backend.choice import self_check, tensor_core_fault, why_no_gpu
 from gpuimb.config import get_config
 
 _PACKAGES = (
-    *("numpy", "scipy", "scikit-learn", "numba", "narwhals", "pandas", "polars", "pyarrow"),
+    *("numpy", "scipy", "scikit-learn", "narwhals", "pandas", "polars", "pyarrow"),
     *("torch", "dask", "distributed", "imbalanced-learn"),
 )
 _GPU_PACKAGES = "cupy", "cuml", "cudf"  # their names end in a CUDA version
@@ -39,10 +40,12 @@ def show_versions() -> None:
         backend = f"{'none' if config['backend'] == 'cuda' else 'cpu'}, because {obstacle}"
     else:
         backend = "cuda"
+    kernels = native.kernels()
     installed = {(dist.name or "").lower(): dist.version for dist in distributions()}
     lines = {
         "gpuimb": __version__,
         "back end": backend,
+        "CPU kernels": f"missing ({native.why_no_kernels()})" if kernels is None else kernels.path,
         **checks,
         "config": config,
         "python": f"{platform.python_version()} on {platform.platform()}",

@@ -1,5 +1,6 @@
 """Stumps fitted from one sort are the ones that scikit-learn fits."""
 
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -9,13 +10,13 @@ from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from cpu_fallback import compiler
 from gpuimb import config_context
 from gpuimb.backend.choice import backend_on
 from gpuimb.backend.stumps import SortedColumns
 from gpuimb.ensemble._boosted_stumps import fit_member
 from gpuimb.exceptions import ResamplingWarning
 from tests.cases import overlapping
+from tests.kernels.forcing import using
 from tests.model_cases import ensemble_named
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn")
@@ -39,7 +40,7 @@ CASES = {
 
 @pytest.fixture(params=[False, True], ids=["plain", "compiled"])
 def kernels(request):
-    with mock.patch.object(compiler, "pays", return_value=request.param):
+    with nullcontext() if request.param else using(None):
         yield
 
 
@@ -79,7 +80,7 @@ def test_the_best_cut_and_its_lead_by_brute_force(kernels, n_classes, n_rows):
     rng = np.random.RandomState(n_rows)
     X, codes = rng.randn(n_rows, 7).round(1).astype(np.float32), np.arange(n_rows) % n_classes
     with config_context(working_memory=0.1):
-        columns = SortedColumns(backend_on(None), X, codes, 1)
+        columns = SortedColumns(backend_on(None), X, codes)
     for _ in range(10):
         weights = rng.rand(n_rows) ** 4
 

@@ -32,8 +32,8 @@ from gpuimb.neighbors import kneighbors
 from tests import simulator
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.definitions import neighbours
+from tests.hard_rows import DATA
 from tests.optional import Optional
-from tests.test_search import DATA
 
 pytestmark = counts_may_miss
 cupy = Optional("cupy")
@@ -196,7 +196,7 @@ def test_enn_looks_for_other_classes_only_within_reach_of_its_own(gpu, kind_sel,
     ) as asked:
         assert_array_equal(resample(sampler, X, y, gpu)[0], on_cpu(sampler, X, y))
     nearby, others, counted = (call.args[1] for call in asked.call_args_list[:3])
-    assert (nearby.question.kind.name, others.within is None) == ("NEARBY", False)
+    assert (nearby.kind.name, bool((others.found.keys == np.inf).any())) == ("NEARBY", False)
     assert len(counted.queries.ids) < 0.8 * len(others.queries.ids)
 
 
@@ -288,7 +288,9 @@ def test_the_host_draws_and_starts_the_output_while_the_device_searches(gpu, nam
 
     sampler = sampler_named(name, **({"neighborhood": "global"} if name == "WKSMOTE" else {}))
     with (
-        mock.patch.object(CudaBackend, "search", lambda *given: drawn.wait(20) and search(*given)),
+        mock.patch.object(
+            CudaBackend, "search", lambda *given: search(*given) if drawn.wait(20) else 1 / 0
+        ),
         mock.patch.object(
             CudaBackend, "meanwhile", autospec=True, side_effect=CudaBackend.meanwhile
         ) as begun,

@@ -392,7 +392,7 @@ def test_a_worker_killed_while_X_is_persisted_changes_nothing(losing_a_worker, t
 @pytest.mark.parametrize("name", ["EditedNearestNeighbours", "NearMiss-1"])
 def test_queries_in_many_waves_and_in_any_order(name, monkeypatch):
     monkeypatch.setattr(dask_backend, "_FEWEST_IN_A_WAVE", 9)
-    monkeypatch.setattr("gpuimb.backend.search._FEWEST_IN_A_ROUND", 40)
+    monkeypatch.setattr("gpuimb.backend.search.questions._FEWEST_IN_A_ROUND", 40)
     X, y = tied()
     assert_same_rows(sampler_named(name), X, y, da.from_array(X, (10, 3)), y)
 

@@ -4,6 +4,7 @@ import gc
 import pickle
 import tempfile
 from functools import partial
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -154,6 +155,7 @@ def scheduler(request):
         yield client
 
 
+@pytest.mark.filterwarnings("ignore:Do not use the `random`")  # the scheduler's thread does
 @settings(max_examples=12)
 @chains(DASK_STEPS)
 def test_any_chain_of_dask_steps(folder, scheduler, names, sampler, by_name):
@@ -269,7 +271,7 @@ def test_a_rewritten_file_is_an_error(sampler, tmp_path):
     frame.reverse().write_parquet(tmp_path / "whole.parquet")
     builds = [partial(plan.apply, split(t)[0]) for plan, t in zip(plans, tables, strict=True)]
     # polars 1 starts on the file before our check has run, and may meet its own error first.
-    cause = "X has changed since.*rewritten" + "|out of specification" * (pl.__version__ < "2")
+    cause = "X has changed since.*rewritten" + "|out of specification" * (version("polars") < "2")
     for build in *builds, lambda: outputs[0], lambda: outputs[1]:
         with pytest.raises(Exception, match=cause):
             in_memory(build())

@@ -18,7 +18,7 @@ FITS_A_MODEL = "SVMSMOTE", "KMeansSMOTE", "ClusterCentroids", "InstanceHardnessT
 
 def peak_of(job):
     with gpuimb.config_context(backend="cpu", working_memory=2, n_threads=2):
-        job()  # compiling allocates too
+        job()  # a first call allocates for its imports too
         tracemalloc.start()
         try:
             job()

@@ -131,7 +131,7 @@ def test_format_1_opens_and_a_later_format_is_refused():
     assert plan.apply([[0.0], [4.0], [8.0]]) == [[9.0], [5.0], [0.0]]
     assert plan.labels.tolist() == ["no", "yes", "no"]
     with pytest.raises(ValueError, match="newer gpuimb"):
-        plan.__setstate__({**FORMAT_1, "format": 3})
+        plan.__setstate__({**FORMAT_1, "format": 4})
 
 
 @pytest.mark.parametrize("name", ["RandomUnderSampler", "NearMiss-1", "SMOTE", "SMOTEENN"])

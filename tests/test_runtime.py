@@ -78,7 +78,6 @@ def test_the_share_meant_for_later_workers_does_not_limit_their_parent(monkeypat
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
 def test_a_forked_child_gets_a_working_pool():
-    big_job(0)  # so that the new process finds the kernels compiled
     code = (
         "import multiprocessing\n"
         "from tests.test_runtime import big_job\n"
@@ -87,6 +86,18 @@ def test_a_forked_child_gets_a_working_pool():
         "    print((pool.apply_async(big_job, [0]).get(60) == rows).all())"
     )
     assert output_of(code) == "True\n"
+
+
+def test_a_thread_that_outlives_the_main_one_finishes():
+    code = (
+        "import threading, numpy as np\n"
+        "from gpuimb.neighbors import kneighbors\n"
+        "def late():\n"
+        "    threading.main_thread().join()\n"
+        "    print(kneighbors(np.random.rand(3000, 30), 2)[1].shape)\n"
+        "threading.Thread(target=late).start()"
+    )
+    assert output_of(code) == "(3000, 2)\n"
 
 
 def test_a_context_is_private_to_its_thread():

@@ -1,6 +1,6 @@
 """The first promise: every index gives what a slow float64 search gives, bit for bit."""
 
-from importlib import import_module
+from contextlib import nullcontext
 from itertools import count
 from unittest import mock
 
@@ -11,80 +11,46 @@ from scipy import sparse
 
 import gpuimb
 from benchmarks.measuring import peak_allocated
-from cpu_fallback.plain import PlainIndex
-from cpu_fallback.question import NO_ROW, Kind, Metric
-from gpuimb._core.arrays import to_host
-from gpuimb.backend import far_groups
+from cpu_fallback.plain.search import PlainIndex
+from cpu_fallback.request import NO_ROW, Metric, Rows
+from gpuimb._core.arrays import move_sparse, to_host
 from gpuimb.backend.choice import backend_on
 from gpuimb.backend.cuda.index import Tuning
-from gpuimb.backend.matrix import Dense, Rows, Sparse
-from gpuimb.backend.search import Search
+from gpuimb.backend.matrix import Dense, Sparse
+from gpuimb.backend.search import Search, far_groups
 from gpuimb.neighbors import kneighbors
 from tests.conftest import running_on
 from tests.definitions import neighbours, ranked, squared_distances
+from tests.hard_rows import DATA
+from tests.kernels.forcing import COMPILED, IN_NUMPY, held_to, using
 
-
-def _with(X, where, value):
-    X[where] = value
-    return X
-
-
-DATA = {
-    "gaussian": lambda X, rng: X,
-    "lattice": lambda X, rng: np.rint(X),
-    "duplicates": lambda X, rng: X[rng.randint(len(X) // 10, size=len(X))],
-    "one lump": lambda X, rng: _with(X, rng.rand(len(X)) < 0.9, X[0]),
-    "constant": lambda X, rng: 0 * X + 0.1,
-    "offset": lambda X, rng: X + 1e4,
-    "timestamps": lambda X, rng: _with(X, np.s_[:, 0], 1e9 + rng.uniform(0, 3e7, len(X))),
-    "two modes": lambda X, rng: X + 1e5 * rng.randint(2, size=(len(X), 1)),
-    "outliers": lambda X, rng: X * np.where(rng.rand(len(X), 1) < 0.03, 1e30, 1),
-    "sorted": lambda X, rng: X[np.argsort(X[:, 0])],
-    "denormal": lambda X, rng: X * (1e-42 if X.dtype == np.float32 else 1e-161),
-    "huge": lambda X, rng: X * (1e37 if X.dtype == np.float32 else 1e149),
-    "all scales": lambda X, rng: X * 10.0 ** rng.randint(-30, 30, (len(X), 1)),
-    "last bits": lambda X, rng: 1 + np.rint(3 * X) * np.finfo(X.dtype).eps,
-}
-
-
-ON_CUDA = [pytest.param(name, marks=pytest.mark.cuda) for name in ("halves", "floats")]
-ON_CPU = "plain", "k-d", "table", "tree", "product", "bytes", "sparse", "plain sparse"
-
-
-def hold_to(index, patch):
-    def suits(width, n, n_queries, question, pruning):
-        return question.kind != Kind.FARTHEST and question.metric.is_euclidean
-
-    patch("cpu_fallback.compiler.pays", lambda *_: index in ("tree", "product", "bytes", "sparse"))
-    patch("cpu_fallback.plain.PlainIndex._suits_tree", lambda *_: index == "k-d")
-    patch("cpu_fallback.search.QUICK", -np.inf)
-    patch("cpu_fallback.search.TREE_QUERIES", 0 if index == "tree" else 10**9)
-    patch("cpu_fallback.search.TREE_WIDTH", 10**9)
-    patch("cpu_fallback.search._suits_bytes", lambda *given: index == "bytes" and suits(*given))
-    patch("cpu_fallback.search._suits_table", lambda *_: index == "table")
-    # Small regions and little patience, so that these few rows meet every part of the search.
-    tuning = Tuning(index == "halves", region_bits=0, ordered_from=0, patience=40, stage_bits=1)
-    patch("gpuimb.backend.cuda.backend.CudaBackend.tuning", tuning)
-    if index == "bytes":
-        if not import_module("cpu_fallback.jit_byte_dots").IS_SUPPORTED:
-            pytest.skip("this processor has no AVX2")
-        # However blunt that makes the filter, and with a column left out.
-        patch(
-            "cpu_fallback.jit_bytes.columns_if_sharp",
-            lambda sample, *_: np.arange(sample.shape[1] > 3, sample.shape[1]),
-        )
+ON_CUDA = [
+    pytest.param(name, marks=pytest.mark.cuda)
+    for name in ("CUDA halves", "CUDA floats", "CUDA sparse")
+]
+ON_CPU = *IN_NUMPY, *COMPILED
 
 
 @pytest.fixture(params=[*ON_CPU, *ON_CUDA])
 def search_in(request, monkeypatch):
     """Makes a Search that is held to one index, whatever the input's size."""
     index = request.param
-    hold_to(index, monkeypatch.setattr)
+    # Small regions and little patience, so that these few rows meet every part of a GPU's search.
+    tuning = Tuning("halves" in index, region_bits=0, ordered_from=0, patience=40, stage_bits=1)
+    monkeypatch.setattr("gpuimb.backend.cuda.backend.CudaBackend.tuning", tuning)
     monkeypatch.setattr("gpuimb.backend.matrix._DENSE_TILE_WIDTH", 0)
-    with running_on("cpu" if index in ON_CPU else "cuda") as place:
+    with (
+        running_on("cpu" if index in ON_CPU else "cuda") as place,
+        held_to(index) if index in ON_CPU else nullcontext(),
+    ):
 
         def make(X, metric=Metric()):  # noqa: B008
-            matrix = Sparse(sparse.csr_matrix(X)) if "sparse" in index else Dense(place(X))
+            is_sparse = "sparse" in index
+            matrix = (
+                Sparse(move_sparse(sparse.csr_matrix(X), place.device))
+                if is_sparse
+                else Dense(place(X))
+            )
             return Search(backend_on(place.device), matrix, metric), place
 
         yield make
@@ -122,14 +88,13 @@ def test_every_question_is_answered_exactly(search_in, kind, dtype):
 
 
 @pytest.mark.parametrize("trial_seconds", [0, 1])
-def test_without_the_compiler_a_trial_chooses_between_tree_and_product(trial_seconds, monkeypatch):
+def test_without_the_kernels_a_trial_chooses_between_tree_and_product(trial_seconds, monkeypatch):
     X = np.random.RandomState(0).randn(6000, 12) * np.logspace(0, 4, 12)
-    monkeypatch.setattr("cpu_fallback.compiler.pays", lambda *_: False)
     clock = mock.Mock(perf_counter=count(0, trial_seconds).__next__)
-    monkeypatch.setattr("cpu_fallback.plain.time", clock)
+    monkeypatch.setattr("cpu_fallback.plain.search.time", clock)
     product = mock.create_autospec(PlainIndex._candidates, side_effect=PlainIndex._candidates)
     monkeypatch.setattr(PlainIndex, "_candidates", product)
-    with gpuimb.config_context(backend="cpu"):
+    with gpuimb.config_context(backend="cpu"), using(None):
         nearest = kneighbors(X, 3)[1]
     few = np.arange(50)
     assert_array_equal(nearest[few], ranked(squared_distances(X[few], X), few, np.arange(6000), 3))
@@ -210,7 +175,7 @@ FAR_COLUMNS = {
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", FAR_COLUMNS)
 def test_far_groups_are_folded_and_stay_exact(backend, kind, dtype, monkeypatch):
-    monkeypatch.setattr("gpuimb.backend.far_groups.WORTHWHILE_PAIRS", 0)
+    monkeypatch.setattr("gpuimb.backend.search.far_groups.WORTHWHILE_PAIRS", 0)
     rng, rows = np.random.RandomState(0), np.arange(500)
     X = rng.randn(500, 5)
     X[:, 1], X[:3, 3] = FAR_COLUMNS[kind](X[:, 1], rng), 1e8
@@ -227,7 +192,7 @@ def test_far_groups_are_folded_and_stay_exact(backend, kind, dtype, monkeypatch)
 
 @pytest.mark.parametrize("kind", FAR_COLUMNS)
 def test_a_search_among_few_rows_folds_only_those(backend, kind, monkeypatch):
-    monkeypatch.setattr("gpuimb.backend.far_groups.WORTHWHILE_PAIRS", 0)
+    monkeypatch.setattr("gpuimb.backend.search.far_groups.WORTHWHILE_PAIRS", 0)
     rng = np.random.RandomState(0)
     X = rng.randn(2000, 5)
     X[:, 1] = FAR_COLUMNS[kind](X[:, 1], rng)
@@ -247,7 +212,9 @@ def test_a_column_on_a_tiny_scale_costs_no_pass_over_the_rows(scale, share_of_ze
     X = rng.randn(50_000, 8) * (rng.rand(50_000, 1) >= share_of_zero_rows)
     X[:, 2] *= scale
     with mock.patch.object(far_groups, "_cuts") as cuts:
-        assert far_groups.folded(backend_on(None), [Rows(Dense(X), np.arange(len(X)))], 0) is None
+        assert (
+            far_groups.folded(backend_on(None), [Rows.of(Dense(X), np.arange(len(X)))], 0) is None
+        )
     cuts.assert_not_called()
 
 
@@ -255,7 +222,7 @@ def test_far_columns_are_read_within_the_memory_budget():
     X = np.random.RandomState(0).randn(100_000, 60)
     X[::3, :50] = -999_999_999
     with gpuimb.config_context(working_memory=4):
-        rows = [Rows(Dense(X), np.arange(len(X)))]
+        rows = [Rows.of(Dense(X), np.arange(len(X)))]
         assert far_groups.folded(backend_on(None), rows, 0).n_groups == 2
         assert peak_allocated(lambda: far_groups.folded(backend_on(None), rows, 0)) < X.nbytes / 3
 
@@ -265,7 +232,7 @@ def test_many_small_groups_are_still_found(is_sorted):
     rng = np.random.RandomState(0)
     X, codes = rng.randn(100_000, 4), np.arange(100_000) // 20 * 1e6
     X[:, 0] = codes if is_sorted else rng.permutation(codes)
-    fold = far_groups.folded(backend_on(None), [Rows(Dense(X), np.arange(len(X)))], 0)
+    fold = far_groups.folded(backend_on(None), [Rows.of(Dense(X), np.arange(len(X)))], 0)
     assert fold.n_groups == 5000
 
 

@@ -29,7 +29,6 @@ def measure(sampler, X, y):
 
 
 def main():
-    SMOGN().plan(*amounts(150_000))  # large enough to compile the search, or to load it
     print(f"{hardware()}; working_memory=64; sizes in MiB")
     print_header("Sampler", "CPU seconds", "Output", "Plan", "More, to plan", "More, to build")
     for workload, kinds in SAMPLERS.items():

@@ -64,7 +64,6 @@ def main():
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--smogn-rows", type=int, default=2_000)
     options = parser.parse_args()
-    SMOGN().plan(*amounts(150_000))  # large enough to compile the search, or to load it
     print(hardware())
     print_header("Sampler", "Rows", "Rows out", "Seconds", "Other", "Rows out", "Seconds", "Ratio")
     for sampler, X, y, other, call in contests(options.rows, options.smogn_rows):

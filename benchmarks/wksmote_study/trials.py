@@ -121,7 +121,7 @@ def time_trial(X, y, sampler_name, seed, effort):
     forest = RandomForestClassifier(effort.forest["n_estimators"][0], random_state=seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResamplingWarning)
-        clone(sampler).fit_resample(X_train, y_train)  # so that no compilation is timed
+        clone(sampler).fit_resample(X_train, y_train)  # so that no import is timed
         start = time.process_time()
         resampled = sampler.fit_resample(X_train, y_train)
     middle = time.process_time()

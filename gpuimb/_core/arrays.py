@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from cpu_fallback.question import Array
+from cpu_fallback.request import Array
 from cpu_fallback.threads import spans
 from gpuimb._core.cuda_memory import mended_cupy
 

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from cpu_fallback.categories import indicators
-from cpu_fallback.question import Metric
+from cpu_fallback.request import Metric
 from gpuimb._core.arrays import Array, cast, device_of, move, namespace, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
 from gpuimb._inputs.scaling import Ranks
-from gpuimb.backend.building import rounded
+from gpuimb.backend.building.dense import rounded
+from gpuimb.backend.building.resampled import resampled
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix, Sparse
-from gpuimb.backend.resampled import resampled
 from gpuimb.containers import Container
 
 _TABLE_SAMPLER = "gpuimb.compose.TableSampler"

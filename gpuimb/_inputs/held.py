@@ -10,7 +10,7 @@ from gpuimb._core.recipe import Block, Layout, Noise, Recipe, Voted
 from gpuimb._inputs.label_sets import LabelSets, flags_from, flags_where
 from gpuimb._inputs.labels import Labels, labels_from
 from gpuimb._inputs.quantities import Quantities
-from gpuimb.backend.sparse_rows import assembled
+from gpuimb.backend.building.sparse import assembled
 from gpuimb.containers import Container, open_values
 
 Target: TypeAlias = Labels | LabelSets | Quantities

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpuimb._core.arrays import Device
-from gpuimb.backend.memory import USE_BATCHES, as_size, check_fits
+from gpuimb.backend.building.room import USE_BATCHES, as_size, check_fits
 from gpuimb.containers import Container
 
 _PLAN_BYTES_PER_ROW = 32

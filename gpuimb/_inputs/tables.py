@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.question import Metric
+from cpu_fallback.request import Metric
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Layout
 from gpuimb._core.text import listed

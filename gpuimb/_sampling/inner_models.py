@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from cpu_fallback.categories import width_with_indicators, with_indicators
-from cpu_fallback.question import Metric
+from cpu_fallback.request import Metric
 from gpuimb._core.arrays import Array, cast, move, move_sparse, namespace, to_host, wait_for
 from gpuimb._inputs.features import Features
 from gpuimb._interop.estimators import (

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from cpu_fallback.question import NO_ROW
+from cpu_fallback.request import NO_ROW
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
 from gpuimb._interop.estimators import as_array
 from gpuimb._interop.in_codes import in_codes

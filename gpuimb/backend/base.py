@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question
+from cpu_fallback.request import Found, Kind, Metric, Request, Rows
 from gpuimb._core.arrays import (
     Array,
     Device,
@@ -17,10 +15,9 @@ from gpuimb._core.arrays import (
     move_sparse,
     namespace_on,
     on_device,
-    to_host,
 )
 from gpuimb._core.progress import Progress
-from gpuimb.backend.matrix import Matrix, Rows
+from gpuimb.backend.matrix import Matrix
 from gpuimb.config import get_config
 
 logger = logging.getLogger("gpuimb")
@@ -30,32 +27,17 @@ HOST_WORKING_MEMORY = 256 * MIB
 STAGES = {kind: f"{kind.name.lower()} rows" for kind in Kind} | {Kind.COUNT: "counting"}
 
 
-class Request(NamedTuple):
-    """A search. Only rows that sort before (`within`, `before`) matter, where those are given."""
+def stays_sparse(request: Request) -> bool:
+    return bool(request.references.source.stays_sparse) and request.metric.is_euclidean
 
-    question: Question
-    queries: Rows
-    references: Rows
-    own_tags: Array  # per query, the tag of the references to leave out, or -1
-    within: Array | None = None
-    before: Array | None = None
-    classes: Array | None = None  # per row of the references' matrix: its tag, if not its id
 
-    @property
-    def stays_sparse(self) -> bool:
-        return self.references.matrix.stays_sparse and self.question.metric.is_euclidean
-
-    def on_host(self) -> "Request":
-        queries, references = (Rows(rows.matrix, to_host(rows.ids)) for rows in self[1:3])
-        return Request(self.question, queries, references, *map(to_host, self[3:]))
-
-    def for_queries(self, which: Array | slice) -> "Request":
-        return self._replace(
-            queries=Rows(self.queries.matrix, self.queries.ids[which]),
-            own_tags=self.own_tags[which],
-            within=None if self.within is None else self.within[which],
-            before=None if self.before is None else self.before[which],
-        )
+def moved(request: Request, device: Device) -> Request:
+    """With its row numbers and its answer on a device. The matrices stay where they are."""
+    queries, references = (
+        Rows(rows.source, *(move(numbers, device) for numbers in rows[1:])) for rows in request[3:5]
+    )
+    found = Found(*(move(array, device) for array in request.found))
+    return request._replace(queries=queries, references=references, found=found)
 
 
 class ClusterStep(NamedTuple):
@@ -70,7 +52,6 @@ class Backend(ABC):
 
     name: str
     device: Device = None
-    call_pairs = 0.0  # of rows, that the whole call is expected to compare
     checks_rows = False  # whether row numbers may come from outside gpuimb
     host_memory = HOST_WORKING_MEMORY  # unless `working_memory` is set
 
@@ -115,22 +96,16 @@ class Backend(ABC):
         """Start work for the host, if the host would idle during a search. Call for its result."""
         return function
 
-    def nothing_found(self, request: Request) -> Found:
-        xp, n, question = self.xp, len(request.queries.ids), request.question
-        shape = n, 1 if question.kind == Kind.COUNT else question.k
-        keys, ids = xp.full(shape, np.inf), xp.full(shape, NO_ROW, np.int64)
-        if request.within is not None:
-            keys[...] = request.within[:, None]
-        if request.before is not None:
-            ids[...] = request.before[:, None]
-        return Found(keys, ids, xp.zeros(n, np.int64))
+    def check_answer_fits(self, n_queries: int, list_length: int) -> None:  # noqa: B027
+        """Where the answer may be too large for this process, though no tile of the rows is."""
 
     def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
         """Whether a search for nearby rows costs little beside one among so many references."""
         return False
 
     @abstractmethod
-    def search(self, request: Request) -> Found: ...
+    def search(self, request: Request) -> None:
+        """Answer a request whose lists hold nothing yet, but perhaps a bound."""
 
     @abstractmethod
     def cluster_step(
@@ -139,8 +114,10 @@ class Backend(ABC):
         """Assign rows by weighted distance, or take `labels` if `weights` is None, and sum."""
 
     @abstractmethod
-    def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
-        """The exact table between two small sets of rows."""
+    def squared_distances(
+        self, matrix: Matrix, first: Array, second: Array, metric: Metric
+    ) -> Array:
+        """The exact table between two small sets of a matrix's rows."""
 
     @abstractmethod
     def running_sum(self, values: Array, total: Array) -> Array:

@@ -123,5 +123,4 @@ def running_locally(
     job = None if matrix is None or matrix.is_sparse else Job(*matrix.shape, pairs)
     device, reason = choose_device(input_device, job)
     backend = backend_on(device)
-    backend.call_pairs = pairs
     return backend.at_work(who, reason)

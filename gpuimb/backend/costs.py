@@ -6,7 +6,7 @@ The CPU's figures are fitted to the search's measured rates. The GPU's are estim
 
 from typing import NamedTuple
 
-from cpu_fallback.search import TREE_WIDTH
+from cpu_fallback.indexes.choice import TREE_WIDTH
 
 COLD_START = 6.0  # seconds to open a context, compile, and check the device
 

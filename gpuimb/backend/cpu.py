@@ -1,17 +1,22 @@
 """The CPU back end: a thin adapter over `cpu_fallback` and scikit-learn."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cpu_fallback import cluster, exact, search
+from cpu_fallback import cluster, native
 from cpu_fallback import rows as row_writer
-from cpu_fallback.question import Index, Metric, Question, Tile
+from cpu_fallback.indexes import choice, table
+from cpu_fallback.request import Index, Metric, Request, Rows
 from cpu_fallback.threads import usable_cores
 from gpuimb._core.arrays import Array, spans
+from gpuimb._core.warn import warn
 from gpuimb.backend.local import LocalBackend
-from gpuimb.backend.matrix import Dense, Matrix
+from gpuimb.backend.matrix import Dense, Matrix, Sparse
+
+_FEWEST_TO_BOUND = 8192  # rows of other classes: among fewer, a search costs less than bounding it
 
 
 def scikit_learn_model(job: str, **parameters: Any) -> Any:
@@ -28,12 +33,22 @@ def scikit_learn_model(job: str, **parameters: Any) -> Any:
     return models[job](**parameters)
 
 
+@cache
+def _warn_of_no_kernels(obstacle: str) -> None:
+    warn(
+        f"gpuimb's compiled kernels did not load ({obstacle}), so NumPy does their work: the same "
+        "rows, far later. Install gpuimb again with pip, which builds them."
+    )
+
+
 class CpuBackend(LocalBackend):
     name = "cpu"
 
     def __init__(self) -> None:
         super().__init__()
         self.n_threads: int = self.config["n_threads"] or usable_cores()
+        if obstacle := native.why_no_kernels():
+            _warn_of_no_kernels(obstacle)
 
     def memory_available(self) -> int:
         import psutil
@@ -53,8 +68,14 @@ class CpuBackend(LocalBackend):
     def blend(self, values: Array, source: Array, partner: Array, gap: Array, out: Array) -> None:
         row_writer.blend(values, source, partner, gap, out, self.n_threads)
 
-    def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
-        return exact.squared_distances(first, second, metric, self.n_threads)
+    def squared_distances(
+        self, matrix: Matrix, first: Array, second: Array, metric: Metric
+    ) -> Array:
+        is_sparse = matrix.stays_sparse and metric.is_euclidean
+        ours, theirs = (
+            self._tile(Rows.of(matrix, r), is_sparse, matrix.dtype) for r in (first, second)
+        )
+        return table.squared_distances(ours, theirs, metric, self.n_threads)
 
     def running_sum(self, values: Array, total: Array) -> Array:
         if values.shape[1] < 128:
@@ -67,11 +88,26 @@ class CpuBackend(LocalBackend):
     def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
         return scikit_learn_model(job, **parameters)
 
-    def _index(self, references: Tile, question: Question, n_queries: int, budget: int) -> Index:
-        return search.make_index(references, question, n_queries, self.n_threads, self.call_pairs)
+    def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
+        has_tree = native.kernels() is not None and matrix.shape[1] <= choice.TREE_WIDTH
+        return has_tree and n_references > _FEWEST_TO_BOUND
 
-    def _scratch_per_query(self, question: Question) -> int:
-        return 32
+    def _index(self, request: Request) -> Index:
+        return choice.make_index(request, self.n_threads)
+
+    def _scratch_per_query(self, request: Request) -> int:
+        return 96
+
+    def _tile(self, rows: Rows, is_sparse: bool, dtype: Any) -> Rows:
+        matrix = rows.source
+        if (
+            is_sparse
+            and isinstance(matrix, Sparse)
+            and matrix.device is None
+            and matrix.csr.dtype == dtype
+        ):
+            return rows._replace(source=matrix.csr)
+        return super()._tile(rows, is_sparse, dtype)
 
     def _cluster_tiles(self, matrix: Matrix) -> Iterator[tuple[slice, Any]]:
         if not matrix.stays_sparse:

@@ -1,36 +1,35 @@
 """What the CPU and CUDA back ends share: they meet the data one bounded tile at a time."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpu_fallback.question import Found, Index, Kind, Question, Tile
+from cpu_fallback.request import Found, Index, Kind, Request, Rows
 from cpu_fallback.threads import even_spans
 from gpuimb._core.arrays import Array, cast, joined, spans, tally, with_values
-from gpuimb.backend import far_groups
-from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
-from gpuimb.backend.matrix import Matrix, Rows, Sparse, working_dtype
+from gpuimb.backend.base import STAGES, Backend, ClusterStep, logger, stays_sparse
+from gpuimb.backend.matrix import Matrix, Sparse, working_dtype
+from gpuimb.backend.search import far_groups
 
 
 class _Kept(NamedTuple):
-    """The last search's index, in case the next is among the same rows."""
+    """An earlier search's index, in case the next is among the same rows."""
 
-    request: Request
+    request: Request  # without its answer
     dtype: Any
     index: Index  # type: ignore[assignment]
 
-    def serves(self, request: Request, dtype: Any) -> bool:
-        old, new = self.request.question, request.question
+    def serves(self, new: Request, dtype: Any) -> bool:
+        old = self.request
         return (
-            all(a is b for a, b in zip(self.request.references, request.references, strict=True))
+            all(a is b for a, b in zip(old.references, new.references, strict=True))
             and (self.dtype, old.metric, old.kind == Kind.FARTHEST)
             == (dtype, new.metric, new.kind == Kind.FARTHEST)
             and not (old.by_class or new.by_class)
-            and new.copies <= old.copies
-            and len(request.queries.ids) <= 4 * len(self.request.queries.ids)
+            and new.n_copies <= old.n_copies
+            and len(new.queries.ids) <= 4 * len(old.queries.ids)
         )
 
 
@@ -53,12 +52,10 @@ class LocalBackend(Backend):
     def memory_available(self) -> int: ...
 
     @abstractmethod
-    def _index(
-        self, references: Tile, question: Question, n_queries: int, budget: int
-    ) -> Index: ...
+    def _index(self, request: Request) -> Index: ...
 
     @abstractmethod
-    def _scratch_per_query(self, question: Question) -> int: ...
+    def _scratch_per_query(self, request: Request) -> int: ...
 
     @abstractmethod
     def _cluster_tile(
@@ -69,7 +66,7 @@ class LocalBackend(Backend):
         return matrix.direct is not None and (matrix.device, matrix.dtype) == (self.device, dtype)
 
     def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
-        if request.stays_sparse and isinstance(matrix, Sparse):
+        if stays_sparse(request) and isinstance(matrix, Sparse):
             return int(64 * (matrix.csr.nnz // len(matrix) + 1))
         # A tile that is not read in place is held twice while the next one is gathered.
         copies = 0 if self._in_place(matrix, dtype) else 2 * np.dtype(dtype).itemsize
@@ -77,102 +74,87 @@ class LocalBackend(Backend):
 
     def _tiles(
         self, rows: Rows, parts: list[slice], request: Request, dtype: Any
-    ) -> Iterator[tuple[Any, Array]]:
-        """For each part of `rows`, an array that holds it, and its positions in that array."""
-        for part in parts:
-            if request.stays_sparse:
-                csr = self.fetch_sparse(rows.matrix, rows.ids[part])
-                yield with_values(csr, cast(csr.data, dtype)), self.xp.arange(csr.shape[0])
-            elif self._in_place(rows.matrix, dtype):
-                yield rows.matrix.direct, rows.ids[part]
-            else:
-                values = cast(self.fetch(rows.matrix, rows.ids[part]), dtype)
-                yield values, self.xp.arange(len(values), dtype=np.int64)
+    ) -> Iterator[Rows]:
+        """Each part of `rows`, in an array or a CSR matrix that an index can read."""
+        return (self._tile(rows.at(part), stays_sparse(request), dtype) for part in parts)
+
+    def _tile(self, rows: Rows, is_sparse: bool, dtype: Any) -> Rows:
+        if is_sparse:
+            csr = self.fetch_sparse(rows.source, rows.positions)
+            values = with_values(csr, cast(csr.data, dtype))
+        elif self._in_place(rows.source, dtype):
+            return rows._replace(source=rows.source.direct)
+        else:
+            values = cast(self.fetch(rows.source, rows.positions), dtype)
+        return rows._replace(source=values, positions=self.xp.arange(len(rows.ids), dtype=np.int64))
 
     def finish(self) -> None:
         super().finish()
         self._kept, self._folds = None, {}
 
-    def search(self, request: Request) -> Found:
+    def search(self, request: Request) -> None:
         if (fold := self._fold_for(request)) is None:
-            return self._search(request)
-        return far_groups.search_in_groups(self, request, fold, self._search)
+            self._search(request)
+        else:
+            far_groups.search_in_groups(self, request, fold, self._search)
 
     def _fold_for(self, request: Request) -> far_groups.Folded | None:
-        (kind, _, _, metric, _), queries, references = request[:3]
-        pair = references.matrix, queries.matrix
+        kind, _, metric, queries, references, *_ = request
+        pair = references.source, queries.source
         if len(queries.ids) * len(references.ids) < far_groups.WORTHWHILE_PAIRS:
             return None
-        if kind == Kind.FARTHEST or metric.group > 1 or references.matrix.stays_sparse:
+        if kind == Kind.FARTHEST or metric.group > 1 or references.source.stays_sparse:
             return None
         if pair in self._folds:
             return self._folds[pair]
         if pair[0] is pair[1] and 4 * (len(queries.ids) + len(references.ids)) < len(pair[0]):
-            few = self.xp.unique(joined([queries.ids, references.ids]))
-            return far_groups.folded(self, [Rows(pair[0], few)], metric.n_codes)
-        whole = [Rows(matrix, self.xp.arange(len(matrix))) for matrix in dict.fromkeys(pair)]
+            few = self.xp.unique(joined([queries.positions, references.positions]))
+            return far_groups.folded(self, [Rows.of(pair[0], few)], metric.n_codes)
+        whole = [Rows.of(matrix, self.xp.arange(len(matrix))) for matrix in dict.fromkeys(pair)]
         self._folds = {pair: far_groups.folded(self, whole, metric.n_codes)}
         return self._folds[pair]
 
-    def _search(self, request: Request) -> Found:
-        return self._search_within(request, self.working_memory)
+    def _search(self, request: Request) -> None:
+        self._search_within(request, self.working_memory)
 
-    def _search_within(self, request: Request, budget: int) -> Found:
-        question, queries, references = request[:3]
-        found = self.nothing_found(request)
+    def _search_within(self, request: Request, budget: int) -> None:
+        queries, references = request.queries, request.references
         if not len(queries.ids) or not len(references.ids):
-            return found
-        dtype = working_dtype(queries.matrix.dtype, references.matrix.dtype)
-        per_reference = self._bytes_per_row(references.matrix, request, dtype) + 100
+            return
+        dtype = working_dtype(queries.source.dtype, references.source.dtype)
+        per_reference = self._bytes_per_row(references.source, request, dtype) + 100
         parts = _even_spans(len(references.ids), budget * 0.6 / per_reference)
-        self.progress.start(STAGES[question.kind])
+        self.progress.start(STAGES[request.kind])
         if self._kept is not None and self._kept.serves(request, dtype):
-            kept = self._kept.index
-            kept.question = question
-            self._scan(request, lambda n: kept, found, dtype, budget, 1)
-            return found
+            self._scan(request, self._kept.index, dtype, budget, 1)
+            return
         self._kept = None
-        for part, held in zip(parts, self._tiles(references, parts, request, dtype), strict=True):
-            ids = references.ids[part]
-            tile = Tile(*held, ids, ids if request.classes is None else request.classes[ids])
-            make = partial(self._index, tile, question, budget=budget)
-            index = self._scan(request, make, found, dtype, budget, len(parts))
-            if len(parts) == 1 and index is not None and index.is_reusable and not self.checks_rows:
-                self._kept = _Kept(request, dtype, index)
+        for tile in self._tiles(references, parts, request, dtype):
+            # A count that is full meets no further tile.
+            is_later = request.kind == Kind.COUNT and len(parts) > 1
+            which = self.xp.flatnonzero(request.found.counts < request.k) if is_later else None
+            pending = request if which is None else request.for_queries(which)
+            if not len(pending.queries.ids):
+                break
+            index = self._index(pending._replace(references=tile))
+            self._scan(pending, index, dtype, budget, len(parts))
+            if which is not None:
+                request.put(which, pending.found)
+            if len(parts) == 1 and index.is_reusable and not self.checks_rows:
+                self._kept = _Kept(request._replace(found=Found.blank(0, 1, np)), dtype, index)
             del index
-        return found
 
-    def _scan(
-        self,
-        request: Request,
-        index_for: Callable[[int], Index],
-        found: Found,
-        dtype: Any,
-        budget: int,
-        n_tiles: int,
-    ) -> Index | None:
-        """Take the queries, or those of a count that are not yet full, through one tile's index."""
-        question, pending, unfinished = request.question, found, None
-        if question.kind == Kind.COUNT and n_tiles > 1:
-            unfinished = self.xp.flatnonzero(found.counts < question.k)
-            if not len(unfinished):
-                return None
-            request, pending = request.for_queries(unfinished), found.part(unfinished)
-        queries, n = request.queries, len(request.own_tags)
+    def _scan(self, request: Request, index: Index, dtype: Any, budget: int, n_tiles: int) -> None:
+        queries, n = request.queries, len(request.queries.ids)
+        logger.debug("%s queries meet the %s index", n, index.name)
 
         def advance(n_queries: float) -> None:
             self.progress.advance(n_queries / n / n_tiles)
 
-        index = index_for(n)
-        per_query = self._bytes_per_row(queries.matrix, request, dtype)
-        parts = _even_spans(n, budget * 0.3 / (per_query + self._scratch_per_query(question)))
-        for part, held in zip(parts, self._tiles(queries, parts, request, dtype), strict=True):
-            index.scan(
-                Tile(*held, queries.ids[part], request.own_tags[part]), pending.part(part), advance
-            )
-        if unfinished is not None:
-            found.put(unfinished, pending)
-        return index
+        per_query = self._bytes_per_row(queries.source, request, dtype)
+        parts = _even_spans(n, budget * 0.3 / (per_query + self._scratch_per_query(request)))
+        for part, tile in zip(parts, self._tiles(queries, parts, request, dtype), strict=True):
+            index.scan(request._replace(queries=tile, found=request.found.part(part)), advance)
 
     def cluster_step(
         self, matrix: Matrix, centres: Array, weights: Array | None, labels: Array | None = None

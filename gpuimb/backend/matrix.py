@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -122,11 +122,6 @@ class Matrix(ABC):
 
     def beside(self, other: "Matrix") -> "Matrix":
         return Beside(self, other)
-
-
-class Rows(NamedTuple):
-    matrix: Matrix
-    ids: Array
 
 
 class Dense(Matrix):

@@ -4,15 +4,14 @@ A cut's purity is, summed over its two sides, the squares of the classes' weight
 weight. The purest cut is the one with the least Gini impurity.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpu_fallback import compiler
+from cpu_fallback import native
 from gpuimb._core.arrays import Array, spans, to_host
 from gpuimb.backend.local import LocalBackend
 
-_PLAIN_SECONDS_PER_CELL = 2e-8
 _CACHED_CELLS = 2**15
 _SCRATCH_PER_CELL = 96
 
@@ -28,10 +27,7 @@ class Cut(NamedTuple):
 class SortedColumns:
     """X is dense float32 and stays on the back end's device. Codes and weights are on the host."""
 
-    def __init__(
-        self, backend: LocalBackend, X: Array, codes: Array, n_cuts: int, n_alike: int = 1
-    ) -> None:
-        """`n_cuts` will be asked of it, and the whole call makes `n_alike` such objects."""
+    def __init__(self, backend: LocalBackend, X: Array, codes: Array) -> None:
         self.backend, xp = backend, backend.xp
         self.X, self.n_classes = backend.asarray(X), int(codes.max()) + 1
         self.codes = backend.asarray(codes.astype(np.int64))
@@ -47,15 +43,12 @@ class SortedColumns:
             order = xp.argsort(values, axis=1)
             values = xp.take_along_axis(values, order, axis=1)
             self.order[tile], self.can_cut[tile] = order, values[:, 1:] > values[:, :-1]
-        seconds = X.size * _PLAIN_SECONDS_PER_CELL * n_cuts
-        kernels = "stumps" if self.n_classes == 2 else "stumps-of-many-classes"
-        self.is_compiled = backend.device is None and compiler.pays(
-            kernels, seconds, seconds * n_alike
-        )
+        is_suited = backend.device is None and self.order.dtype == np.uint32
+        self.kernels: Any = native.kernels() if is_suited else None
 
     def best_cut(self, weights: Array) -> Cut | None:
         """For weights above zero. None if every column is constant."""
-        search = self._compiled_search if self.is_compiled else self._plain_search
+        search = self._plain_search if self.kernels is None else self._compiled_search
         column, position, lead = search(weights)
         if column < 0:
             return None
@@ -64,13 +57,15 @@ class SortedColumns:
         return Cut(column, below, above, to_host(rows[: position + 1]), lead)
 
     def _compiled_search(self, weights: Array) -> tuple[int, int, float]:
-        from cpu_fallback.jit_stumps import best_cut, best_cut_of_two
-
+        columns, cut = (self.order, self.can_cut, *self.order.shape), np.empty(4)
         if self.n_classes == 2:
             signed = weights * (2 * self.codes - 1)
-            return best_cut_of_two(self.order, self.can_cut, signed, weights.sum(), signed.sum())
-        totals = np.bincount(self.codes, weights)
-        return best_cut(self.order, self.can_cut, self.codes, weights, totals, totals.copy())
+            self.kernels.best_cut_of_two(*columns, signed, weights.sum(), signed.sum(), cut)
+        else:
+            totals, weights = np.bincount(self.codes, weights), np.ascontiguousarray(weights)
+            self.kernels.best_cut(*columns, self.codes, weights, totals, len(totals), cut)
+        column, position = cut[:2].view(np.int64).tolist()
+        return column, position, float(cut[2] - cut[3])
 
     def _plain_search(self, weights: Array) -> tuple[int, int, float]:
         xp, weights = self.backend.xp, self.backend.asarray(weights)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, device_of, namespace_on, owners, to_host
 from gpuimb._core.recipe import Layout, Recipe
-from gpuimb.backend.building import built_array
+from gpuimb.backend.building.dense import built_array
 from gpuimb.backend.matrix import Columns, Dense, Matrix
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
 

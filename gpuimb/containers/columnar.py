@@ -11,7 +11,7 @@ import numpy as np
 from cpu_fallback.threads import run
 from gpuimb._core.arrays import Array, cast, namespace_on, to_host
 from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take
-from gpuimb.backend.building import Stored, for_columns, write_rows
+from gpuimb.backend.building.dense import Stored, for_columns, write_rows
 from gpuimb.backend.choice import builder_on
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Columns, Matrix, working_dtype

@@ -10,12 +10,12 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, device_of, joined, move, on_device
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.building.room import check_fits
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask.matrix import Partitioned
 from gpuimb.backend.dask.partitions import Held, Partitions, RowTools, check_broadcast
 from gpuimb.backend.dask.scheduling import OWN, Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
-from gpuimb.backend.memory import check_fits
 from gpuimb.containers.base import Container
 from gpuimb.containers.fingerprint import fingerprint
 from gpuimb.containers.local import open_local

@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from gpuimb._core.arrays import Array, is_loaded_instance
-from gpuimb.backend.building import rounded
+from gpuimb.backend.building.dense import rounded
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
 from gpuimb.containers.columnar import ColumnarContainer, Numbers
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, namespace_on
 from gpuimb._core.recipe import Layout, Recipe
-from gpuimb.backend.building import rounded
+from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpuimb._core.arrays import device_of, move_sparse, namespace_on, with_values
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.building.sparse import built_csr
 from gpuimb.backend.matrix import Matrix, Sparse
-from gpuimb.backend.sparse_rows import built_csr
 from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
 

@@ -117,7 +117,7 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
             learner = seed_estimator(in_codes(self._learner(), self.classes_), rng)
             with on_device(answers.device_of_rows(data.X)):
                 subset = data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
-                fit_member(learner, *subset, self.n_estimators)
+                fit_member(learner, *subset)
                 scored = self._margins_of_rows(learner, data, np.concatenate([pool, minority]))
             margins, of_minority = np.split(scored, [len(pool)])
             # Boosted scores tie heavily, so rows go by rank. Ties fall at random, not by row order.

@@ -283,7 +283,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         values = {} if data.weights is None else {"sample_weight": data.weights[rows]}
         if type(sampler) is not RandomUnderSampler:
             X, y, values = resample(sampler, placed_for(sampler, X), y, values)
-        fit_member(learner, X, host_array(y), values.get("sample_weight"), self.n_estimators)
+        fit_member(learner, X, host_array(y), values.get("sample_weight"))
         return member, features, bag
 
     def _score_out_of_bag(self, data: Training) -> None:

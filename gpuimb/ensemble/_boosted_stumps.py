@@ -25,8 +25,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_GAP = 2e-7  # scikit-learn takes values within 1e-7, added in float32, to be equal
 
 
-def fit_member(learner: Any, X: Any, codes: Array, weights: Array | None, n_alike: int = 1) -> Any:
-    """Fit any seeded learner. `n_alike` such fits are to come, which may repay compiling."""
+def fit_member(learner: Any, X: Any, codes: Array, weights: Array | None) -> Any:
+    """Fit any seeded learner."""
     if not _is_boosted_stumps(learner) or hasattr(X, "indptr"):
         return fit_learner(learner, X, codes, weights)
     weights = np.ones(len(codes)) if weights is None else weights
@@ -40,7 +40,7 @@ def fit_member(learner: Any, X: Any, codes: Array, weights: Array | None, n_alik
     with on_device(backend.device):
         rows = np.flatnonzero(weights)  # a tree leaves out the rows that weigh nothing
         weighed = X if len(rows) == len(codes) else rows_of(X, rows)
-        columns = SortedColumns(backend, weighed, places[rows], learner.n_estimators, n_alike)
+        columns = SortedColumns(backend, weighed, places[rows])
         _boost(learner, _Stumps(learner[0], columns, X, places, rows), weights / weights.sum())
     return learner
 

@@ -12,8 +12,8 @@ from gpuimb._core.arrays import Array, cast, spans
 from gpuimb._core.recipe import Block, Recipe, Take, Values
 from gpuimb._inputs.labels import plain_label
 from gpuimb._sampling.data import Data
-from gpuimb.backend.memory import check_fits
-from gpuimb.backend.noise import skipped_over
+from gpuimb.backend.building.noise import skipped_over
+from gpuimb.backend.building.room import check_fits
 from gpuimb.over_sampling.base import BaseOverSampler
 
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils import check_random_state
 
-from cpu_fallback.question import Metric
+from cpu_fallback.request import Metric
 from gpuimb._core.arrays import Array, device_of, move, tally
 from gpuimb._core.recipe import Blend, Block, Layout
 from gpuimb._core.text import listed

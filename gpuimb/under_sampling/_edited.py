@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cpu_fallback.question import NO_ROW
+from cpu_fallback.request import NO_ROW
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Recipe, Take

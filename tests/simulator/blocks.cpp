@@ -21,7 +21,10 @@ u64 sim_pace;  // nanoseconds for each step of a warp. At 0 the device's clock s
 
 namespace {
 enum State { READY, AT_BARRIER, IN_EXCHANGE, DONE };
-struct Copy { u32 to, size; const u8* from; };
+struct Copy {
+    u32 to, size;
+    const u8* from;
+};
 struct Fiber {
     Thread thread;
     State state;
@@ -94,7 +97,8 @@ void multiply(Fiber* warp) {
                 const Ints exponent = (Ints)term & 0x7f800000;
                 top = exponent > top ? exponent : top;
             }
-            const Floats unit = (Floats)(top - (23 << 23)), plain = terms[0] + terms[1] + terms[2] + terms[3] + terms[4];
+            const Floats unit = (Floats)(top - (23 << 23)),
+                         plain = terms[0] + terms[1] + terms[2] + terms[3] + terms[4];
             const Floats per_unit = (Floats)((254 << 23) - (Ints)unit);
             for (Floats& term : terms) total += __builtin_convertvector(term * per_unit, Ints);
             Ints size = total < 0 ? -total : total;
@@ -144,8 +148,10 @@ void run_block(Thread thread) {
     for (int i = 0; i < n; ++i) {
         thread.tid[0] = i % thread.ntid[0], thread.tid[1] = i / thread.ntid[0] % thread.ntid[1];
         thread.tid[2] = i / thread.ntid[0] / thread.ntid[1], thread.laneid = i % 32;
-        if (kernel->has_barriers) fibers[i].thread = thread, fibers[i].state = READY, fibers[i].copies.clear();
-        else races::thread = i, kernel->run(&thread, arguments);
+        if (kernel->has_barriers)
+            fibers[i].thread = thread, fibers[i].state = READY, fibers[i].copies.clear();
+        else
+            races::thread = i, kernel->run(&thread, arguments);
     }
     bool backward = thread.ctaid[0] % 2;
     for (bool waiting = kernel->has_barriers; waiting; backward = !backward, races::block_meets()) {
@@ -224,7 +230,9 @@ void sim_finish_copies() {
 }
 
 void sim_count_load(u64 address, u32 size) {
-    static struct { u64 address, step; } seen[1 << 16];
+    static struct {
+        u64 address, step;
+    } seen[1 << 16];
     auto& last = seen[address / size % (1 << 16)];
     if (kernel->has_barriers && (last.address != address || last.step != n_steps)) sim_counts.loaded += size;
     last = {address, n_steps};

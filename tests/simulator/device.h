@@ -14,8 +14,12 @@ typedef _Float16 f16;
 typedef float f32;
 typedef double f64;
 
-typedef struct { u32 tid[3], ntid[3], ctaid[3], nctaid[3], laneid; } Thread;
-typedef struct { u64 first, stop; } Extent;
+typedef struct {
+    u32 tid[3], ntid[3], ctaid[3], nctaid[3], laneid;
+} Thread;
+typedef struct {
+    u64 first, stop;
+} Extent;
 
 typedef struct {
     void (*run)(const Thread*, u8** arguments);
@@ -25,11 +29,15 @@ typedef struct {
 
 // One lane's part in an operation of its whole warp.
 enum Exchange { MEET, BALLOT, SHUFFLE, MULTIPLY };
-typedef struct { u32 value, from, a[8], b[8], c[8]; } Lane;
+typedef struct {
+    u32 value, from, a[8], b[8], c[8];
+} Lane;
 
 // A wait is a call that held the host while work was queued. `loaded` is what the search's filters
 // read from global memory. It and the copies are in bytes.
-typedef struct { u64 launches, waits, uploaded, downloaded, loaded, tensor_products; } Counts;
+typedef struct {
+    u64 launches, waits, uploaded, downloaded, loaded, tensor_products;
+} Counts;
 
 extern Counts sim_counts;
 extern int sim_is_checked;  // whether this launch is checked for races
@@ -52,11 +60,25 @@ static inline int sim_cell(int lane, int slot) { return ((lane * 13 + 5) & 31) *
 
 #ifndef __cplusplus
 #define INLINE static inline __attribute__((always_inline))
-#define AS(to, from, x) (((union { from given; to wanted; }){.given = (x)}).wanted)
+#define AS(to, from, x) \
+    (((union {          \
+         from given;    \
+         to wanted;     \
+     }){.given = (x)})  \
+         .wanted)
 // Each instruction remembers the array that it last touched.
-#define GLOBAL(address, size) ({ static int last; global(address, size, &last); })
-#define ROUNDED(mode, type, expression) \
-    ({ fesetround(mode); volatile type result = (expression); fesetround(0); result; })
+#define GLOBAL(address, size)         \
+    ({                                \
+        static int last;              \
+        global(address, size, &last); \
+    })
+#define ROUNDED(mode, type, expression)      \
+    ({                                       \
+        fesetround(mode);                    \
+        volatile type result = (expression); \
+        fesetround(0);                       \
+        result;                              \
+    })
 #define LATE(type, x) (*(volatile type*)&(type){x})
 int fesetround(int);
 #ifdef __x86_64__

@@ -31,7 +31,7 @@ struct CUevent_st {
 };
 
 extern "C" {
-u64 sim_longest_launch;  // by the device's clock
+u64 sim_longest_launch;                         // by the device's clock
 const char* (*sim_translate)(const char* ptx);  // gives a library's path
 u64 sim_memory_limit = 16ull << 30;
 }
@@ -50,11 +50,21 @@ thread_local int device;
 thread_local std::vector<Extent> next_extents;
 #define LOCKED std::lock_guard<std::mutex> lock(mutex)
 
-struct Module { void* library; int device; };
-struct Function { const Kernel* kernel; int device; std::string name; u32 dynamic_limit; };
+struct Module {
+    void* library;
+    int device;
+};
+struct Function {
+    const Kernel* kernel;
+    int device;
+    std::string name;
+    u32 dynamic_limit;
+};
 
 cudaError_t refuse(const std::string& why) { return message = why, cudaErrorInvalidValue; }
-int arena_of(const void* pointer) { return (u64)pointer - base < (N_DEVICES + 1) * ARENA ? ((u64)pointer - base) / ARENA : -1; }
+int arena_of(const void* pointer) {
+    return (u64)pointer - base < (N_DEVICES + 1) * ARENA ? ((u64)pointer - base) / ARENA : -1;
+}
 bool on_a_device(const void* pointer) { return arena_of(pointer) >= 0 && arena_of(pointer) < N_DEVICES; }
 cudaStream_t named(cudaStream_t stream) { return (u64)stream <= 2 ? streams[device] : stream; }
 CUevent_st end_of(cudaStream_t stream) { return {stream, stream->n_done + stream->queue.size()}; }
@@ -144,18 +154,21 @@ void sim_redirect(char* from, void* to) {
 // The next launch may touch only these ranges.
 void sim_confine(const Extent* extents, int n) { next_extents.assign(extents, extents + n); }
 
-int cuLaunchKernel(Function* function, u32 gx, u32 gy, u32 gz, u32 bx, u32 by, u32 bz, u32 dynamic,
-                   cudaStream_t stream, void** given, void**) {
+int cuLaunchKernel(Function* function, u32 gx, u32 gy, u32 gz, u32 bx, u32 by, u32 bz, u32 dynamic, cudaStream_t stream,
+                   void** given, void**) {
     LOCKED;
     const Kernel* kernel = function->kernel;
     std::vector<Extent> extents = std::move(next_extents);
     next_extents.clear();
     if (extents.empty()) extents.push_back({base + device * ARENA, base + (device + 1) * ARENA});
     for (const Extent& extent : extents) {
-        if (arena_of((void*)extent.first) != device) return refuse(function->name + " has an argument on another device");
+        if (arena_of((void*)extent.first) != device)
+            return refuse(function->name + " has an argument on another device");
     }
-    if (function->device != device || named(stream)->device != device) return refuse(function->name + " belongs to another device");
-    if (!gx || !gy || !gz || gx >> 31 || gy >> 16 || gz >> 16 || bx * by * bz - 1 >= 1024 || dynamic > function->dynamic_limit) {
+    if (function->device != device || named(stream)->device != device)
+        return refuse(function->name + " belongs to another device");
+    if (!gx || !gy || !gz || gx >> 31 || gy >> 16 || gz >> 16 || bx * by * bz - 1 >= 1024 ||
+        dynamic > function->dynamic_limit) {
         return refuse(function->name + " has an impossible launch shape");
     }
     std::vector<std::vector<u64>> values;
@@ -191,7 +204,9 @@ int cuModuleGetFunction(Function** function, Module* module, const char* name) {
     return 0;
 }
 int cuModuleUnload(Module*) { return 0; }
-int cuFuncGetAttribute(int* value, int which, Function* function) { return *value = which == 0 ? 1024 : which == 8 ? function->dynamic_limit : 0, 0; }
+int cuFuncGetAttribute(int* value, int which, Function* function) {
+    return *value = which == 0 ? 1024 : which == 8 ? function->dynamic_limit : 0, 0;
+}
 int cuCtxGetCurrent(u64* context) { return *context = device + 1, 0; }
 int cuCtxGetDevice(int* which) { return *which = device, 0; }
 int cuGetErrorName(int, const char** name) { return *name = "CUDA_ERROR_SIMULATED", 0; }
@@ -204,13 +219,16 @@ cudaError_t cudaDriverGetVersion(int* version) { return *version = CUDART_VERSIO
 cudaError_t cudaRuntimeGetVersion(int* version) { return *version = CUDART_VERSION, cudaSuccess; }
 cudaError_t cudaGetDeviceCount(int* n) { return *n = N_DEVICES, cudaSuccess; }
 cudaError_t cudaGetDevice(int* which) { return *which = device, cudaSuccess; }
-cudaError_t cudaSetDevice(int which) { return (u32)which < N_DEVICES ? (device = which, cudaSuccess) : refuse("no such device"); }
+cudaError_t cudaSetDevice(int which) {
+    return (u32)which < N_DEVICES ? (device = which, cudaSuccess) : refuse("no such device");
+}
 cudaError_t cudaDeviceCanAccessPeer(int* can, int, int) { return *can = 0, cudaSuccess; }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
-    static const std::map<cudaDeviceAttr, int> h100 = {
-        {cudaDevAttrComputeCapabilityMajor, 9}, {cudaDevAttrMultiProcessorCount, 132},
-        {cudaDevAttrMaxThreadsPerBlock, 1024},  {cudaDevAttrWarpSize, 32},
-        {cudaDevAttrMaxSharedMemoryPerBlock, 48 * 1024}};
+    static const std::map<cudaDeviceAttr, int> h100 = {{cudaDevAttrComputeCapabilityMajor, 9},
+                                                       {cudaDevAttrMultiProcessorCount, 132},
+                                                       {cudaDevAttrMaxThreadsPerBlock, 1024},
+                                                       {cudaDevAttrWarpSize, 32},
+                                                       {cudaDevAttrMaxSharedMemoryPerBlock, 48 * 1024}};
     return *value = h100.count(which) ? h100.at(which) : 0, cudaSuccess;
 }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
@@ -219,7 +237,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
     strcpy(properties->name, "simulation (not a GPU)");
     return cudaSuccess;
 }
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total) { return *total = sim_memory_limit, *free = *total - std::min<u64>(*total, used[device]), cudaSuccess; }
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+    return *total = sim_memory_limit, *free = *total - std::min<u64>(*total, used[device]), cudaSuccess;
+}
 cudaError_t cudaMalloc(void** pointer, size_t size) { return allocate(pointer, size, device); }
 cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) { return allocate(pointer, size, N_DEVICES); }
 cudaError_t cudaFree(void* pointer) { return release(pointer); }
@@ -231,29 +251,60 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* poi
     return cudaSuccess;
 }
 cudaError_t cudaMemcpy(void* to, const void* from, size_t n, cudaMemcpyKind) { return copy(to, from, n, 0, true); }
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t n, cudaMemcpyKind, cudaStream_t stream) { return copy(to, from, n, stream, false); }
-cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t n, cudaStream_t stream) { return copy(to, from, n, stream, false); }
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t n, cudaMemcpyKind, cudaStream_t stream) {
+    return copy(to, from, n, stream, false);
+}
+cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t n, cudaStream_t stream) {
+    return copy(to, from, n, stream, false);
+}
 cudaError_t cudaMemsetAsync(void* to, int value, size_t n, cudaStream_t stream) {
     LOCKED;
     return enqueue(named(stream), [=] { memset(to, value, n); }), cudaSuccess;
 }
 cudaError_t cudaMemset(void* to, int value, size_t n) { return cudaMemsetAsync(to, value, n, 0); }
-cudaError_t cudaDeviceSynchronize() { LOCKED; return wait_for(device); }
+cudaError_t cudaDeviceSynchronize() {
+    LOCKED;
+    return wait_for(device);
+}
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
     LOCKED;
     return *stream = streams.emplace_back(new CUstream_st{device, !(flags & cudaStreamNonBlocking)}), cudaSuccess;
 }
 cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) { return cudaStreamCreateWithFlags(stream, flags); }
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) {
+    return cudaStreamCreateWithFlags(stream, flags);
+}
 cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
-cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) { return *flags = (u64)stream > 2 && !stream->follows_default, cudaSuccess; }
-cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* status) { return *status = cudaStreamCaptureStatusNone, cudaSuccess; }
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { LOCKED; return wait(end_of(named(stream))); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { LOCKED; return named(stream)->queue.empty() ? cudaSuccess : cudaErrorNotReady; }
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) { LOCKED; return follow(named(stream), *event), cudaSuccess; }
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
+    return *flags = (u64)stream > 2 && !stream->follows_default, cudaSuccess;
+}
+cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* status) {
+    return *status = cudaStreamCaptureStatusNone, cudaSuccess;
+}
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    LOCKED;
+    return wait(end_of(named(stream)));
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    LOCKED;
+    return named(stream)->queue.empty() ? cudaSuccess : cudaErrorNotReady;
+}
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    LOCKED;
+    return follow(named(stream), *event), cudaSuccess;
+}
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return *event = new CUevent_st{}, cudaSuccess; }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { LOCKED; return *event = end_of(named(stream)), cudaSuccess; }
-cudaError_t cudaEventQuery(cudaEvent_t event) { LOCKED; return is_pending(*event) ? cudaErrorNotReady : cudaSuccess; }
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { LOCKED; return wait(*event); }
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    LOCKED;
+    return *event = end_of(named(stream)), cudaSuccess;
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    LOCKED;
+    return is_pending(*event) ? cudaErrorNotReady : cudaSuccess;
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    LOCKED;
+    return wait(*event);
+}
 }

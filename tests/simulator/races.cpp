@@ -10,7 +10,10 @@ int sim_checks_races = 1, sim_is_checked;
 
 namespace races {
 // When a thread touched a word. The clock counts barriers.
-struct Touch { u64 time; int thread; };
+struct Touch {
+    u64 time;
+    int thread;
+};
 struct Word {
     Touch write, read, read_in_warp, read_in_block;  // the last two by others than the last reader
     bool is_arriving;
@@ -44,11 +47,14 @@ void sim_touch(u32 address, u32 size, int writes) {
         if (word->is_arriving) sim_fault("a race with a copy that nobody waited for");
         bool is_race = is_unordered(word->write);
         if (writes) {
-            is_race |= is_unordered(word->read) || is_unordered(word->read_in_warp) || is_unordered(word->read_in_block);
+            is_race |=
+                is_unordered(word->read) || is_unordered(word->read_in_warp) || is_unordered(word->read_in_block);
             word->write = {clock, thread};
         } else {
-            if (word->read.thread / 32 != thread / 32) word->read_in_block = word->read;
-            else if (word->read.thread != thread) word->read_in_warp = word->read;
+            if (word->read.thread / 32 != thread / 32)
+                word->read_in_block = word->read;
+            else if (word->read.thread != thread)
+                word->read_in_warp = word->read;
             word->read = {clock, thread};
         }
         if (is_race) sim_fault("a race in shared memory");

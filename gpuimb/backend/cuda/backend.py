@@ -9,9 +9,9 @@ import numpy as np
 
 from cpu_fallback.categories import width_with_indicators
 from cpu_fallback.cluster import sparse_step
-from cpu_fallback.question import Found, Index, Kind, Metric, Question, Tile
-from gpuimb._core.arrays import Array, n_selected, spans, to_host
-from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, ClusterStep, Request, logger
+from cpu_fallback.request import Index, Kind, Metric, Request, Rows
+from gpuimb._core.arrays import Array, joined, n_selected, owners, spans, to_host
+from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, ClusterStep, logger, moved, stays_sparse
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
 from gpuimb.backend.cuda.index import NEARBY_ROWS, CudaIndex, Tuning
@@ -20,7 +20,7 @@ from gpuimb.backend.cuda.layout import AXES, CODE_BUCKETS
 from gpuimb.backend.cuda.sparse import SparseIndex, SparseRows
 from gpuimb.backend.cuda.streaming import stream_tiles
 from gpuimb.backend.local import LocalBackend
-from gpuimb.backend.matrix import Dense, Matrix, Rows, row_spans
+from gpuimb.backend.matrix import Dense, Matrix, row_spans
 
 _SMALLEST_BUDGET = MIB // 16
 _CLUSTER_CELLS = 2**32  # rows x centres x columns in a launch: 0.2 s on a slow card, by estimate
@@ -74,20 +74,23 @@ class CudaBackend(LocalBackend):
     def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
         return n_references > 8 * NEARBY_ROWS and not matrix.stays_sparse
 
-    def _search(self, request: Request) -> Found:
-        if request.stays_sparse and request.references.matrix.device is None:
-            return Found(*map(self.asarray, self._on_host().search(request.on_host())))
-        budget = self.working_memory
-        if None in (request.queries.matrix.device, request.references.matrix.device):
+    def _search(self, request: Request) -> None:
+        if stays_sparse(request) and request.references.source.device is None:
+            self._on_host().search(on_host := moved(request, None))
+            request.put(slice(None), moved(on_host, self.device).found)
+            return
+        budget, counts = self.working_memory, request.found.counts.copy()
+        if None in (request.queries.source.device, request.references.source.device):
             budget = min(budget, 8 * self.host_memory)  # tiles pass through pinned host memory
         while budget >= _SMALLEST_BUDGET or budget == self.working_memory:
             try:
                 return self._search_within(request, budget)
             except MemoryError:
                 budget, self._kept = budget // 4, None
+            request.found.counts[...] = counts  # a list takes no row twice, so it can stay
             self.xp.get_default_memory_pool().free_all_blocks()
             logger.info("Out of GPU memory: retrying with %.1f MiB of tiles", budget / MIB)
-        needed = len(request.queries.ids) * (16 * request.question.k + 8) + _SMALLEST_BUDGET
+        needed = len(request.queries.ids) * (16 * request.k + 8) + _SMALLEST_BUDGET
         raise MemoryError(
             f"The GPU is out of memory even with the smallest tiles: the search needs "
             f"{needed / MIB:,.1f} MiB free for its answers. Free some, or leave X on the host, "
@@ -97,7 +100,7 @@ class CudaBackend(LocalBackend):
     def _on_host(self) -> CpuBackend:
         """For wide sparse rows that are there already, where most pairs cost nothing."""
         backend = CpuBackend()
-        backend.progress, backend.call_pairs = self.progress, self.call_pairs
+        backend.progress = self.progress
         return backend
 
     def cluster_step(
@@ -131,7 +134,20 @@ class CudaBackend(LocalBackend):
             *(len(out), width, block_rows, out),
         )
 
-    def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
+    def _dense_pair(self, matrix: Matrix, first: Array, second: Array) -> list[Array]:
+        if not matrix.is_sparse or matrix.shape[1] <= 1024:
+            return [self.fetch(matrix, first), self.fetch(matrix, second)]
+        # Columns that are empty in all these rows add nothing to any distance.
+        xp, both = self.xp, self.fetch_sparse(matrix, joined([first, second]))
+        used, columns = xp.unique(both.indices, return_inverse=True)
+        dense = xp.zeros((both.shape[0], max(len(used), 1)), both.dtype)
+        dense[owners(xp.diff(both.indptr)), columns] = both.data
+        return [dense[: len(first)], dense[len(first) :]]
+
+    def squared_distances(
+        self, matrix: Matrix, first: Array, second: Array, metric: Metric
+    ) -> Array:
+        first, second = self._dense_pair(matrix, first, second)
         out = self.xp.empty((len(first), len(second)), np.float64)
         Kernel("rows", "distance_table", first.dtype).over(
             out.size,
@@ -153,36 +169,37 @@ class CudaBackend(LocalBackend):
         logger.info("Without cuML, the %s is fitted by scikit-learn on the host", job)
         return scikit_learn_model(job, **parameters)
 
-    def _index(self, references: Tile, question: Question, n_queries: int, budget: int) -> Index:
+    def _index(self, request: Request) -> Index:
         tuning = self.tuning
-        if hasattr(references.values, "indptr"):
-            return SparseIndex(references, question, tuning.turn_seconds)
+        if hasattr(request.references.source, "indptr"):
+            return SparseIndex(request.references, tuning.turn_seconds)
         if self.device in without_tensor_cores:
             tuning = tuning._replace(halves=False)
-        index = CudaIndex(references, question, n_queries, tuning, self.work)
-        plain = question.kind == Kind.NEAREST and question.metric.is_euclidean
+        index = CudaIndex(request, tuning, self.work)
+        plain = request.kind == Kind.NEAREST and request.metric.is_euclidean
         if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:
-            return cuml_adapter.CumlIndex(index)
+            return cuml_adapter.CumlIndex(index, request.k)
         return index
 
-    def _scratch_per_query(self, question: Question) -> int:
+    def _scratch_per_query(self, request: Request) -> int:
         return 4 * AXES + 176
 
     def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
-        if request.stays_sparse:
+        if stays_sparse(request):
             return super()._bytes_per_row(matrix, request, dtype)
-        width, metric = matrix.shape[1], request.question.metric
+        width, metric = matrix.shape[1], request.metric
         spread = 14 * width_with_indicators(width, metric, CODE_BUCKETS) if metric.n_codes else 0
         return super()._bytes_per_row(matrix, request, dtype) + 2 * width + spread + 64
 
     def _tiles(
         self, rows: Rows, parts: list[slice], request: Request, dtype: Any
-    ) -> Iterator[tuple[Array, Array]]:
-        if rows.matrix.device is not None or request.stays_sparse:
+    ) -> Iterator[Rows]:
+        if rows.source.device is not None or stays_sparse(request):
             yield from super()._tiles(rows, parts, request, dtype)
             return
-        for values in stream_tiles(rows, parts, dtype):
-            yield values, self.xp.arange(len(values), dtype=np.int64)
+        for part, values in zip(parts, stream_tiles(rows, parts, dtype), strict=True):
+            positions = self.xp.arange(len(values), dtype=np.int64)
+            yield rows.at(part)._replace(source=values, positions=positions)
 
     def _cluster_tiles(self, matrix: Matrix) -> Iterator[tuple[slice, Any]]:
         if not matrix.stays_sparse:

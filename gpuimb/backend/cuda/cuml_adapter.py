@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from cpu_fallback.question import Advance, Found, Tile
-from cpu_fallback.space import UNCLAMPED
+from cpu_fallback.indexes.space import UNCLAMPED
+from cpu_fallback.request import Advance, Found, Request, Rows
 from gpuimb._core.arrays import Array, Device, device_of, wait_for
 from gpuimb.backend.base import logger
 from gpuimb.backend.cuda.index import CudaIndex
@@ -79,13 +79,13 @@ class CumlIndex:
     Where that could change a query's answer, our own search answers instead.
     """
 
+    name = "cuML"
     is_reusable = False
 
-    def __init__(self, own: CudaIndex) -> None:
+    def __init__(self, own: CudaIndex, k: int) -> None:
         import cuml
 
-        self.own, self.question = own, own.question
-        self.n_candidates = min(own.question.k + 1 + _SPARE_CANDIDATES, len(own.references.rows))
+        self.own, self.n_candidates = own, min(k + 1 + _SPARE_CANDIDATES, own.n)
         points, norms = self._points(own.references)
         self.usable = self.n_candidates <= _MOST_CANDIDATES and bool((norms < UNCLAMPED).all())
         if self.usable:
@@ -93,29 +93,30 @@ class CumlIndex:
             self.model = cuml.NearestNeighbors(n_neighbors=self.n_candidates, algorithm="brute")
             self.model.fit(points)
 
-    def _points(self, tile: Tile) -> tuple[Array, Array]:
+    def _points(self, tile: Rows) -> tuple[Array, Array]:
         """Centred and scaled, and their squared lengths."""
         placed = Placed(tile, self.own.frame)
         points, norms = placed.as_floats(), placed.lengths**2
         wait_for(device_of(points))
         return points, norms
 
-    def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
+    def scan(self, request: Request, advance: Advance) -> None:
         import cuml
 
-        own, xp, n = self.own, self.own.xp, len(queries.rows)
+        own, xp, n = self.own, self.own.xp, len(request.queries.ids)
+        queries, found = request.queries, request.found
         if not self.usable:
-            own.scan(queries, found, advance)
+            own.scan(request, advance)
             return
         points, norms = self._points(queries)
         with cuml.using_output_type("cupy"):  # a global setting would override the model's own
             distances, positions = self.model.kneighbors(points)
         wait_for(device_of(points))
         ranked, space = Found(*(array.copy() for array in found)), own.frame.space
-        Kernel("prepare", "enter_candidates", queries.values.dtype).over(
+        Kernel("prepare", "enter_candidates", queries.source.dtype).over(
             n,
-            *(queries.values, queries.rows, queries.tags, n, *own.references, points.shape[1]),
-            *(xp.ascontiguousarray(positions, np.int64), self.n_candidates, own.question.k),
+            *(queries.source, queries.positions, queries.tags, n, *own.references, points.shape[1]),
+            *(xp.ascontiguousarray(positions, np.int64), self.n_candidates, request.k),
             *(ranked.keys, ranked.ids),
         )
 
@@ -123,10 +124,9 @@ class CumlIndex:
         # A rival's squared norm is at most 2 (norms + kth). The constant allows for tensor cores.
         error = (space.rounding + 2.0**-14) * 3 * (norms + kth) + space.floor**2
         proven = kth + error < xp.square(distances.max(axis=1).astype(np.float64))
-        found.put(proven, ranked.part(proven))
+        request.put(proven, ranked.part(proven))
         doubtful = xp.flatnonzero(~proven)
         advance(n - len(doubtful))
         if len(doubtful):
-            rest = found.part(doubtful)
-            own.scan(queries.at(doubtful), rest, advance)
-            found.put(doubtful, rest)
+            own.scan(rest := request.for_queries(doubtful), advance)
+            request.put(doubtful, rest.found)

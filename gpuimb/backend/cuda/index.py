@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpu_fallback.question import Advance, Found, Kind, Question, Tile
+from cpu_fallback.request import Advance, Found, Kind, Request
 from gpuimb._core.arrays import Array, namespace
 from gpuimb.backend.cuda import layout
 from gpuimb.backend.cuda.launch import Kernel, Turns
@@ -47,86 +47,75 @@ class _Filter(NamedTuple):
     depth: int = 0  # where that is compiled in
 
 
-class _Asking(NamedTuple):
-    """Queries and their answers so far. A slot is a place in these."""
-
-    tile: Tile
-    placed: Placed
-    found: Found
-
-
 class CudaIndex:
+    name = "CUDA"
     is_reusable = True
 
-    def __init__(
-        self, references: Tile, question: Question, n_queries: int, tuning: Tuning, work: Array
-    ) -> None:
+    def __init__(self, request: Request, tuning: Tuning, work: Array) -> None:
         """`work` counts the pairs filtered in half precision, filtered in float32, and measured."""
-        self.question, self.tuning, self.work = question, tuning, work
-        self.xp = namespace(references.values)
-        sample = layout.sample_of(references)
-        references = layout.thinned(references, question, sample)
-        self.frame = Frame(sample, question.metric, question.kind == Kind.FARTHEST, self.xp)
-        self.placed, self.n = Placed(references, self.frame), len(references.rows)
-        self.order, self.splits = self._ordered(self.placed, n_queries)
+        self.tuning, self.work, self.xp = tuning, work, namespace(request.references.source)
+        sample = layout.sample_of(request.references)
+        references = layout.without_later_copies(request, sample)
+        self.frame = Frame(sample, request.metric, request.kind == Kind.FARTHEST, self.xp)
+        self.placed, self.n = Placed(references, self.frame), len(references.ids)
+        self.order, self.splits = self._ordered(self.placed, len(request.queries.ids))
         self.references = references.at(self.order)
-        self.region_bits = self._region_bits()
+        self.region_bits = self._region_bits(request.list_length)
         self.boxes = self.placed.boxes(self.order, 1 << self.region_bits)
         self._packed: dict[bool, Packed] = {}
 
-    def _region_bits(self) -> int:
+    def _region_bits(self, k: int) -> int:
         """Small regions are reached by fewer queries, but every region must consider them all."""
         if self.tuning.region_bits is not None:
             return self.tuning.region_bits
-        most = (
-            _MOST_REGION_CELLS // (TILE * max(self.frame.width, self.question.k))
-        ).bit_length() - 1
+        most = (_MOST_REGION_CELLS // (TILE * max(self.frame.width, k))).bit_length() - 1
         return max(min(max(((self.n // TILE).bit_length() - 7) // 2, 1), 5, most), 0)
 
     def _ordered(self, placed: Placed, n_queries: int) -> tuple[Array, Splits]:
         repays = n_queries > 64 and n_queries * self.n >= self.tuning.ordered_from
         return placed.ordered(repays and self.frame.sign > 0)
 
-    def _stages(self, n_groups: int) -> list[tuple[int, int]]:
+    def _stages(self, kind: Kind, k: int, n_groups: int) -> list[tuple[int, int]]:
         """Each one's `stage_from` and `stage_bits`. After the first, each should fill its seats."""
-        if self.question.kind == Kind.NEARBY:
+        if kind == Kind.NEARBY:
             return [(0, max((NEARBY_ROWS // TILE).bit_length() - 1 - self.region_bits, 0))]
         n_regions, stages, bits = len(self.boxes[1]), [(0, 0)], 0
         last, least = (n_regions - 1).bit_length(), (n_regions // n_groups).bit_length()
         # A stage's regions all start from the same limit, so about k rows of each pass the filter.
-        longest = (self.tuning.patience // (2 * self.question.k)).bit_length() - 1
+        longest = (self.tuning.patience // (2 * k)).bit_length() - 1
         while bits < last:
             after = bits + max(self.tuning.stage_bits, min(least - bits, longest))
             stages.append((1 << bits, bits := last if after >= last - 1 else after))
         return stages
 
-    def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
-        asking = _Asking(queries, Placed(queries, self.frame), found)
-        slots, counts = self._ordered(asking.placed, len(queries.rows))[0], found.counts.copy()
-        halves = self._uses_halves(asking, slots)
-        if len(slots := self._sweep(asking, slots, halves, advance)):
-            found.counts[slots] = counts[slots]
-            self._sweep(asking, slots, False, lambda n: None)
+    def scan(self, request: Request, advance: Advance) -> None:
+        """A slot is a query's place in the request."""
+        placed, counts = Placed(request.queries, self.frame), request.found.counts.copy()
+        slots = self._ordered(placed, placed.n)[0]
+        halves = self._uses_halves(request, placed, slots)
+        if len(slots := self._sweep(request, placed, slots, halves, advance)):
+            request.found.counts[slots] = counts[slots]
+            self._sweep(request, placed, slots, False, lambda n: None)
 
-    def _uses_halves(self, asking: _Asking, slots: Array) -> bool:
+    def _uses_halves(self, request: Request, placed: Placed, slots: Array) -> bool:
         tuning, width = self.tuning, self.frame.width
         if tuning.halves is not None or width < tuning.narrowest_for_halves:
             return bool(tuning.halves)
         key = int(self.xp.cuda.runtime.getDevice()), self.frame.depth
         is_large = len(slots) * self.n * width >= tuning.timed_from
-        if key not in halves_were_faster and is_large and self.question.kind != Kind.NEARBY:
+        if key not in halves_were_faster and is_large and request.kind != Kind.NEARBY:
             few = slots[: max(256, tuning.timed_from // 64 // (self.n * width))]
-            seconds = [self._seconds(asking, few, halves) for halves in (True, False)]
+            seconds = [self._seconds(request, placed, few, halves) for halves in (True, False)]
             halves_were_faster[key] = seconds[0] <= seconds[1]
         return halves_were_faster.get(key, True)
 
-    def _seconds(self, asking: _Asking, slots: Array, halves: bool) -> float:
+    def _seconds(self, request: Request, placed: Placed, slots: Array, halves: bool) -> float:
         """Of a sweep whose answers are thrown away. One query first, to compile and to pack."""
         for some in slots[:1], slots:
-            trial = asking._replace(found=Found(*(array.copy() for array in asking.found)))
+            trial = request._replace(found=Found(*(array.copy() for array in request.found)))
             self.xp.cuda.get_current_stream().synchronize()
             started = time.perf_counter()
-            self._sweep(trial, some, halves, lambda n: None)
+            self._sweep(trial, placed, some, halves, lambda n: None)
         return time.perf_counter() - started
 
     def _filter(self, halves: bool) -> _Filter:
@@ -142,17 +131,23 @@ class CudaIndex:
         wanted = n_sms * tuning.blocks_per_sm // n_regions
         return n_regions, max(1, min(wanted, n_groups // tuning.fewest_groups, 2**15))
 
-    def _sweep(self, asking: _Asking, slots: Array, halves: bool, advance: Advance) -> Array:
+    def _sweep(
+        self, request: Request, placed: Placed, slots: Array, halves: bool, advance: Advance
+    ) -> Array:
         """Answer these queries, and return those that the filter gave up."""
-        xp, (kind, k, _, metric, _), frame = self.xp, self.question, self.frame
-        (values, rows, _, tags), placed, found = asking
+        kind, k, metric, (values, rows, _, tags), _, found, *_ = request
+        xp, frame = self.xp, self.frame
         if halves not in self._packed:
             self._packed[halves] = self.placed.packed(
                 self.order, in_halves=halves, as_queries=False
             )
         ours, theirs = placed.packed(slots, in_halves=halves, as_queries=True), self._packed[halves]
         chosen, n = self._filter(halves), len(slots)
-        patience = min(self.tuning.patience + 32 * k + self.n // 256, 2**30) if halves else _ENDLESS
+        patience = (
+            min(self.tuning.patience + 32 * min(k, self.n) + self.n // 256, 2**30)
+            if halves
+            else _ENDLESS
+        )
         terms = (
             *(
                 patience,
@@ -170,7 +165,7 @@ class CudaIndex:
             xp.empty((size, _RECORD_WORDS), np.int32) for size in (n, -(-n // chosen.seats))
         )
         grid, turns = self._grid(len(groups)), Turns(self.tuning.turn_seconds)
-        stages = self._stages(len(groups))
+        stages = self._stages(kind, k, len(groups))
         cursors = xp.zeros((len(stages), grid[0] * grid[1]), np.int32)
         open_queries, describe_groups, sweep = (
             Kernel(chosen.file, name, values.dtype, chosen.depth)

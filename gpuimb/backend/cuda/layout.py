@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cpu_fallback.categories import with_indicators
-from cpu_fallback.question import Metric, Question, Tile
-from cpu_fallback.space import fit_space, principal_axes
+from cpu_fallback.indexes.space import fit_space, principal_axes
+from cpu_fallback.request import Metric, Request, Rows
 from gpuimb._core.arrays import Array, cast, namespace, stable_argsort, to_host
 from gpuimb.backend.cuda.launch import Kernel
 
@@ -23,23 +23,24 @@ def padded(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
 
 
-def sample_of(tile: Tile) -> Array:
+def sample_of(tile: Rows) -> Array:
     """On the host."""
-    size = int(np.clip(_SAMPLE_CELLS // tile.values.shape[1], 128, 1024))
-    return to_host(tile.values[tile.rows[:: -(-len(tile.rows) // size)]])
+    size = int(np.clip(_SAMPLE_CELLS // tile.source.shape[1], 128, 1024))
+    return to_host(tile.source[tile.positions[:: -(-len(tile.positions) // size)]])
 
 
-def thinned(tile: Tile, question: Question, sample: Array) -> Tile:
+def without_later_copies(request: Request, sample: Array) -> Rows:
     """Later copies of a much-repeated row go, because all of them would tie and be measured."""
-    xp, n = namespace(tile.values), len(tile.rows)
+    tile = request.references
+    xp, n = namespace(tile.source), len(tile.positions)
     if n <= 2 * TILE or len({row.tobytes() for row in sample}) == len(sample):
         return tile
-    rows = tile.values, tile.rows, tile.tags, question.by_class, n, tile.values.shape[1]
+    rows = tile.source, tile.positions, tile.tags, request.by_class, n, tile.source.shape[1]
     digests, keep = xp.empty(n, np.uint64), xp.empty(n, bool)
-    Kernel("prepare", "digest_rows", tile.values.dtype).over(n, *rows, digests)
+    Kernel("prepare", "digest_rows", tile.source.dtype).over(n, *rows, digests)
     order = stable_argsort(digests)  # so that copies stay in id order
-    Kernel("prepare", "mark_first_copies", tile.values.dtype).over(
-        n, *rows, order, question.copies, keep
+    Kernel("prepare", "mark_first_copies", tile.source.dtype).over(
+        n, *rows, order, request.n_copies, keep
     )
     return tile.at(xp.flatnonzero(keep))
 
@@ -82,12 +83,12 @@ class Splits(NamedTuple):
 class Placed:
     """Some rows in a frame."""
 
-    def __init__(self, tile: Tile, frame: Frame) -> None:
-        self.xp = xp = namespace(tile.values)
-        self.frame, self.n, space = frame, len(tile.rows), frame.space
-        self._values, self._rows = tile.values, tile.rows
+    def __init__(self, tile: Rows, frame: Frame) -> None:
+        self.xp = xp = namespace(tile.source)
+        self.frame, self.n, space = frame, len(tile.positions), frame.space
+        self._values, self._rows = tile.source, tile.positions
         if space.metric.n_codes:
-            values = cast(tile.values[tile.rows], np.float64)
+            values = cast(tile.source[tile.positions], np.float64)
             self._values = with_indicators(values, space.metric, CODE_BUCKETS, xp)
             self._rows = xp.arange(self.n)
         self._space = frame.width, frame.centre, space.scale * space.stretch

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.plain import PlainIndex
-from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question, Tile
-from gpuimb._core.arrays import Array, on_device, to_host
+from cpu_fallback.plain.search import PlainIndex
+from cpu_fallback.request import Found, Kind, Metric, Request, Rows
+from gpuimb._core.arrays import Array, Device, move, namespace_on, on_device, to_host
 from gpuimb._core.cuda_memory import is_out_of_memory
 from gpuimb.backend.cuda.backend import CudaBackend, without_tensor_cores
 from gpuimb.backend.cuda.index import CudaIndex, Tuning
@@ -36,28 +36,29 @@ def _hard_rows(dtype: Any) -> Array:
     return rows
 
 
-def _blank(kind: Kind) -> Found:
-    shape, radius = ((_N_QUERIES, 1), 40.0) if kind == Kind.COUNT else ((_N_QUERIES, _K), np.inf)
-    return Found(np.full(shape, radius), np.full(shape, NO_ROW), np.zeros(_N_QUERIES, np.int64))
+def _request(dtype: Any, kind: Kind, device: Device) -> Request:
+    xp, is_count = namespace_on(device), kind == Kind.COUNT
+    rows = Rows.of(move(_hard_rows(dtype), device), xp.arange(_N_ROWS))
+    found = Found.blank(
+        _N_QUERIES, 1 if is_count else _K, xp, xp.full(_N_QUERIES, 40.0) if is_count else None
+    )
+    return Request(kind, _K, Metric(), rows.at(slice(_N_QUERIES)), rows, found)
 
 
 @cache
 def _expected(dtype: Any, kind: Kind) -> Found:
-    everyone, found = np.arange(_N_ROWS), _blank(kind)
-    rows = Tile(_hard_rows(dtype), everyone, everyone, everyone)
-    index = PlainIndex(rows, Question(kind, _K, _K + 1, Metric()))
-    index.scan(rows.at(slice(_N_QUERIES)), found, lambda n: None)
-    return found
+    request = _request(dtype, kind, None)
+    PlainIndex(request).scan(request, lambda n: None)
+    return request.found
 
 
 def _search_fault(backend: CudaBackend, halves: bool) -> str | None:
     for dtype, kind in _JOBS:
-        everyone, found = backend.xp.arange(_N_ROWS), Found(*map(backend.asarray, _blank(kind)))
-        rows = Tile(backend.asarray(_hard_rows(dtype)), everyone, everyone, everyone)
-        question, tuning = Question(kind, _K, _K + 1, Metric()), _TUNING._replace(halves=halves)
-        index = CudaIndex(rows, question, _N_QUERIES, tuning, backend.work)
-        index.scan(rows.at(slice(_N_QUERIES)), found, lambda n: None)
-        if not all(map(np.array_equal, map(to_host, found), _expected(dtype, kind))):
+        request = _request(dtype, kind, backend.device)
+        CudaIndex(request, _TUNING._replace(halves=halves), backend.work).scan(
+            request, lambda n: None
+        )
+        if not all(map(np.array_equal, map(to_host, request.found), _expected(dtype, kind))):
             return f"its {np.dtype(dtype)} search differs from the CPU's"
     return None
 

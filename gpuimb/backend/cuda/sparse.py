@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpu_fallback.question import Advance, Found, Question, Tile
+from cpu_fallback.request import Advance, Request, Rows
 from gpuimb._core.arrays import Array, cast, namespace, owners, stable_argsort, tally
 from gpuimb.backend.cuda.launch import Kernel, Turns
 
@@ -42,7 +42,8 @@ class SparseRows:
         """Each row, in place."""
         _kernel("divide_by_largest").over(self.n, self.values, self.by_row[2], self.n)
 
-    def assign(self, slopes: Array, offsets: Array, labels: Array) -> None:
+    def assign(self, centres: Array, weights: Array, labels: Array) -> None:
+        slopes, offsets = -2 * centres * weights, (centres * centres * weights).sum(axis=1)
         _kernel("assign_sparse").over(
             self.n, *self.by_row, self.n, self.width, slopes, offsets, len(offsets), labels
         )
@@ -61,22 +62,24 @@ def _is_whole(rows: SparseRows, norms: Array) -> bool:
 
 
 class SparseIndex:
+    name = "CUDA sparse"
     is_reusable = True
 
-    def __init__(self, references: Tile, question: Question, turn_seconds: float) -> None:
-        self.question, self.references, self.turn_seconds = question, references, turn_seconds
-        self.rows = SparseRows(references.values)
+    def __init__(self, references: Rows, turn_seconds: float) -> None:
+        self.references, self.turn_seconds = references, turn_seconds
+        self.rows = SparseRows(references.source)
         self.norms = self.rows.squared_lengths()
         self.is_whole = _is_whole(self.rows, self.norms)
 
-    def scan(self, queries: Tile, found: Found, advance: Advance) -> None:
-        ours, theirs, turns = SparseRows(queries.values), self.rows, Turns(self.turn_seconds)
+    def scan(self, request: Request, advance: Advance) -> None:
+        kind, k, _, queries, _, found, *_ = request
+        ours, theirs, turns = SparseRows(queries.source), self.rows, Turns(self.turn_seconds)
         norms, cursors = ours.squared_lengths(), ours.xp.zeros(ours.n, np.int32)
         is_exact = self.is_whole and _is_whole(ours, norms)
         arguments = (
             *(*ours.by_row, norms, queries.tags, *theirs.by_row, self.norms, *theirs.by_column),
-            *(self.references.ids, self.references.tags, theirs.n, int(self.question.kind)),
-            *(self.question.k, 0.0 if is_exact else (ours.width + 16) * 2.0**-51, *found),
+            *(self.references.ids, self.references.tags, theirs.n, int(kind)),
+            *(k, 0.0 if is_exact else (ours.width + 16) * 2.0**-51, *found),
             *(cursors, turns.state, turns.nanoseconds),
         )
         turns.run(

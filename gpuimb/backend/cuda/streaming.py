@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cpu_fallback.request import Rows
 from gpuimb._core.arrays import Array, n_selected, namespace_on, to_host
 from gpuimb._core.cuda_memory import is_out_of_memory
-from gpuimb.backend.matrix import Rows
 
 
 def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
@@ -27,7 +27,7 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
     twin, and a second stream copies it up.
     """
     cupy = namespace_on(0)
-    ids, shape = to_host(rows.ids), (n_selected(parts[0]), rows.matrix.shape[1])
+    ids, shape = to_host(rows.positions), (n_selected(parts[0]), rows.source.shape[1])
     compute, copy = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
     buffers = [(_pinned(shape, dtype), cupy.empty(shape, dtype)) for _ in parts[:2]]
     # Fresh pool memory may still be in use by earlier work on the compute stream.
@@ -36,8 +36,8 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
         for number, part in enumerate(parts):
             staged, resident = (buffer[: n_selected(part)] for buffer in buffers[number % 2])
             released[number % 2].synchronize()
-            for span in rows.matrix.runs(len(staged)):
-                staged[span] = rows.matrix.gather(ids[part][span])
+            for span in rows.source.runs(len(staged)):
+                staged[span] = rows.source.gather(ids[part][span])
             resident.set(staged, stream=copy)
             compute.wait_event(copy.record())
             yield resident

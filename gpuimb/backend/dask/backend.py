@@ -10,34 +10,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpu_fallback.question import NO_ROW, Found, Kind, Metric, Question
+from cpu_fallback.request import NO_ROW, Found, Kind, Metric, Request, Rows
 from gpuimb._core.arrays import Array, spans, stable_argsort
-from gpuimb.backend.base import STAGES, Backend, ClusterStep, Request
+from gpuimb.backend.base import STAGES, Backend, ClusterStep
+from gpuimb.backend.building.room import check_fits
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask import worker
 from gpuimb.backend.dask.matrix import MATRIX_TOOLS, partitions_of
 from gpuimb.backend.dask.partitions import shortest
 from gpuimb.backend.dask.scheduling import Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import Matrix
-from gpuimb.backend.memory import check_fits
 
 _FEWEST_IN_A_WAVE = 2**15
 _ROUTING_BYTES = 16  # a query's place in the order, its limit and its place in a partition
 
 
-def _at(classes: Array | None, ids: Array) -> Array | None:
-    return None if classes is None else classes[ids]
+def _numbers(positions: Array | slice, rows: Rows) -> tuple[Any, Any, Any]:
+    """See `worker.in_partition`."""
+    return positions, shortest(rows.ids), None if rows.tags is rows.ids else shortest(rows.tags)
 
 
-def _gathered(matrix: Matrix, ids: Array, classes: Array | None = None) -> Task:
-    rows = partitions_of(matrix).joined(ids, MATRIX_TOOLS)
-    return persist([task(worker.gathered, ids, _at(classes, ids))(rows)])[0]
+def _gathered(rows: Rows) -> Task:
+    values = partitions_of(rows.source).joined(rows.ids, MATRIX_TOOLS)
+    return persist([task(worker.in_partition, _numbers(slice(0, len(rows.ids)), rows))(values)])[0]
 
 
-def _streamed(matrix: Matrix, ids: Array, classes: Array | None = None) -> list[tuple[Task, slice]]:
+def _streamed(rows: Rows) -> list[tuple[Task, slice]]:
     return [
-        (task(worker.in_partition, at, shortest(ids[span]), _at(classes, ids[span]))(part), span)
-        for part, at, span in partitions_of(matrix).split(ids)
+        (task(worker.in_partition, _numbers(at, rows.at(span)))(part), span)
+        for part, at, span in partitions_of(rows.source).split(rows.ids)
     ]
 
 
@@ -51,22 +52,20 @@ def _waves(matrix: Matrix, ids: Array, slots: Array, n_partitions: int) -> Itera
     yield slots[first:]
 
 
-def _limits(request: Request, found: Found, slots: Array) -> worker.Limits:
-    if request.question.kind != Kind.COUNT:
-        return worker.Limits(request.own_tags[slots], found.keys[slots, -1], None, None)
-    return worker.Limits(
-        request.own_tags[slots], found.keys[slots, 0], found.ids[slots, 0], found.counts[slots]
-    )
+def _to_send(request: Request, slots: Array) -> Request:
+    """With no rows, and only the last entry of each list: see `worker.search`."""
+    keys, ids, counts = request.found
+    wanted: Any = slots if request.kind == Kind.COUNT else slice(0)
+    nobody = Rows.of(None, slots[:0].copy())
+    found = Found(keys[slots, -1:], ids[wanted, -1:], counts[wanted])
+    return request._replace(queries=nobody, references=nobody, found=found)
 
 
-def _enter(question: Question, found: Found, slots: Array, answer: Found) -> None:
+def _enter(request: Request, slots: Array, answer: Found) -> None:
     """A few rows at a time, because merging makes several copies of them."""
-    for span in spans(len(slots), 2**15 // question.k + 1):
-        both = worker.merged(question, found.part(slots[span]), answer.part(span))
-        if question.kind == Kind.COUNT:
-            found.counts[slots[span]] = both.counts
-        else:
-            found.keys[slots[span]], found.ids[slots[span]] = both[:2]
+    for span in spans(len(slots), 2**15 // request.list_length + 1):
+        so_far = request.found.part(slots[span])
+        request.put(slots[span], worker.merged(request.kind, request.k, so_far, answer.part(span)))
 
 
 class _LastFound(NamedTuple):
@@ -89,104 +88,84 @@ class DaskBackend(Backend):
         self._last: _LastFound | None = None
         self._settings = worker.Settings({**self.config, "progress": False}, self._round_bytes)
 
-    def search(self, request: Request) -> Found:
-        question, queries, references = request[:3]
-        if not (queries.matrix.is_distributed or references.matrix.is_distributed):
-            return self._client_side.search(request)
-        answer_bytes = 16 * (1 if question.kind == Kind.COUNT else question.k) + 8
-        fix = "Run the client on a machine with more memory"
-        needed = len(queries.ids) * (answer_bytes + _ROUTING_BYTES)
-        check_fits("The search's answer", needed, None, fix)
+    def search(self, request: Request) -> None:
+        queries, references = request.queries, request.references
+        if not (queries.source.is_distributed or references.source.is_distributed):
+            self._client_side.search(request)
+            return
         if (queries.ids[1:] < queries.ids[:-1]).any():
-            order = stable_argsort(queries.ids)
-            return self.search(request.for_queries(order)).part(np.argsort(order))
-        found, left = self._start_of(request), references.ids
+            self.search(in_order := request.for_queries(order := stable_argsort(queries.ids)))
+            request.put(order, in_order.found)
+            return
         slots = np.arange(len(queries.ids), dtype=np.min_scalar_type(len(queries.ids)))
-        row_bytes = references.matrix.shape[1] * references.matrix.dtype.itemsize + 16
-        self.progress.start(STAGES[question.kind])
-        while len(slots) and len(left):
-            share = len(left) / len(references.ids)
+        row_bytes = references.source.shape[1] * references.source.dtype.itemsize + 16
+        left = references
+        self.progress.start(STAGES[request.kind])
+        while len(slots) and len(left.ids):
+            share = len(left.ids) / len(references.ids)
             # Held queries get an answer from every partition, so that pays only if they are few.
-            if 4 * len(slots) <= len(left):
-                most = max(1, self._round_bytes // (row_bytes + 2 * answer_bytes))
+            if 4 * len(slots) <= len(left.ids):
+                most = max(1, self._round_bytes // (row_bytes + 32 * request.list_length + 8))
                 for span in spans(len(slots), most):
                     part = share * (span.stop - span.start) / len(slots)
-                    self._hold_queries(request, found, slots[span], left, part)
+                    self._hold_queries(request, slots[span], left, part)
                 break
             most = max(1, self._round_bytes // row_bytes)
-            part = share * min(most / len(left), 1)
-            self._hold_references(request, found, slots, left[:most], part)
-            left = left[most:]
-            if question.kind == Kind.COUNT:
-                slots = slots[found.counts[slots] < question.k]
-        return found
+            part = share * min(most / len(left.ids), 1)
+            self._hold_references(request, slots, left.at(slice(most)), part)
+            left = left.at(slice(most, None))
+            if request.kind == Kind.COUNT:
+                slots = slots[request.found.counts[slots] < request.k]
 
-    def _start_of(self, request: Request) -> Found:
-        """With nothing that stays as it is: a count's radii are shared, and lists have no count."""
-        n, k = len(request.queries.ids), request.question.k
-        if request.question.kind != Kind.COUNT:
-            return self.nothing_found(request)._replace(counts=np.broadcast_to(np.int64(0), n))
-        assert request.within is not None
-        assert request.before is not None
-        counts = np.zeros(n, np.int32 if k < 2**30 else np.int64)
-        return Found(request.within[:, None], request.before[:, None], counts)
-
-    def _hold_queries(
-        self, request: Request, found: Found, slots: Array, references: Array, share: float
-    ) -> None:
-        """Each wave starts from the lists so far, and so returns less than the one before."""
-        question = request.question
-        search, merge = (
-            task(worker.search, self._settings, question),
-            task(worker.merged, question),
+    def check_answer_fits(self, n_queries: int, list_length: int) -> None:
+        needed = n_queries * (16 * list_length + _ROUTING_BYTES)
+        check_fits(
+            "The search's answer", needed, None, "Run the client on a machine with more memory"
         )
-        queries, last = request.queries, self._last
-        if last and last.matrix is queries.matrix and np.isin(queries.ids[slots], last.ids).all():
-            held = persist([task(worker.picked_from, queries.ids[slots])(*last.pieces)])[0]
+
+    def _hold_queries(self, request: Request, slots: Array, references: Rows, share: float) -> None:
+        """Each wave starts from the lists so far, and so returns less than the one before."""
+        kind, k, _, queries, _, found, *_ = request
+        search, merge = task(worker.search, self._settings), task(worker.merged, kind, k)
+        queries, last = queries.at(slots), self._last
+        if last and last.matrix is queries.source and np.isin(queries.ids, last.ids).all():
+            held = persist([task(worker.picked_from, queries.ids, queries.tags)(*last.pieces)])[0]
         else:
-            held = _gathered(queries.matrix, queries.ids[slots])
-        keeps = question.kind == Kind.NEAREST and question.k == 1 and len(slots) == len(found.ids)
-        keeps, kept = keeps and len(references) == len(request.references.ids), []
-        pieces = _streamed(request.references.matrix, references, request.classes)
+            held = _gathered(queries)
+        keeps = kind == Kind.NEAREST and k == 1 and len(slots) == len(found.ids)
+        keeps, kept = keeps and len(references.ids) == len(request.references.ids), []
+        pieces = _streamed(references)
         # A short first wave gives the limits. Longer ones then keep the workers from waiting.
         n_threads = self._workers.n_threads
         cuts = [0, *range(n_threads, len(pieces), 4 * n_threads), len(pieces)]
         for first, stop in pairwise(cuts):
-            limits = constant(_limits(request, found, slots))
-            answers = [search(limits, held, piece) for piece, _ in pieces[first:stop]]
+            sent = constant(_to_send(request, slots))
+            answers = [search(sent, held, piece) for piece, _ in pieces[first:stop]]
             pairs = zip(answers, pieces[first:stop], strict=True) if keeps else ()
             rows = [task(worker.rows_found)(answer, piece) for answer, (piece, _) in pairs]
             while len(answers) > 1:
                 answers = [*answers[2:], merge(*answers[:2])]
             answer, *rows = persist([*answers, *rows])
             kept += rows
-            _enter(question, found, slots, *compute([answer]))
+            _enter(request, slots, *compute([answer]))
             self.progress.advance(share * (stop - first) / len(pieces))
-            if question.kind == Kind.COUNT and found.counts[slots].min() == question.k:
+            if kind == Kind.COUNT and found.counts[slots].min() == k:
                 return
         if keeps:
-            ids = found.ids[found.ids != NO_ROW]
-            self._last = _LastFound(request.references.matrix, ids, kept)
+            self._last = _LastFound(references.source, found.ids[found.ids != NO_ROW], kept)
 
     def _hold_references(
-        self, request: Request, found: Found, slots: Array, references: Array, share: float
+        self, request: Request, slots: Array, references: Rows, share: float
     ) -> None:
-        question, held = (
-            request.question,
-            _gathered(request.references.matrix, references, request.classes),
-        )
-        matrix, ids = request.queries
-        for wave in _waves(matrix, ids, slots, 2 * self._workers.n_threads):
-            pieces = _streamed(matrix, ids[wave])
-            asking = [wave[span] for _, span in pieces]
+        held, queries = _gathered(references), request.queries
+        for wave in _waves(queries.source, queries.ids, slots, 2 * self._workers.n_threads):
+            pieces = [(piece, wave[span]) for piece, span in _streamed(queries.at(wave))]
             answers = compute(
-                task(worker.search, self._settings, question, _limits(request, found, own))(
-                    piece, held
-                )
-                for own, (piece, _) in zip(asking, pieces, strict=True)
+                task(worker.search, self._settings, _to_send(request, own))(piece, held)
+                for piece, own in pieces
             )
-            for own, answer in zip(asking, answers, strict=True):
-                _enter(question, found, own, answer)
+            for (_, own), answer in zip(pieces, answers, strict=True):
+                _enter(request, own, answer)
             self.progress.advance(share * len(wave) / len(slots))
 
     def cluster_step(
@@ -203,8 +182,10 @@ class DaskBackend(Backend):
         assigned, *totals = zip(*steps, strict=True)
         return ClusterStep(np.concatenate(assigned), *(np.sum(total, axis=0) for total in totals))
 
-    def squared_distances(self, first: Array, second: Array, metric: Metric) -> Array:
-        return self._client_side.squared_distances(first, second, metric)
+    def squared_distances(
+        self, matrix: Matrix, first: Array, second: Array, metric: Metric
+    ) -> Array:
+        return self._client_side.squared_distances(matrix, first, second, metric)
 
     def running_sum(self, values: Array, total: Array) -> Array:
         return self._client_side.running_sum(values, total)

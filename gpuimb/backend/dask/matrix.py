@@ -9,10 +9,10 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, as_indices, joined, move, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb.backend.building.resampled import resampled
 from gpuimb.backend.dask.partitions import Partitions, RowTools
 from gpuimb.backend.dask.scheduling import compute, constant, task
 from gpuimb.backend.matrix import Dense, Matrix, working_dtype
-from gpuimb.backend.resampled import resampled
 
 
 def _pick(rows: Array | slice, matrix: Matrix) -> Matrix:

@@ -3,9 +3,8 @@
 #define CLUSTERS_AT_ONCE 8
 
 // One thread a row. Several clusters share each read of it.
-extern "C" __global__ void assign_clusters(
-    const real* values, int64 n, int width, const double* centres, int n_clusters,
-    const double* weights, int* labels) {
+extern "C" __global__ void assign_clusters(const real* values, int64 n, int width, const double* centres,
+                                           int n_clusters, const double* weights, int* labels) {
     const int64 i = thread_number();
     if (i >= n) return;
     int best = 0;
@@ -33,9 +32,8 @@ extern "C" __global__ void assign_clusters(
 }
 
 // One thread for each column of each stripe of rows. `sums` is [stripe][2][cluster][column].
-extern "C" __global__ void sum_clusters(
-    const real* values, int64 n, int width, const double* centres, int n_clusters,
-    const int* labels, int64 n_stripes, double* sums) {
+extern "C" __global__ void sum_clusters(const real* values, int64 n, int width, const double* centres, int n_clusters,
+                                        const int* labels, int64 n_stripes, double* sums) {
     const int64 stripe = thread_number() / width, size = (int64)n_clusters * width;
     const int column = (int)(thread_number() % width);
     if (stripe >= n_stripes) return;

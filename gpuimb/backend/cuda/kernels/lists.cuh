@@ -10,8 +10,10 @@ __device__ inline bool insert(double* keys, int64* ids, int length, double key, 
 #pragma unroll 1
     for (int stop = length; place < stop;) {
         const int middle = (place + stop) / 2;
-        if (sorts_before(key, id, keys[middle], ids[middle])) stop = middle;
-        else place = middle + 1;
+        if (sorts_before(key, id, keys[middle], ids[middle]))
+            stop = middle;
+        else
+            place = middle + 1;
     }
     if (place == length || (place > 0 && ids[place - 1] == id && keys[place - 1] == key)) return false;
 #pragma unroll 1
@@ -22,7 +24,9 @@ __device__ inline bool insert(double* keys, int64* ids, int length, double key, 
 
 // For what another block may write.
 template <typename T>
-__device__ inline volatile T& live(T& value) { return value; }
+__device__ inline volatile T& live(T& value) {
+    return value;
+}
 
 // What a search's launches tell the host. See `Turns` in launch.py.
 struct Turn {

@@ -26,7 +26,8 @@ struct Filter : TensorFilter {
     __device__ Filter(Buffers& buffers, const half* queries, const half* references, int, bool)
         : TensorFilter(buffers.cells, buffers.rows), buffers(buffers), queries(queries) {
         const int own_piece = threadIdx.x / 32 * 32 * PIECES + PIECES / 2 * 32 + threadIdx.x % 32;
-        piece_source = (const uint4*)references + own_piece, piece_address = shared_address(buffers.rows) + 16 * own_piece;
+        piece_source = (const uint4*)references + own_piece,
+        piece_address = shared_address(buffers.rows) + 16 * own_piece;
         asm volatile("" : "+l"(piece_source), "+r"(piece_address));  // or they are worked out again for every tile
     }
 
@@ -38,7 +39,8 @@ struct Filter : TensorFilter {
         for (int i = 0; i < PER_LANE; ++i) {
 #pragma unroll
             for (int column = 0; column < DEPTH; column += 8) {
-                start_copy(shared_address(rows[32 * i + threadIdx.x % 32] + column), queries + (int64)own[i] * DEPTH + column);
+                start_copy(shared_address(rows[32 * i + threadIdx.x % 32] + column),
+                           queries + (int64)own[i] * DEPTH + column);
             }
         }
 #pragma unroll
@@ -56,7 +58,8 @@ struct Filter : TensorFilter {
     __device__ void fetch(int tile, unsigned offset) {
         const uint4* from = piece_source + (int64)tile * (TILE * PIECES);
 #pragma unroll
-        for (int i = -(PIECES / 2); i <= PIECES / 2; ++i) start_copy(piece_address + offset + 32 * 16 * i, from + 32 * i);
+        for (int i = -(PIECES / 2); i <= PIECES / 2; ++i)
+            start_copy(piece_address + offset + 32 * 16 * i, from + 32 * i);
     }
 
     __device__ void start_with(int tile) { fetch(tile, 0), in_hand = BUFFER_BYTES; }
@@ -73,8 +76,10 @@ struct Filter : TensorFilter {
     __device__ __forceinline__ void load_terms(int* terms, int* next_terms, int first_row = 0) const {
 #pragma unroll
         for (int j = 0; j < 8; ++j) {
-            asm volatile("ld.shared.v2.b32 {%0, %1}, [%2+%3];" : "=r"(terms[j]), "=r"(next_terms[j])
-                         : "r"(term_addresses[j] + first_row * PIECES * 16), "n"(ROW * PIECES * 16) : "memory");
+            asm volatile("ld.shared.v2.b32 {%0, %1}, [%2+%3];"
+                         : "=r"(terms[j]), "=r"(next_terms[j])
+                         : "r"(term_addresses[j] + first_row * PIECES * 16), "n"(ROW * PIECES * 16)
+                         : "memory");
         }
     }
 
@@ -82,7 +87,8 @@ struct Filter : TensorFilter {
     __device__ __forceinline__ void multiply(Sums* sums, int first_row = 0) const {
         const Halves theirs = load_references<ROW, 16 * STEP>(buffers.rows + first_row);
 #pragma unroll
-        for (int i = 0; i < N_PRODUCTS; ++i) sums[i] = multiply_add(seated[i][STEP], theirs, STEP ? sums[i] : limits[i]);
+        for (int i = 0; i < N_PRODUCTS; ++i)
+            sums[i] = multiply_add(seated[i][STEP], theirs, STEP ? sums[i] : limits[i]);
         if constexpr (STEP + 1 < DEPTH / 16) multiply<ROW, STEP + 1>(sums, first_row);
     }
 
@@ -96,11 +102,15 @@ struct Filter : TensorFilter {
         if (any_passes(sums, terms[0])) return mask = mask_of(sums, terms[0]), ROW % TILE / STRIP;
         multiply<ROW + STRIP>(sums);
         if (any_passes(sums, terms[1])) return mask = mask_of(sums, terms[1]), ROW % TILE / STRIP + 1;
-        if constexpr ((ROW + 2 * STRIP) % TILE) return passing_from<ROW + 2 * STRIP>(mask);
-        else return -1;
+        if constexpr ((ROW + 2 * STRIP) % TILE)
+            return passing_from<ROW + 2 * STRIP>(mask);
+        else
+            return -1;
     }
 
-    __device__ int first_passing(unsigned& mask) const { return in_hand ? passing_from<TILE>(mask) : passing_from<0>(mask); }
+    __device__ int first_passing(unsigned& mask) const {
+        return in_hand ? passing_from<TILE>(mask) : passing_from<0>(mask);
+    }
 
     __device__ int next_passing(int strip, unsigned& mask) const {
 #pragma unroll 1
@@ -121,7 +131,8 @@ extern "C" __global__ void add_products(const half* queries, const half* referen
     __shared__ __align__(32) half rows[32][24];
     const uint64 cells = own_cells(rows);
     __syncthreads();
-    for (int j = 0; j < 16; ++j) rows[threadIdx.x][j] = (threadIdx.x < 16 ? queries : references)[threadIdx.x % 16 * 16 + j];
+    for (int j = 0; j < 16; ++j)
+        rows[threadIdx.x][j] = (threadIdx.x < 16 ? queries : references)[threadIdx.x % 16 * 16 + j];
     __syncthreads();
     const Halves a = load_queries(rows, 0), b = load_references<16, 0>(rows);
     Sums sums = {{1, 1, 1, 1, 1, 1, 1, 1}};

@@ -4,9 +4,8 @@
 #include "lists.cuh"
 
 // Sorting by this digest brings copies of a row together. `by_class` makes its tag part of a row.
-extern "C" __global__ void digest_rows(
-    const real* values, const int64* rows, const int64* tags, int by_class, int64 n, int width,
-    uint64* digests) {
+extern "C" __global__ void digest_rows(const real* values, const int64* rows, const int64* tags, int by_class, int64 n,
+                                       int width, uint64* digests) {
     const int64 i = thread_number();
     if (i >= n) return;
     const real* row = values + rows[i] * width;
@@ -19,9 +18,8 @@ extern "C" __global__ void digest_rows(
 }
 
 // A row goes if the `copies` rows before it, in the digests' order, are all the same as it.
-extern "C" __global__ void mark_first_copies(
-    const real* values, const int64* rows, const int64* tags, int by_class, int64 n, int width,
-    const int64* order, int copies, bool* keep) {
+extern "C" __global__ void mark_first_copies(const real* values, const int64* rows, const int64* tags, int by_class,
+                                             int64 n, int width, const int64* order, int copies, bool* keep) {
     const int64 i = thread_number();
     if (i >= n) return;
     const real* row = values + rows[order[i]] * width;
@@ -35,9 +33,8 @@ extern "C" __global__ void mark_first_copies(
 }
 
 // Each row's place along the leading principal axes, and its length. `axes` is [column][AXES].
-extern "C" __global__ void project_rows(
-    const real* values, const int64* rows, int64 n, int width, const double* centre, double scale,
-    const double* axes, float* points, double* lengths) {
+extern "C" __global__ void project_rows(const real* values, const int64* rows, int64 n, int width, const double* centre,
+                                        double scale, const double* axes, float* points, double* lengths) {
     const int64 i = thread_number();
     if (i >= n) return;
     const real* row = values + rows[i] * width;
@@ -55,9 +52,8 @@ extern "C" __global__ void project_rows(
 
 // One thread for each segment of `order`: the axis along which a sample of it is widest, and where
 // it starts along its parent's axis. Both arrays hold every level's segments, this one's at `level`.
-extern "C" __global__ void choose_axes(
-    const float* points, const int64* order, int64 n, int64 segment_rows, int64 level, int* axes,
-    float* lows) {
+extern "C" __global__ void choose_axes(const float* points, const int64* order, int64 n, int64 segment_rows,
+                                       int64 level, int* axes, float* lows) {
     const int64 first = thread_number() * segment_rows, node = level + thread_number();
     if (first >= n) return;
     if (level) lows[node] = points[order[first] * AXES + axes[(node - 1) / PARTS]];
@@ -76,9 +72,8 @@ extern "C" __global__ void choose_axes(
 }
 
 // Sorting by these keys sorts each segment along its own axis.
-extern "C" __global__ void segment_keys(
-    const float* points, const int64* order, int64 n, int64 segment_rows, const int* chosen,
-    int64* keys) {
+extern "C" __global__ void segment_keys(const float* points, const int64* order, int64 n, int64 segment_rows,
+                                        const int* chosen, int64* keys) {
     const int64 i = thread_number(), segment = i / segment_rows;
     if (i >= n) return;
     const int bits = __float_as_int(points[order[i] * AXES + chosen[segment]]);
@@ -87,8 +82,8 @@ extern "C" __global__ void segment_keys(
 
 // One thread for each axis of each box: [box][low, high][AXES], over `size` items each. An item is
 // a row of `points`, taken by `order`, or with `of_boxes` a smaller box.
-extern "C" __global__ void fill_boxes(
-    const float* points, const int64* order, int of_boxes, int64 n, int size, float* boxes) {
+extern "C" __global__ void fill_boxes(const float* points, const int64* order, int of_boxes, int64 n, int size,
+                                      float* boxes) {
     const int64 box = thread_number() / AXES;
     const int axis = thread_number() % AXES;
     if (box * size >= n) return;
@@ -101,9 +96,9 @@ extern "C" __global__ void fill_boxes(
 }
 
 // The rows `rows[order]` as [run][column][run_rows], padded with zeros.
-extern "C" __global__ void pack_floats(
-    const real* values, const int64* rows, const int64* order, int64 n, int64 n_padded, int width,
-    const double* centre, double scale, int run_rows, float* packed) {
+extern "C" __global__ void pack_floats(const real* values, const int64* rows, const int64* order, int64 n,
+                                       int64 n_padded, int width, const double* centre, double scale, int run_rows,
+                                       float* packed) {
     const int64 i = thread_number();
     if (i >= n_padded) return;
     const real* row = values + rows[order[i < n ? i : 0]] * width;
@@ -124,10 +119,10 @@ __device__ inline double to_half(double value, half* out) {
 // The rows, rounded, in `depth` columns and `stride` apart. A query is multiplied by 2 sign, and
 // `sizes` gets its squared length and how far rounding moved it. A reference is followed by the bits
 // of its term, and then by those of the row in its place in the neighbouring strip.
-extern "C" __global__ void pack_halves(
-    const real* values, const int64* rows, const int64* order, int64 n, int64 n_padded, int width,
-    const double* centre, double scale, double gain, double sign, double lift, int is_query,
-    int depth, int stride, half* packed, double* sizes) {
+extern "C" __global__ void pack_halves(const real* values, const int64* rows, const int64* order, int64 n,
+                                       int64 n_padded, int width, const double* centre, double scale, double gain,
+                                       double sign, double lift, int is_query, int depth, int stride, half* packed,
+                                       double* sizes) {
     const int64 i = thread_number();
     if (i >= n_padded) return;
     const real* row = values + rows[order[i < n ? i : 0]] * width;
@@ -158,17 +153,18 @@ extern "C" __global__ void pack_halves(
 }
 
 // Enter another search's candidates, `n_each` a query, by their exact distances.
-extern "C" __global__ void enter_candidates(
-    const real* query_values, const int64* query_rows, const int64* query_tags, int64 n,
-    const real* values, const int64* rows, const int64* row_ids, const int64* tags, int width,
-    const int64* candidates, int n_each, int k, double* keys, int64* ids) {
+extern "C" __global__ void enter_candidates(const real* query_values, const int64* query_rows, const int64* query_tags,
+                                            int64 n, const real* values, const int64* rows, const int64* row_ids,
+                                            const int64* tags, int width, const int64* candidates, int n_each, int k,
+                                            double* keys, int64* ids) {
     const int64 i = thread_number();
     if (i >= n) return;
     const Metric metric = {width, 0, 1, 0.0};
     for (int j = 0; j < n_each; ++j) {
         const int64 position = candidates[i * n_each + j];
         if (tags[position] == query_tags[i]) continue;
-        const double key = exact_distance(query_values + query_rows[i] * width, values + rows[position] * width, metric);
+        const double key =
+            exact_distance(query_values + query_rows[i] * width, values + rows[position] * width, metric);
         insert(keys + i * k, ids + i * k, k, key, row_ids[position]);
     }
 }

@@ -72,15 +72,15 @@ __device__ inline bool may_matter(Query& query, double key, int64 id) {
     return id < live(query.last_id);
 }
 
-__device__ inline void add_to_count(Query& query, uint64* count, uint64 k) {
-    if (atomicAdd(count, 1ull) + 1 < k) return;
+__device__ inline void add_to_count(Query& query, int* count, int k) {
+    if (atomicAdd(count, 1) + 1 < k) return;
     atomicMin(count, k);
     live(query.box_limit) = -1.0f;
 }
 
 // Fails if another thread holds the lock.
-__device__ inline bool try_to_enter(
-    Query& query, double* keys, int64* ids, double key, int64 id, const double* sizes, const Terms& terms) {
+__device__ inline bool try_to_enter(Query& query, double* keys, int64* ids, double key, int64 id, const double* sizes,
+                                    const Terms& terms) {
     if (live(query.lock) || atomicCAS(&query.lock, 0, 1)) return false;
     __threadfence();
     const bool is_new = insert(keys, ids, terms.k, key, id);
@@ -107,12 +107,12 @@ __device__ inline int home_of(const Point& point, const int* axes, const float* 
 }
 
 // One thread a query.
-extern "C" __global__ void open_queries(
-    const int64* slots, int64 n_queries, const float* points, const double* lengths, const double* sizes,
-    const double* keys, const int64* ids, const int* split_axes, const float* split_lows,
-    int64 root_rows, int n, int patience, int width, int n_codes, int group, double penalty, int kind,
-    int k, int depth, double scale, double gain, double lift, double rounding, double floor,
-    Query* queries, Turn* turn) {
+extern "C" __global__ void open_queries(const int64* slots, int64 n_queries, const float* points, const double* lengths,
+                                        const double* sizes, const double* keys, const int64* ids,
+                                        const int* split_axes, const float* split_lows, int64 root_rows, int n,
+                                        int patience, int width, int n_codes, int group, double penalty, int kind,
+                                        int k, int depth, double scale, double gain, double lift, double rounding,
+                                        double floor, Query* queries, Turn* turn) {
     const int64 i = thread_number();
     if (i >= n_queries) return;
     const Terms terms = {{width, n_codes, group, penalty}, kind, k, depth, scale, gain, lift, rounding, floor};
@@ -120,8 +120,10 @@ extern "C" __global__ void open_queries(
     Query& query = queries[i];
     query.point = ((const Point*)points)[slot];
     // Among references in no order any home will do, and many homes keep the whole chip at work.
-    if (root_rows < n) query.home = i / SEATS * 33 % ((n + TILE - 1) / TILE);
-    else query.home = home_of(((const Point*)points)[slot], split_axes, split_lows, root_rows, n);
+    if (root_rows < n)
+        query.home = i / SEATS * 33 % ((n + TILE - 1) / TILE);
+    else
+        query.home = home_of(((const Point*)points)[slot], split_axes, split_lows, root_rows, n);
     query.slot = slot, query.n_measured = query.lock = 0, query.length = lengths[slot];
     query.last_key = keys[last], query.last_id = ids[last];
     set_limits(query, keys[last], sizes + 2 * i, terms);

@@ -44,8 +44,10 @@ __device__ inline double sparse_distance(Row a, Row b) {
 __device__ inline int first_not_under(const int* sorted, int first, int stop, int value) {
     while (first < stop) {
         const int middle = first + (stop - first) / 2;
-        if (sorted[middle] < value) first = middle + 1;
-        else stop = middle;
+        if (sorted[middle] < value)
+            first = middle + 1;
+        else
+            stop = middle;
     }
     return first;
 }
@@ -53,12 +55,12 @@ __device__ inline int first_not_under(const int* sorted, int first, int stop, in
 // A block is one warp, and has one query. For each run of references, it adds up their products
 // through the query's columns. That bounds each distance, and the pairs that may matter are measured.
 // `cursors` has, for each query, how many runs it has met in earlier turns.
-extern "C" __global__ void __launch_bounds__(32) search_sparse(
-    const double* query_values, const int* query_places, const int* query_starts, const double* query_norms,
-    const int64* query_tags, const double* values, const int* places, const int* starts, const double* norms,
-    const double* column_values, const int* column_places, const int* column_starts, const int64* row_ids,
-    const int64* tags, int n, int kind, int k, double rounding, double* keys, int64* ids, int64* counts,
-    int* cursors, Turn* turn, int64 nanoseconds) {
+extern "C" __global__ void __launch_bounds__(32)
+    search_sparse(const double* query_values, const int* query_places, const int* query_starts,
+                  const double* query_norms, const int64* query_tags, const double* values, const int* places,
+                  const int* starts, const double* norms, const double* column_values, const int* column_places,
+                  const int* column_starts, const int64* row_ids, const int64* tags, int n, int kind, int k,
+                  double rounding, double* keys, int64* ids, int* counts, int* cursors, Turn* turn, int64 nanoseconds) {
     __shared__ double products[RUN];
     const int lane = threadIdx.x, length = kind == COUNT ? 1 : k, n_runs = (n + RUN - 1) / RUN;
     const int64 query = blockIdx.x;
@@ -67,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(32) search_sparse(
     keys += query * length, ids += query * length;
     // Only the first lane touches what is written in global memory.
     int run = __shfl_sync(FULL_WARP, lane ? 0 : cursors[query], 0);
-    int count = __shfl_sync(FULL_WARP, lane ? 0 : (int)counts[query], 0);
+    int count = __shfl_sync(FULL_WARP, lane ? 0 : counts[query], 0);
     double last_key = __shfl_sync(FULL_WARP, lane ? 0.0 : keys[length - 1], 0);
     int64 last_id = __shfl_sync(FULL_WARP, lane ? 0 : ids[length - 1], 0);
     for (; run < n_runs && count < k; ++run) {
@@ -115,24 +117,23 @@ extern "C" __global__ void __launch_bounds__(32) search_sparse(
 }
 
 // One thread a row. It joins the cluster for which `offsets` plus its product with `slopes` is least.
-extern "C" __global__ void assign_sparse(
-    const double* values, const int* places, const int* starts, int64 n, int width, const double* slopes,
-    const double* offsets, int n_clusters, int* labels) {
+extern "C" __global__ void assign_sparse(const double* values, const int* places, const int* starts, int64 n, int width,
+                                         const double* slopes, const double* offsets, int n_clusters, int* labels) {
     const int64 i = thread_number();
     if (i >= n) return;
     double least = 0.0;
     for (int cluster = 0; cluster < n_clusters; ++cluster) {
         double total = 0.0;
-        for (int at = starts[i]; at < starts[i + 1]; ++at) total += values[at] * slopes[(int64)cluster * width + places[at]];
+        for (int at = starts[i]; at < starts[i + 1]; ++at)
+            total += values[at] * slopes[(int64)cluster * width + places[at]];
         total += offsets[cluster];
         if (!cluster || total < least) least = total, labels[i] = cluster;
     }
 }
 
 // One warp for each column of each cluster. `sums` is [values, squares][cluster][column].
-extern "C" __global__ void sum_sparse(
-    const double* column_values, const int* column_places, const int* column_starts, int width,
-    const int* labels, int n_clusters, double* sums) {
+extern "C" __global__ void sum_sparse(const double* column_values, const int* column_places, const int* column_starts,
+                                      int width, const int* labels, int n_clusters, double* sums) {
     const int64 cell = thread_number() / 32, n_cells = (int64)n_clusters * width;
     if (cell >= n_cells) return;
     const int* column = column_starts + cell % width;

@@ -13,7 +13,7 @@
 #define WARP_SEATS (32 * PER_LANE)
 #define SEATS (WARPS * WARP_SEATS)
 #define ROUNDS_UNTIMED 1024  // of listing, between looks at the clock
-#define SHUT -3e38f  // as a filter's limit
+#define SHUT -3e38f          // as a filter's limit
 
 #include "queries.cuh"
 
@@ -44,15 +44,14 @@ struct Shared {
 
 // `cursors` has, for each block, how many of its groups it has dealt with in earlier turns.
 // `work` counts the pairs filtered, at WORK_SLOT, and those measured, at 2.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
-    const real* query_values, const int64* query_rows, const int64* query_tags, Query* queries,
-    const Group* groups, int n_queries, const packed_type* packed_queries, const double* sizes,
-    const real* values, const int64* rows, const int64* row_ids, const int64* tags, int n,
-    const packed_type* packed, const Box* tile_boxes, const Box* region_boxes,
-    int region_bits, int patience, int width, int n_codes, int group, double penalty, int kind, int k,
-    int depth, double scale, double gain, double lift, double rounding, double floor, double* keys,
-    int64* ids, int64* counts, uint64* work, int stage_from, int stage_bits, int* cursors, Turn* turn,
-    int64 nanoseconds) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    sweep(const real* query_values, const int64* query_rows, const int64* query_tags, Query* queries,
+          const Group* groups, int n_queries, const packed_type* packed_queries, const double* sizes,
+          const real* values, const int64* rows, const int64* row_ids, const int64* tags, int n,
+          const packed_type* packed, const Box* tile_boxes, const Box* region_boxes, int region_bits, int patience,
+          int width, int n_codes, int group, double penalty, int kind, int k, int depth, double scale, double gain,
+          double lift, double rounding, double floor, double* keys, int64* ids, int* counts, uint64* work,
+          int stage_from, int stage_bits, int* cursors, Turn* turn, int64 nanoseconds) {
     __shared__ Shared shared;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, region = blockIdx.x;
     const unsigned lanes_below = (1u << lane) - 1;
@@ -91,7 +90,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
         }
 #pragma unroll
         for (int i = 0; i < PER_LANE; at += __popc(joining[i++])) {
-            if (joining[i] >> lane & 1) shared.listed[(at + __popc(joining[i] & lanes_below)) % (2 * SEATS)] = first + 32 * i;
+            if (joining[i] >> lane & 1)
+                shared.listed[(at + __popc(joining[i] & lanes_below)) % (2 * SEATS)] = first + 32 * i;
         }
         __syncthreads();
     };
@@ -113,7 +113,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
         bool matters = lane < n_measured && tags[position] != query_tags[slot];
         double key = 0.0;
         if (matters) {
-            key = exact_distance(query_values + query_rows[slot] * width, values + rows[position] * width, terms.metric);
+            key =
+                exact_distance(query_values + query_rows[slot] * width, values + rows[position] * width, terms.metric);
             if (kind == FARTHEST) key = -key;
             // A query that this filter cannot serve is given up, and the host asks it again.
             const int n_before = atomicAdd(&query.n_measured, 1);
@@ -123,8 +124,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
         }
         do {  // a pair that waits for the lock may stop mattering meanwhile
             matters = matters && may_matter(query, key, id);
-            if (matters && kind == COUNT) add_to_count(query, (uint64*)counts + slot, k), matters = false;
-            if (matters) matters = !try_to_enter(query, keys + slot * k, ids + slot * k, key, id, sizes + 2ll * asker, terms);
+            if (matters && kind == COUNT) add_to_count(query, counts + slot, k), matters = false;
+            if (matters)
+                matters = !try_to_enter(query, keys + slot * k, ids + slot * k, key, id, sizes + 2ll * asker, terms);
         } while (__any_sync(FULL_WARP, matters));
         if (lane == 0) atomicAdd(work + 2, (uint64)n_measured);
         first_waiting += n_measured, n_waiting -= n_measured;
@@ -194,7 +196,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) sweep(
         for (unsigned stale = 0; to_come;) {  // those wanted by limits that have tightened since
             const unsigned own_bit = bit_at(next);
             auto tile = [&]() { return base ^ highest_bit(own_bit); };
-            if (float limit = -1.0f; stale & own_bit) wanted &= ~own_bit | __ballot_sync(FULL_WARP, witness_for(tile(), limit) >= 0);
+            if (float limit = -1.0f; stale & own_bit)
+                wanted &= ~own_bit | __ballot_sync(FULL_WARP, witness_for(tile(), limit) >= 0);
             next = highest_bit(to_come ^= own_bit);
             filter.turn_to(tile(), base ^ next, to_come, wanted & own_bit);
             if (!(wanted & own_bit)) continue;

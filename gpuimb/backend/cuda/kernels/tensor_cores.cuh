@@ -7,9 +7,14 @@ typedef half packed_type;
 #define WORK_SLOT 0
 
 // wmma's 16 x 16 x 16 shape, as PTX, which needs no CUDA header.
-struct Halves { unsigned x[8]; };
-struct Sums { float x[8]; };
-#define EIGHT(how, f) how(f.x[0]), how(f.x[1]), how(f.x[2]), how(f.x[3]), how(f.x[4]), how(f.x[5]), how(f.x[6]), how(f.x[7])
+struct Halves {
+    unsigned x[8];
+};
+struct Sums {
+    float x[8];
+};
+#define EIGHT(how, f) \
+    how(f.x[0]), how(f.x[1]), how(f.x[2]), how(f.x[3]), how(f.x[4]), how(f.x[5]), how(f.x[6]), how(f.x[7])
 #define FIRST_EIGHT "{%0, %1, %2, %3, %4, %5, %6, %7}"
 
 __device__ __forceinline__ unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
@@ -19,7 +24,9 @@ template <int STRIDE>
 __device__ __forceinline__ Halves load_queries(const half (*rows)[STRIDE], int column) {
     Halves a;
     asm volatile("wmma.load.a.sync.aligned.row.m16n16k16.shared.f16 " FIRST_EIGHT ", [%8], %9;"
-                 : EIGHT("=r", a) : "r"(shared_address(*rows + column)), "n"(STRIDE) : "memory");
+                 : EIGHT("=r", a)
+                 : "r"(shared_address(*rows + column)), "n"(STRIDE)
+                 : "memory");
     return a;
 }
 // The offset is a constant, so that one address serves a whole tile.
@@ -27,7 +34,9 @@ template <int ROW, int COLUMN, int STRIDE>
 __device__ __forceinline__ Halves load_references(const half (*rows)[STRIDE]) {
     Halves b;
     asm volatile("wmma.load.b.sync.aligned.col.m16n16k16.shared.f16 " FIRST_EIGHT ", [%8+%9], %10;"
-                 : EIGHT("=r", b) : "r"(shared_address(rows)), "n"(2 * (ROW * STRIDE + COLUMN)), "n"(STRIDE) : "memory");
+                 : EIGHT("=r", b)
+                 : "r"(shared_address(rows)), "n"(2 * (ROW * STRIDE + COLUMN)), "n"(STRIDE)
+                 : "memory");
     return b;
 }
 __device__ __forceinline__ Sums multiply_add(const Halves& a, const Halves& b, const Sums& c) {
@@ -35,14 +44,18 @@ __device__ __forceinline__ Sums multiply_add(const Halves& a, const Halves& b, c
     asm volatile("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32 " FIRST_EIGHT
                  ", {%8, %9, %10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19, %20, %21, %22, %23}"
                  ", {%24, %25, %26, %27, %28, %29, %30, %31};"
-                 : EIGHT("=f", d) : EIGHT("r", a), EIGHT("r", b), EIGHT("f", c));
+                 : EIGHT("=f", d)
+                 : EIGHT("r", a), EIGHT("r", b), EIGHT("f", c));
     return d;
 }
 
 // Sixteen bytes, which have arrived only after `finish_copies`.
 __device__ __forceinline__ void start_copy(unsigned to, const void* from) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(to), "l"(__cvta_generic_to_global(from)) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                 :
+                 : "r"(to), "l"(__cvta_generic_to_global(from))
+                 : "memory");
 #else
     *(uint4*)__cvta_shared_to_generic(to) = *(const uint4*)from;
 #endif
@@ -61,7 +74,9 @@ __device__ inline uint64 own_cells(void* scratch) {
     __syncthreads();
     Sums numbers;
     asm volatile("wmma.load.c.sync.aligned.row.m16n16k16.shared.f32 " FIRST_EIGHT ", [%8], 16;"
-                 : EIGHT("=f", numbers) : "r"(shared_address(scratch)) : "memory");
+                 : EIGHT("=f", numbers)
+                 : "r"(shared_address(scratch))
+                 : "memory");
     uint64 cells = 0;
 #pragma unroll
     for (int j = 0; j < 8; ++j) cells |= (uint64)(unsigned)numbers.x[j] << 8 * j;
@@ -71,7 +86,9 @@ __device__ inline uint64 own_cells(void* scratch) {
 // The block passes a barrier between making one of these and using it.
 struct TensorFilter {
     static const int N_PRODUCTS = 2 * PER_LANE;  // for each strip
-    struct __align__(8) Cells { unsigned char of_lane[32][8]; };  // kept here to spare registers
+    struct __align__(8) Cells {
+        unsigned char of_lane[32][8];
+    };  // kept here to spare registers
     const Cells& cells;
     Sums limits[N_PRODUCTS];
 

@@ -21,7 +21,11 @@ struct Filter : TensorFilter {
     Sums products[TILE / STRIP][N_PRODUCTS];
 
     __device__ Filter(Buffers& buffers, const half* queries, const half* references, int depth, bool)
-        : TensorFilter(buffers.cells, buffers.references), buffers(buffers), queries(queries), references(references), depth(depth) {}
+        : TensorFilter(buffers.cells, buffers.references),
+          buffers(buffers),
+          queries(queries),
+          references(references),
+          depth(depth) {}
 
     __device__ void seat(const int* own, bool is_wanted) {
         is_seated = is_wanted;
@@ -67,7 +71,8 @@ struct Filter : TensorFilter {
             if (!is_wanted) continue;
             Halves ours[N_PRODUCTS];
 #pragma unroll
-            for (int i = 0; i < N_PRODUCTS; ++i) ours[i] = load_queries(buffers.queries[buffer] + threadIdx.x / 32 * 32 + 16 * i, 0);
+            for (int i = 0; i < N_PRODUCTS; ++i)
+                ours[i] = load_queries(buffers.queries[buffer] + threadIdx.x / 32 * 32 + 16 * i, 0);
             multiply<0>(ours);
         }
     }
@@ -79,10 +84,12 @@ struct Filter : TensorFilter {
             if (strip <= last) continue;
             Sums sums[N_PRODUCTS];
 #pragma unroll
-            for (int i = 0; i < 8 * N_PRODUCTS; ++i) sums[i / 8].x[i % 8] = products[strip][i / 8].x[i % 8] + limits[i / 8].x[i % 8];
+            for (int i = 0; i < 8 * N_PRODUCTS; ++i)
+                sums[i / 8].x[i % 8] = products[strip][i / 8].x[i % 8] + limits[i / 8].x[i % 8];
             int terms[8];
 #pragma unroll
-            for (int j = 0; j < 8; ++j) terms[j] = *(const int*)(buffers.references[buffer][strip * STRIP + row_of(j)] + 16);
+            for (int j = 0; j < 8; ++j)
+                terms[j] = *(const int*)(buffers.references[buffer][strip * STRIP + row_of(j)] + 16);
             if (any_passes(sums, terms)) return mask = mask_of(sums, terms), strip;
         }
         return -1;

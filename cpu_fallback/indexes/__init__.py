@@ -1,0 +1,1 @@
+"""One file for each way to search: when it applies, and how its kernels are called."""

@@ -1,0 +1,1 @@
+"""The C++ inner loops, and what builds them into one library."""

@@ -1,0 +1,18 @@
+// Every kernel, for the instruction set whose file includes this one.
+
+#pragma once
+
+// clang-format off
+#include "vectors.h"
+#include "request.h"
+#include "lists.h"
+#include "space.h"
+#include "tree_build.h"
+#include "tree_search.h"
+#include "products.h"
+#include "table.h"
+#include "sparse.h"
+#include "blend.h"
+#include "cluster.h"
+#include "stumps.h"
+// clang-format on

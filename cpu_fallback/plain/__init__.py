@@ -1,0 +1,1 @@
+"""The search in NumPy and SciPy: the readable definition, and what runs without the kernels."""

@@ -1,0 +1,1 @@
+"""Write the rows that a recipe describes."""

@@ -1,0 +1,152 @@
+"""Write a recipe's rows into a numeric array. Every container builds its numbers through here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuimb._core.arrays import Array, cast, device_of, n_selected, namespace
+from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, compacted
+from gpuimb.backend.building.noise import steps_of
+from gpuimb.backend.choice import builder_on
+from gpuimb.backend.local import LocalBackend
+from gpuimb.backend.matrix import Dense, row_spans
+
+_EXACT_IN_FLOAT64 = 2**53
+
+
+class Stored(NamedTuple):
+    """Input rows in the output's dtype."""
+
+    n_rows: int
+    take: Callable[[Array | slice, Array], None]  # (rows, out)
+    direct: Array | None = None  # all of them, if a kernel can blend them where they are
+
+
+def rounded(values: Array, dtype: Any) -> Array:
+    """Floats as `dtype`. Integers and booleans round to nearest and clip rather than wrap."""
+    xp, dtype = namespace(values), np.dtype(dtype)
+    if dtype.kind == "b":
+        return values > 0.5
+    if dtype.kind not in "iu":
+        return cast(values, dtype)
+    limits = np.iinfo(dtype)
+    highest = float(limits.max) if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
+    return xp.clip(
+        xp.rint(values.astype(np.float64, copy=False)), float(limits.min), highest
+    ).astype(dtype)
+
+
+def _blend_large_integers(start: Array, end: Array, gap: Array) -> Array:
+    """For integers that float64 cannot hold: only the step is a float, never the values."""
+    xp = namespace(start)
+    # With its sign bit flipped, an int64 sorts as a uint64 does, and no difference overflows.
+    flip = np.uint64(2**63 if start.dtype.kind == "i" else 0)
+    first, second = start.astype(np.uint64) ^ flip, end.astype(np.uint64) ^ flip
+    apart = xp.maximum(first, second) - xp.minimum(first, second)
+    upward = (second >= first) == (gap >= 0)
+    room = xp.where(gap >= 0, apart, xp.where(upward, ~first, first))
+    step = xp.minimum(rounded(xp.abs(gap) * apart.astype(np.float64), np.uint64), room)
+    return (xp.where(upward, first + step, first - step) ^ flip).astype(start.dtype)
+
+
+def write_numbers(
+    backend: LocalBackend, pool: Array, block: Block, layout: Layout, out: Array
+) -> None:
+    """The numeric columns of a block of new rows, whose row numbers point into `pool`."""
+    xp = backend.xp
+    if isinstance(block, Values):
+        # An integer column's missing values are put back by its container.
+        values = block.values if out.dtype.kind == "f" else xp.nan_to_num(block.values)
+        out[...] = rounded(values, out.dtype)
+        return
+    if isinstance(block, Noise):
+        for span in row_spans(len(out), 4 * out.shape[1], backend.device):
+            start, steps = pool[block.source[span]], steps_of(block.part(span))
+            moved = rounded(cast(start, np.float64) + steps, out.dtype)
+            out[span] = xp.where(steps == 0, start, moved)  # float64 would round a large integer
+        return
+    assert isinstance(block, Blend)
+    floats = xp.ascontiguousarray(
+        cast(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)
+    )
+    if floats.dtype == out.dtype and not layout.has_missing:
+        backend.blend(floats, block.source, block.partner, block.gap, out)
+        return
+    large = pool.dtype.kind in "iu" and bool((xp.abs(floats) >= _EXACT_IN_FLOAT64).any())
+    for span in row_spans(len(out), out.shape[1] // 8, backend.device):
+        source, partner, gap = block.source[span], block.partner[span], block.gap[span]
+        new = xp.empty(out[span].shape, floats.dtype)
+        backend.blend(floats, source, partner, gap, new)
+        if layout.has_missing:
+            new = xp.where(xp.isnan(new), floats[source], new)
+        out[span] = rounded(new, out.dtype)
+        if large:
+            start, end = pool[source], pool[partner]
+            reach = xp.maximum(xp.abs(floats[source]), xp.abs(floats[partner]))
+            exact = _blend_large_integers(start, end, gap[:, None])
+            out[span] = xp.where(reach >= _EXACT_IN_FLOAT64, exact, out[span])
+
+
+def _write_block(
+    backend: LocalBackend, stored: Stored, block: Block, layout: Layout, out: Array
+) -> None:
+    if isinstance(block, Take):
+        stored.take(block.source, out)
+        return
+    if layout.numeric is None and stored.direct is not None and not layout.has_missing:
+        write_numbers(backend, stored.direct, block, layout, out)
+        return
+    rows, block = compacted(block, stored.n_rows)
+    pool = backend.xp.empty((len(rows), out.shape[1]), out.dtype)
+    stored.take(rows, pool)
+    if layout.numeric is None:
+        write_numbers(backend, pool, block, layout, out)
+        return
+    backend.take(pool, block.source, out)
+    if layout.numeric:
+        columns = backend.xp.asarray(layout.numeric)
+        numbers = backend.xp.empty((len(out), len(columns)), out.dtype)
+        write_numbers(backend, pool[:, columns], block, layout, numbers)
+        out[:, columns] = numbers
+    if isinstance(block, Blend | Noise):
+        for slot, column in enumerate(layout.categorical):
+            out[:, column] = pool[:, column][block.donor_of(slot)]
+
+
+def write_rows(
+    backend: LocalBackend, stored: Stored, recipe: Recipe, layout: Layout, out: Array
+) -> None:
+    for block, where in recipe.pieces():
+        if isinstance(where, slice):
+            _write_block(backend, stored, block, layout, out[where])
+            continue
+        for span in row_spans(len(block), out[0].size // 16, backend.device):
+            rows = backend.xp.empty((n_selected(span), *out.shape[1:]), out.dtype)
+            _write_block(backend, stored, block.part(span), layout, rows)
+            out[where[span]] = rows
+
+
+def built_array(array: Array, recipe: Recipe, layout: Layout, out: Array | None = None) -> Array:
+    backend = builder_on(device_of(array))
+    if out is None:
+        out = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
+    direct = None if recipe.only_takes else Dense(array).direct
+    write_rows(
+        backend, Stored(len(array), partial(backend.take, array), direct), recipe, layout, out
+    )
+    return out
+
+
+def for_columns(recipe: Recipe, slots: Sequence[int]) -> Recipe:
+    """The recipe for some of the numeric columns alone."""
+    columns = recipe.xp.asarray(slots)
+    blocks = [
+        replace(block, values=block.values[:, columns]) if isinstance(block, Values) else block
+        for block in recipe.blocks
+    ]
+    blocks = [b.for_columns(slots) if isinstance(b, Noise) else b for b in blocks]
+    plain = (replace(b, donors=None) if isinstance(b, Blend | Noise) else b for b in blocks)
+    return Recipe(plain, recipe.device, recipe.order)

@@ -1,0 +1,1 @@
+"""The CPU's kernels: each index and each instruction set, held to brute force."""
