@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
 from benchmarks import speed, workloads
-from benchmarks.measuring import first_call, hardware, print_header, print_row
+from benchmarks.measuring import first_calls, hardware, print_header, print_row
 from benchmarks.peers import plain_peer
 
 SWEPT = [
@@ -136,14 +136,13 @@ def drawn_case(seed):
     return name, dict.fromkeys(names if k else (), int(k)), label, lambda: (X, y)
 
 
-def compare(name, parameters, label, make, budget, most):
+def compare(name, parameters, label, make, runs):
     sampler, (X, y) = clone(speed.sampler_named(name)).set_params(**parameters), make()
     cells = name + "".join(f", {key}={value}" for key, value in parameters.items()), label
     try:
-        peer = first_call(plain_peer(sampler), X, y, budget, most)[0]
+        (peer, _), (ours, _) = first_calls([plain_peer(sampler), sampler], X, y, runs)
     except (ValueError, RuntimeError):
         return print_row(*cells, "", "refuses", "")
-    ours = first_call(sampler, X, y, budget, most)[0]
     print_row(*cells, f"{ours:.4f}", f"{peer:.4f}", f"{peer / ours:.1f}")
 
 
@@ -152,13 +151,14 @@ def main(arguments=None):
     parser.add_argument("suite", choices=["cases", "sweep"])
     parser.add_argument("--only", default="", help="a regular expression for 'sampler data'")
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 144], help="the sweep's range")
+    parser.add_argument("--runs", type=int, default=3, help="the best is kept")
     options = parser.parse_args(arguments)
     print(hardware())
     print_header("Sampler", "Data", "Ours, s", "Peer, s", "Ratio")
     sweeping = options.suite == "sweep"
     for case in map(drawn_case, range(*options.seeds)) if sweeping else CASES:
         if re.search(options.only, f"{case[0]} {case[2]}"):
-            compare(*case, *((0.2, 3) if sweeping else (2, 5)))
+            compare(*case, options.runs)
 
 
 if __name__ == "__main__":

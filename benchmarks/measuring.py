@@ -7,8 +7,8 @@ import threading
 import time
 import tracemalloc
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import joblib
@@ -37,18 +37,21 @@ def _one_call(sampler, X, y):
         return time.perf_counter() - started, joblib.hash(rows)
 
 
-def first_call(sampler, X, y, budget=3.0, most=5):
-    """The best time of `fit_resample`, each in a new process, and a hash of its rows.
+def first_calls(samplers, X, y, most=3, budget=3.0):
+    """For each sampler: its best `fit_resample` in a new process, and a hash of the rows.
 
-    The processes are forked from one that has imported both libraries, and called nothing.
+    Imports are not timed. A sampler is run again only while that fits in `budget` seconds.
     """
-    context, times = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(["__main__", "benchmarks.speed", "imblearn.combine"])
-    while len(times) < most and sum(times) + min(times, default=0) <= budget:
-        with ProcessPoolExecutor(1, context) as process:
-            seconds, rows = process.submit(_one_call, sampler, X, y).result()
-        times.append(seconds)
-    return min(times), rows
+    context, times, rows = multiprocessing.get_context("spawn"), [[] for _ in samplers], {}
+    for _ in range(most):
+        with ExitStack() as stack:
+            due = [i for i, own in enumerate(times) if sum(own) + min(own, default=0) <= budget]
+            processes = {i: stack.enter_context(ProcessPoolExecutor(1, context)) for i in due}
+            wait([process.submit(id, samplers[i]) for i, process in processes.items()])
+            for i, process in processes.items():
+                seconds, rows[i] = process.submit(_one_call, samplers[i], X, y).result()
+                times[i].append(seconds)
+    return [(min(own), rows[i]) for i, own in enumerate(times)]
 
 
 def peak_allocated(job):

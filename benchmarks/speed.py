@@ -1,6 +1,6 @@
 """gpuimb beside imbalanced-learn on the CPU, in one run, both on all cores.
 
-Each time is a process's first call, the best of up to five. Memory is the peak allocated, output
+Each time is a process's first call, and the best of `--runs`. Memory is the peak allocated, output
 included.
 """
 
@@ -17,7 +17,7 @@ import gpuimb
 from benchmarks import workloads
 from benchmarks.measuring import (
     MIB,
-    first_call,
+    first_calls,
     hardware,
     peak_allocated,
     print_header,
@@ -74,15 +74,16 @@ def _with_categories(name, X):
 def compare(name, case, X, y, options):
     sampler, X = sampler_named(name), _with_categories(name, X)
     row = {"sampler": name, "case": case, "rows": len(X)}
-    row["seconds"], rows = first_call(sampler, X, y)
-    cells = [name, case, f"{len(X):,}", f"{row['seconds']:.3f}"]
     peer = None if options.alone else plain_peer(sampler)
+    plugged = dict(plugged_peers(sampler, X.shape[1]) if options.plugged and peer else [])
+    contenders = [each for each in (sampler, peer, *plugged.values()) if each is not None]
+    (row["seconds"], rows), *others = first_calls(contenders, X, y, options.runs)
+    cells = [name, case, f"{len(X):,}", f"{row['seconds']:.3f}"]
     if peer is not None:
-        row["peer"], peer_rows = first_call(peer, X, y)
+        row["peer"], peer_rows = others[0]
         same = "" if name == "WKSMOTE" else "yes" if rows == peer_rows else "no"
         cells += [f"{row['peer']:.3f}", f"{row['peer'] / row['seconds']:.1f}", same]
-        plugged = plugged_peers(sampler, X.shape[1]) if options.plugged else []
-        row["plugged"] = {plug: first_call(other, X, y)[0] for plug, other in plugged}
+        row["plugged"] = {plug: times[0] for plug, times in zip(plugged, others[1:], strict=True)}
         best = min(row["plugged"].items(), key=lambda item: item[1], default=None)
         cells.append(f"{best[1] / row['seconds']:.1f} ({best[0]})" if best else "")
     cells += [""] * (8 - len(cells))
@@ -142,6 +143,7 @@ def main(arguments=None):
     parser.add_argument("suite", nargs="?", choices=suites, default="samplers")
     parser.add_argument("--only", default="", help="a regular expression for the samplers' names")
     parser.add_argument("--rows", type=int, help="instead of each sampler's own number")
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--data", type=Path, nargs="+", help="CSV files, the label column last")
     parser.add_argument("--plugged", action="store_true", help="also FAISS, SciPy and intelex")
     parser.add_argument("--alone", action="store_true", help="leave out the peer")

@@ -157,7 +157,8 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         if fitted_names and container.names not in (None, fitted_names):
             raise ValueError(f"X's columns differ from those in fit. Give {fitted_names}.")
         with self._running(matrix, 1) as backend:
-            step = self._step(backend, matrix, self.cluster_centers_, self.feature_weights_)
+            factors = self._factors(self.feature_weights_)
+            step = self._step(backend, matrix, self.cluster_centers_, factors)
             return answer_for(X, move(step.labels, matrix.device))
 
     def _running(self, matrix: Matrix, passes: int) -> Any:
@@ -197,9 +198,8 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _log_factors(self, weights: Array) -> Array:
         """The logarithm of w ** beta, which itself would underflow on wide data."""
-        logs = np.full(len(weights), -np.inf)
-        logs[weights > 0] = self.beta * np.log(weights[weights > 0])
-        return logs
+        is_used = weights > 0
+        return np.where(is_used, self.beta * np.log(np.where(is_used, weights, 1.0)), -np.inf)
 
     def _factors(self, weights: Array) -> Array:
         """w ** beta, as a share of its largest."""
@@ -214,11 +214,11 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return weights / weights.sum()
 
     def _step(
-        self, backend: Backend, matrix: Matrix, centres: Array, weights: Array
+        self, backend: Backend, matrix: Matrix, centres: Array, factors: Array
     ) -> ClusterStep:
         xp, centres = backend.xp, backend.asarray(np.ascontiguousarray(centres))
         if self.beta != 0 or len(centres) <= _MANY_CLUSTERS:
-            step = backend.cluster_step(matrix, centres, backend.asarray(self._factors(weights)))
+            step = backend.cluster_step(matrix, centres, backend.asarray(factors))
         else:
             rows, search = xp.arange(len(matrix)), Search(backend, Dense(centres))
             labels = search.nearest(rows, xp.arange(len(centres)), 1, source=matrix).rows[:, 0]
@@ -229,10 +229,11 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _solve(self, backend: Backend, matrix: Matrix, centres: Array) -> _Solution:
         weights = np.full(matrix.shape[1], 1 / matrix.shape[1])
-        n_iter, settled = 0, False
+        n_iter, settled, factors = 0, False, self._factors(weights)
+        met_at: dict[int, int] = {}
         backend.progress.start("clustering")
         while n_iter < self.max_iter and not settled:
-            _, sizes, sums, squares = self._step(backend, matrix, centres, weights)
+            _, sizes, sums, squares = self._step(backend, matrix, centres, factors)
             shifts = sums / np.maximum(sizes, 1)[:, None]  # an empty cluster stays where it is
             spreads = (squares - sums * shifts).sum(axis=0)
             spreads[spreads <= _NO_SPREAD * squares.sum(axis=0)] = 0.0
@@ -243,10 +244,13 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 np.abs(weights - previous).max() <= self.tol
             )
             n_iter += 1
+            # On flags the rounds can go in a circle, and whole laps change nothing.
+            lap = n_iter - met_at.setdefault(hash((centres.tobytes(), weights.tobytes())), n_iter)
+            n_iter += (self.max_iter - n_iter) // lap * lap if lap and not settled else 0
             backend.progress.advance(1 / self.max_iter)
-        last = self._step(backend, matrix, centres, weights)
+        last = self._step(backend, matrix, centres, factors)
         with np.errstate(divide="ignore"):
-            scaled = np.log(last.squares.sum(axis=0) @ self._factors(weights))
+            scaled = np.log(last.squares.sum(axis=0) @ factors)
         log_objective = float(scaled + self._log_factors(weights).max())
         return _Solution(centres, weights, last.labels, log_objective, n_iter)
 

@@ -8,6 +8,7 @@ from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuimb
+from benchmarks.everyday import one_hot
 from gpuimb._core.arrays import to_host
 from gpuimb.cluster import WKMeans
 from gpuimb.exceptions import ResamplingWarning
@@ -151,3 +152,15 @@ OWN_WORDING = dict.fromkeys(["check_complex_data", "check_dtype_object"], "refus
 @parametrize_with_checks([WKMeans(2, random_state=0)], expected_failed_checks=lambda _: OWN_WORDING)
 def test_wkmeans_is_a_scikit_learn_clusterer(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("max_iter", [40, 47, 100])
+def test_skipping_laps_of_a_circle_changes_nothing(max_iter, monkeypatch):
+    X, steps, step = one_hot(4000)[0], [], WKMeans._step
+    monkeypatch.setattr(WKMeans, "_step", lambda *given: steps.append(1) or step(*given))
+    quick = WKMeans(random_state=0, max_iter=max_iter).fit(X)
+    assert len(steps) < 35
+    monkeypatch.setattr("gpuimb.cluster.hash", lambda state: len(steps), raising=False)
+    slow = WKMeans(random_state=0, max_iter=max_iter).fit(X)
+    assert quick.n_iter_ == slow.n_iter_ == max_iter
+    assert_array_equal(quick.cluster_centers_, slow.cluster_centers_)

@@ -16,6 +16,7 @@ TREE_WIDTH = 48  # up to here the tree keeps pace with products even when it pru
 TREE_WIDTH_IF_STRUCTURED = 160
 _STRUCTURED = 0.7  # the share of the variance that lies along the first 16 principal axes
 BYTE_WIDTH = 24  # narrower rows leave the tree too much to prune
+_FEWEST_TO_PRUNE = 2048  # references
 _SMALL_CELLS = 2**23  # of queries x references x columns: any other index takes longer to set up
 LONGEST_FILTERED_RUN = 4  # of shares: the filter's bound weakens as the run grows
 
@@ -44,6 +45,8 @@ def suits_bytes(kernels: native.Kernels, request: Request, pruning: float) -> bo
         return False
     if request.kind in (Kind.COUNT, Kind.NEARBY) and pruning:  # most end in the query's own leaf
         return width > TREE_WIDTH and n_queries < 16 * width
+    if n < _FEWEST_TO_PRUNE:
+        return True
     if pruning > _STRUCTURED:
         return n_queries < 16 * width or (width > TREE_WIDTH and min(n, n_queries) < 64 * width)
     return width > TREE_WIDTH or n < 2**18

@@ -12,7 +12,7 @@ from cpu_fallback import native
 from cpu_fallback.indexes.space import Space
 from cpu_fallback.native import LANES, Kernels, aligned
 from cpu_fallback.request import Advance, Array, Kind, Request
-from cpu_fallback.threads import run_spans, single_threaded_blas
+from cpu_fallback.threads import run_spans
 
 _COLUMNS_AT_ONCE = 8  # of bytes
 MOST_BYTES = 2**31 // (255 * 128) // _COLUMNS_AT_ONCE * _COLUMNS_AT_ONCE  # or a sum could overflow
@@ -30,8 +30,8 @@ def columns_if_sharp(kernels: Kernels, sample: Array, space: Space, rank: int) -
     placed = np.clip((sample - space.centre) * space.scale, -1e6, 1e6).astype(np.float32)
     squares, probes = np.square(placed), slice(None, None, len(placed) // _N_PROBES)
     norms, energies = squares.sum(axis=1), squares.mean(axis=0)
-    with single_threaded_blas():
-        table = norms + norms[probes, None] - 2 * placed[probes] @ placed.T
+    # Not by BLAS, whose threads would go on spinning on the cores that the search needs.
+    table = norms + norms[probes, None] - 2 * np.einsum("ij,kj->ik", placed[probes], placed)
     reach, order = np.partition(table, rank, axis=1)[:, rank], energies.argsort()
     n_dropped = np.searchsorted(np.cumsum(energies[order]), np.sort(reach)[len(reach) // 2] / 64)
     n_kept = -(-max(len(order) - n_dropped, 1) // _COLUMNS_AT_ONCE) * _COLUMNS_AT_ONCE

@@ -2,33 +2,54 @@
 
 #pragma once
 
-// Each column's weighted square, added in any order.
-INLINE double loose_weighted_distance(const double* row, const double* centre, const double* weights, int64 width) {
-    Doubles totals[2] = {};
-    int64 j = 0;
-    for (; j + 2 * N_DOUBLES <= width; j += 2 * N_DOUBLES) {
-        for (int i = 0; i < 2; ++i) {
-            const Doubles offset = load<Doubles>(row + j + i * N_DOUBLES) - load<Doubles>(centre + j + i * N_DOUBLES);
-            totals[i] = multiply_add(offset * load<Doubles>(weights + j + i * N_DOUBLES), offset, totals[i]);
+// The centres as steps from the first, so that a row meets each in one product.
+struct Steps {
+    double* pulls;    // [cluster][column]: -2 weight step
+    double* lengths;  // weighted and squared
+    double longest;
+
+    void fill(const double* centres, int64 n_clusters, const double* weights, int64 width) {
+        for (int64 cluster = 0; cluster < n_clusters; ++cluster) {
+            lengths[cluster] = 0.0;
+            for (int64 j = 0; j < width; ++j) {
+                const double step = centres[cluster * width + j] - centres[j];
+                pulls[cluster * width + j] = -2.0 * weights[j] * step;
+                lengths[cluster] += step * weights[j] * step;
+            }
+            longest = greater(longest, lengths[cluster]);
         }
     }
-    double total = sum_of(totals[0] + totals[1]);
-    for (; j < width; ++j) total += (row[j] - centre[j]) * weights[j] * (row[j] - centre[j]);
-    return total;
-}
+};
 
 // Where the quick sums leave doubt, sums in column order decide, which every processor agrees on.
 INLINE int32_t nearest_centre(const double* row, const double* centres, int64 n_clusters, const double* weights,
-                              int64 width) {
-    double best = INFINITE, second = INFINITE;
+                              int64 width, const Steps& steps) {
+    double best = 0.0, second = INFINITE, to_first = 0.0;  // the first two are less the last
     int32_t nearest = 0;
-    for (int32_t cluster = 0; cluster < n_clusters; ++cluster) {
-        const double total = loose_weighted_distance(row, centres + cluster * width, weights, width);
-        nearest = total < best ? cluster : nearest;
-        second = lesser(second, greater(best, total));
-        best = lesser(best, total);
+    for (int32_t first = 1; first < n_clusters; first += 4) {
+        const double* pulls[4];
+        for (int i = 0; i < 4; ++i) pulls[i] = steps.pulls + lesser<int64>(first + i, n_clusters - 1) * width;
+        Doubles squares = {}, products[4] = {};
+        int64 j = 0;
+        for (; j + N_DOUBLES <= width; j += N_DOUBLES) {
+            const Doubles offset = load<Doubles>(row + j) - load<Doubles>(centres + j);
+            squares = multiply_add(offset * load<Doubles>(weights + j), offset, squares);
+            for (int i = 0; i < 4; ++i) products[i] = multiply_add(offset, load<Doubles>(pulls[i] + j), products[i]);
+        }
+        double totals[4] = {sum_of(products[0]), sum_of(products[1]), sum_of(products[2]), sum_of(products[3])};
+        for (to_first = sum_of(squares); j < width; ++j) {
+            to_first += (row[j] - centres[j]) * weights[j] * (row[j] - centres[j]);
+            for (int i = 0; i < 4; ++i) totals[i] += (row[j] - centres[j]) * pulls[i][j];
+        }
+        for (int32_t i = 0; i < 4 && first + i < n_clusters; ++i) {
+            const double total = totals[i] + steps.lengths[first + i];
+            nearest += (first + i - nearest) & -static_cast<int32_t>(total < best);
+            second = lesser(second, greater(best, total));
+            best = lesser(best, total);
+        }
     }
-    if (best + 4 * loose_error(best, width + 4) < second) return nearest;
+    // No distance, and no sum of the terms' sizes, is over twice `to_first + longest`.
+    if (best + 16 * loose_error(to_first + steps.longest, width + 8) < second) return nearest;
     best = INFINITE;
     for (int32_t cluster = 0; cluster < n_clusters; ++cluster) {
         const double* centre = centres + cluster * width;
@@ -47,7 +68,9 @@ KERNEL(cluster_step)
     constexpr int64 RUN = 16;  // rows that are assigned together, so that their sums overlap
     Scratch scratch;
     auto* widened = scratch.take<double>(RUN * width);
+    Steps steps = {scratch.take<double>(n_clusters * width), scratch.take<double>(n_clusters), 0.0};
     if (scratch.has_failed) return NO_MEMORY;
+    if (weights != nullptr) steps.fill(centres, n_clusters, weights, width);
     for (int64 first = 0; first < n; first += RUN) {
         const int64 size = lesser(RUN, n - first);
         const double* rows = is_double ? static_cast<const double*>(values) + first * width : widened;
@@ -56,7 +79,7 @@ KERNEL(cluster_step)
             for (int64 i = 0; i < size * width; ++i) widened[i] = given[i];
         }
         for (int64 i = 0; i < size && weights != nullptr; ++i)
-            labels[first + i] = nearest_centre(rows + i * width, centres, n_clusters, weights, width);
+            labels[first + i] = nearest_centre(rows + i * width, centres, n_clusters, weights, width, steps);
         for (int64 i = 0; i < size; ++i) {
             const double* __restrict row = rows + i * width, * __restrict centre = centres + labels[first + i] * width;
             double* __restrict offsets = sums + labels[first + i] * width, * __restrict squares =

@@ -21,20 +21,8 @@ struct Tree {
     int32_t* coarse_of(int64 leaf) const { return coarse + leaf * (1 + n_pairs) * LANES; }
     float* box_of(int64 node) const { return boxes + node * 2 * n_split; }
 
-    // Two coordinates a word, times `factor`. Returns their squared length.
-    int32_t coarsened(const float* point, int factor, int32_t* words, int64 step) const {
-        int32_t norm = 0;
-        for (int64 pair = 0; pair < n_pairs; ++pair) {
-            uint32_t word = 0;
-            for (int half = 0; half < 2; ++half) {
-                const double value = lesser(greater(point[2 * pair + half] * unit, -largest), largest);
-                const int32_t level = static_cast<int32_t>(value + 32768.5) - 32768;
-                norm += level * level;
-                word |= (static_cast<uint32_t>(factor * level) & 0xffffU) << 16 * half;
-            }
-            words[pair * step] = static_cast<int32_t>(word);
-        }
-        return norm;
+    int32_t level_of(float coordinate) const {
+        return static_cast<int32_t>(lesser(greater(coordinate * unit, -largest), largest) + 32768.5) - 32768;
     }
 };
 
@@ -45,7 +33,7 @@ KERNEL(project)(const Tree* tree, const Space* space, const Rows* rows, int64 n_
     auto* placed = scratch.take<double>(space->width);
     if (scratch.has_failed) return NO_MEMORY;
     for (int64 i = first; i < stop; ++i) {
-        rows->prefetch_row(i + 4);
+        rows->prefetch_row(i + 8);
         place(*space, *rows, i, placed);
         rotate(placed, space->width, tree->axes, tree->stride, n_axes, points + i * n_axes);
     }
@@ -124,6 +112,32 @@ KERNEL(split)(const Tree* tree, const float* points, int64* order, int64 n, int6
     return DONE;
 }
 
+INLINE void bound(const float* lanes, float& low, float& high) {
+    auto lows = load<Floats>(lanes), highs = lows;
+    for (int first = N_FLOATS; first < LANES; first += N_FLOATS) {
+        lows = least(lows, load<Floats>(lanes + first));
+        highs = greatest(highs, load<Floats>(lanes + first));
+    }
+    low = high = lanes[0];
+    for (int i = 0; i < N_FLOATS; ++i) {
+        low = lesser(low, lows[i]);
+        high = greater(high, highs[i]);
+    }
+}
+
+INLINE void coarsen(const Tree tree, const float* __restrict panel, int32_t* __restrict coarse) {
+    for (int lane = 0; lane < LANES; ++lane) coarse[lane] = 0;
+    for (int64 pair = 0; pair < tree.n_pairs; ++pair) {
+        // An odd width leaves the last pair without its second axis.
+        const float *first = panel + 2 * pair * LANES, *second = first + (2 * pair + 1 < tree.width ? LANES : 0);
+        for (int lane = 0; lane < LANES; ++lane) {
+            const int32_t low = tree.level_of(first[lane]), high = second == first ? 0 : tree.level_of(second[lane]);
+            coarse[lane] += low * low + high * high;
+            coarse[(1 + pair) * LANES + lane] = high * 65536 + (low & 0xffff);
+        }
+    }
+}
+
 // `rows` are in the leaves' order. A lane with no row is never within any limit.
 KERNEL(fill_leaves)(const Tree* tree, const Space* space, const Rows* rows, int64 first, int64 stop) {
     Scratch scratch;
@@ -132,22 +146,18 @@ KERNEL(fill_leaves)(const Tree* tree, const Space* space, const Rows* rows, int6
     if (scratch.has_failed) return NO_MEMORY;
     for (int64 leaf = first; leaf < stop; ++leaf) {
         float *panel = tree->panel_of(leaf), *box = tree->box_of(tree->n_leaves + leaf);
-        int32_t* coarse = tree->coarse_of(leaf);
         for (int lane = 0; lane < LANES; ++lane) {
-            const int64 i = leaf * LANES + lane;
-            if (i < rows->n) {
-                rows->prefetch_row(i + 6);
+            if (const int64 i = leaf * LANES + lane; i < rows->n) {
+                rows->prefetch_row(i + 12);
                 place(*space, *rows, i, placed);
                 rotate(placed, space->width, tree->axes, tree->stride, tree->stride, point);
             }
             for (int64 axis = 0; axis < tree->width; ++axis) panel[axis * LANES + lane] = point[axis];
-            if (i >= rows->n) panel[lane] = __builtin_nanf("");
-            if (tree->n_pairs > 0) coarse[lane] = tree->coarsened(point, 1, coarse + LANES + lane, LANES);
-            for (int64 axis = 0; axis < tree->n_split; ++axis) {
-                box[axis] = lane == 0 ? point[axis] : lesser(box[axis], point[axis]);
-                box[tree->n_split + axis] = lane == 0 ? point[axis] : greater(box[tree->n_split + axis], point[axis]);
-            }
         }
+        for (int64 axis = 0; axis < tree->n_split; ++axis)
+            bound(panel + axis * LANES, box[axis], box[tree->n_split + axis]);
+        if (tree->n_pairs > 0) coarsen(*tree, panel, tree->coarse_of(leaf));
+        for (int64 lane = rows->n - leaf * LANES; lane < LANES; ++lane) panel[lane] = __builtin_nanf("");
     }
     return DONE;
 }
@@ -170,15 +180,21 @@ KERNEL(join_boxes)(const Tree* tree) {
 
 // The leaf that each point would have been put in.
 KERNEL(find_homes)(const Tree* tree, const float* points, int32_t* homes, int64 first, int64 stop) {
-    for (int64 i = first; i < stop; ++i) {
-        int64 from = 0, to = tree->n_leaves;
-        while (to - from > 1) {
-            const int64 node = (from + to) / 2;
-            const bool is_left = points[i * tree->stride + tree->split_axes[node]] < tree->split_values[node];
-            from = is_left ? from : node;
-            to = is_left ? node : to;
+    constexpr int RUN = 8;  // points that descend together, with no branch to mispredict
+    for (int64 at = first; at < stop; at += RUN) {
+        int64 from[RUN] = {}, to[RUN];
+        for (int64& end : to) end = tree->n_leaves;
+        for (int64 most = tree->n_leaves; most > 1; most = (most + 1) / 2) {
+            for (int i = 0; i < RUN; ++i) {
+                const int64 node = (from[i] + to[i]) / 2, point = lesser(at + i, stop - 1);
+                const float own = points[point * tree->stride + tree->split_axes[node]];
+                const int64 left = -static_cast<int64>(static_cast<int>(own < tree->split_values[node]) &
+                                                       static_cast<int>(node > from[i]));
+                from[i] += (node - from[i]) & ~left;
+                to[i] += (node - to[i]) & left;
+            }
         }
-        homes[i] = static_cast<int32_t>(from);
+        for (int64 i = at; i < lesser(at + RUN, stop); ++i) homes[i] = static_cast<int32_t>(from[i - at]);
     }
     return DONE;
 }

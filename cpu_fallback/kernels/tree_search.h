@@ -126,10 +126,19 @@ private:
         queries[lane] = query;
         points[lane] = point;
         homes[lane] = home;
-        double norm = 0.0;
-        for (int64 axis = 0; axis < tree.width; ++axis) norm += double{point[axis]} * point[axis];
+        double norms[4] = {};  // the stride is padded with zeros
+        for (int64 axis = 0; axis < tree.stride; axis += 4) {
+            for (int i = 0; i < 4; ++i) norms[i] += double{point[axis + i]} * point[axis + i];
+        }
+        const double norm = (norms[0] + norms[1]) + (norms[2] + norms[3]);
         for (int64 axis = 0; axis < tree.n_split; ++axis) leading[axis * LANES + lane] = point[axis];
-        coarse_norms[lane] = tree.coarsened(point, -2, words + lane * tree.n_pairs, 1);
+        int32_t coarse_norm = 0;
+        for (int64 pair = 0; pair < tree.n_pairs; ++pair) {
+            const int32_t low = tree.level_of(point[2 * pair]), high = tree.level_of(point[2 * pair + 1]);
+            coarse_norm += low * low + high * high;
+            words[lane * tree.n_pairs + pair] = -2 * high * 65536 + (-2 * low & 0xffff);
+        }
+        coarse_norms[lane] = coarse_norm;
         // A row at distance d has a norm of at most the query's plus d, and `rounding` covers d.
         slacks[lane] = __builtin_sqrt(norm) * 0x1p-22 + space.floor;
         is_trusted[lane] = norm < UNCLAMPED && request.is_euclidean();

@@ -1,7 +1,7 @@
 """Where an array lives, and how it moves. A device is a CUDA ordinal, or None for the host."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
 from importlib import import_module
@@ -199,6 +199,14 @@ def ordered_row_sums(table: Array) -> Array:
     if table.shape[1] > 16:
         return np.cumsum(table, axis=1)[:, -1]
     return reduce(add, table.T[1:], table[:, 0].copy())
+
+
+def by_blocks(per_row: Callable[[Array], Array], table: Array) -> Array:
+    """`per_row(table)`, on the host in blocks whose temporaries stay in the cache."""
+    if device_of(table) is not None or table.size <= 2**16:
+        return per_row(table)
+    blocks = spans(len(table), 2**16 // table.shape[1] + 1)
+    return np.concatenate([per_row(table[block]) for block in blocks])
 
 
 def least(scores: Array, n: int) -> Array:

@@ -28,7 +28,7 @@ class _Scope:
     data: Data  # whose features set the distance
     clusters: Array | None  # None to look among all rows
     rng: np.random.RandomState
-    tables: dict[tuple[bool, int], Neighbours] = field(default_factory=dict)
+    tables: dict[int, Neighbours] = field(default_factory=dict)
 
     def nearest(
         self,
@@ -56,12 +56,29 @@ class _Scope:
             found.squared[asking], found.rows[asking] = search(data, queries[asking], references, k)
         return found
 
-    def around(self, deficit: Deficit, k: int, *, strangers: bool) -> Neighbours:
+    def strangers(self, deficit: Deficit, p: int) -> Neighbours:
         """For one class, from a search that serves all the classes that grow."""
-        if (strangers, k) not in self.tables:
-            asked = deficit.near, deficit.around.rows, self.data.rows, k, strangers
-            self.tables[strangers, k] = self.nearest(*asked)
-        return Neighbours(*(deficit.around.of(t, deficit.rows) for t in self.tables[strangers, k]))
+        if p not in self.tables:
+            self.tables[p] = self.nearest(
+                deficit.near, deficit.around.rows, self.data.rows, p, True
+            )
+        return Neighbours(*(deficit.around.of(table, deficit.rows) for table in self.tables[p]))
+
+    def n_strangers(self, deficit: Deficit, strangers: Neighbours, own: Neighbours) -> Array:
+        """Among each row's k nearest: the best of the two lists, unless one was widened."""
+        xp, rows, k = self.data.xp, deficit.rows, deficit.k
+        counts, is_known = xp.zeros(len(rows), np.int64), xp.zeros(len(rows), bool)
+        if deficit.near.is_ours and strangers.rows.shape[1] >= k:
+            theirs, ours = ([t[:, :k] for t in strangers], [t[:, ::-1] for t in own])
+            wins = (theirs[0] < ours[0]) | ((theirs[0] == ours[0]) & (theirs[1] < ours[1]))
+            counts, is_known = wins.sum(axis=1), ~is_known
+            if self.clusters is not None:
+                listed = self.clusters[xp.concatenate([theirs[1], ours[1]], axis=1)]
+                is_known = (listed == self.clusters[rows, None]).all(axis=1)
+        if len(asking := xp.flatnonzero(~is_known)):
+            found = self.nearest(deficit.near, rows[asking], self.data.rows, k)
+            counts[asking] = deficit.n_strangers(found.rows)
+        return counts
 
 
 class WKSMOTE(BaseSMOTE):
@@ -181,11 +198,10 @@ class WKSMOTE(BaseSMOTE):
         p = self._usable_p(len(data) - len(rows))
         drawn = self._draws(deficit, deficit.n, scope.rng)
 
-        border = to_host(
-            2 * deficit.n_strangers(scope.around(deficit, k, strangers=False).rows) >= k
-        )
-        squared = scope.around(deficit, p, strangers=True).squared
-        reach = to_host(ordered_row_sums(data.xp.sqrt(squared)))
+        strangers = scope.strangers(deficit, p)
+        partners = scope.nearest(deficit.near, rows, rows, k)
+        border = to_host(2 * scope.n_strangers(deficit, strangers, partners) >= k)
+        reach = to_host(ordered_row_sums(data.xp.sqrt(strangers.squared)))
         reach[reach == 0] = reach[reach > 0].min() if reach.any() else 1.0
         weights = 1 / reach
 
@@ -197,8 +213,7 @@ class WKSMOTE(BaseSMOTE):
         places = to_host(rows)
         self.border_mask_[places], self.row_weights_[places] = border, weights
         self.row_counts_[places] = counts
-        partners = scope.nearest(deficit.near, rows, rows, k).rows
-        return [self._spread_counts(deficit, partners, counts, *drawn())]
+        return [self._spread_counts(deficit, partners.rows, counts, *drawn())]
 
     def _usable_p(self, n_others: int) -> int:
         if n_others < self.p_neighbors:

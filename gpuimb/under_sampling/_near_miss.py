@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, joined, least, ordered_row_sums
+from gpuimb._core.arrays import Array, by_blocks, joined, least, ordered_row_sums
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.warn import warn
 from gpuimb._sampling.data import Data
@@ -31,8 +31,8 @@ def _scores(data: Data, squared: Array, n_minority: int) -> Array:
     matrix, sqrt = data.search.matrix, data.xp.sqrt
     brute_force = matrix.shape[1] > 15 or squared.shape[1] >= n_minority // 2
     if brute_force and matrix.dtype == np.float32:
-        return ordered_row_sums(_to_24_bits(sqrt(_to_24_bits(squared))))
-    return ordered_row_sums(sqrt(squared))
+        return by_blocks(lambda s: ordered_row_sums(_to_24_bits(sqrt(_to_24_bits(s)))), squared)
+    return by_blocks(lambda s: ordered_row_sums(sqrt(s)), squared)
 
 
 def _scores_of_closest(
