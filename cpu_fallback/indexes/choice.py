@@ -28,7 +28,8 @@ def _lists_hold_much(request: Request) -> bool:
 
 def suits_table(request: Request) -> bool:
     n, n_queries = len(request.references.ids), len(request.queries.ids)
-    is_small = n_queries * n * (request.references.source.shape[1] + 4) < _SMALL_CELLS
+    per_pair = request.references.source.shape[1] + 4 + request.list_length
+    is_small = n_queries * n * per_pair < _SMALL_CELLS
     return is_small or _lists_hold_much(request) or request.metric.group > LONGEST_FILTERED_RUN
 
 
