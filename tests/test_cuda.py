@@ -253,8 +253,8 @@ def test_a_large_job_times_both_filters_once_and_keeps_the_faster(gpu, faster, m
     monkeypatch.setattr("gpuimb.backend.cuda.index.halves_were_faster", {})
     timed, seconds = [], CudaIndex._seconds
 
-    def rigged(index, asking, slots, halves):
-        timed.append(seconds(index, asking, slots, halves))
+    def rigged(index, request, placed, slots, halves):
+        timed.append(seconds(index, request, placed, slots, halves))
         return halves != (faster == "narrow_filter")
 
     monkeypatch.setattr(CudaIndex, "_seconds", rigged)
