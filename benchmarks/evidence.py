@@ -22,15 +22,24 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import hardware, print_header, print_row
 from benchmarks.wksmote_study.data import load
 from gpuimb import config_context, ensemble
-from gpuimb.combine import SMOTEENN
+from gpuimb.combine import SMOTEENN, SMOTEIPF
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.model_selection import compare_samplers
-from gpuimb.over_sampling import SMOTE, BorderlineSMOTE, RandomOverSampler
+from gpuimb.over_sampling import (
+    SMOTE,
+    BorderlineSMOTE,
+    GeometricSMOTE,
+    PolynomialFitSMOTE,
+    ProWSyn,
+    RandomOverSampler,
+    SafeLevelSMOTE,
+)
 from gpuimb.under_sampling import RandomUnderSampler
 
 # Those of the WKSMOTE study whose minority is under 20% of the rows.
 SETS = "abalone", "car", "ecoli", "page-blocks", "winequality", "yeast"
 SAMPLERS = RandomUnderSampler, RandomOverSampler, SMOTE, BorderlineSMOTE, SMOTEENN
+SAMPLERS += GeometricSMOTE, SafeLevelSMOTE, ProWSyn, PolynomialFitSMOTE, SMOTEIPF
 LEARNERS = {
     "Logistic": LogisticRegression(max_iter=1000),
     "Boosted trees": LGBMClassifier(n_jobs=1, random_state=0, verbose=-1),

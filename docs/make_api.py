@@ -8,13 +8,22 @@ from pathlib import Path
 import griffe
 
 PAGE = Path(__file__).with_name("api.md")
+_INTERNAL = re.compile(r"gpuimb\.(_|backend|containers)")
 MODULES = [
     "gpuimb",
     *(
         f"gpuimb.{name}"
         for name in (
             *("over_sampling", "under_sampling", "combine", "multilabel", "regression", "compose"),
-            *("plan", "pipeline", "ensemble", "model_selection", "metrics", "metrics.pairwise"),
+            *(
+                "plan",
+                "batching",
+                "pipeline",
+                "ensemble",
+                "model_selection",
+                "metrics",
+                "metrics.pairwise",
+            ),
             *("plot", "neighbors", "cluster", "datasets", "extend", "base", "over_sampling.base"),
             *("under_sampling.base", "utils", "exceptions"),
         )
@@ -57,7 +66,7 @@ def parameters(member):
     ):
         return None
     listed = inspect.signature(member).parameters.values()
-    if isinstance(member, type) and any("gpuimb._" in str(p.annotation) for p in listed):
+    if isinstance(member, type) and any(_INTERNAL.search(str(p.annotation)) for p in listed):
         return None
     return [p.replace(annotation=p.empty) for p in listed if p.name != "self"]
 

@@ -30,11 +30,17 @@ GALLERIES = {
         "WKSMOTE": over.WKSMOTE(),
         "SMOTENC, with bands as categories": over.SMOTENC([1]),
         "SMOTEN, with both as categories": over.SMOTEN(),
+        "GeometricSMOTE": over.GeometricSMOTE(),
+        "SafeLevelSMOTE": over.SafeLevelSMOTE(),
+        "ProWSyn": over.ProWSyn(),
+        "PolynomialFitSMOTE": over.PolynomialFitSMOTE(),
+        "SMOTEIPF": combine.SMOTEIPF(),
         "SMOTETomek": combine.SMOTETomek(),
         "SMOTEENN": combine.SMOTEENN(),
     },
     "under_sampling": {
         "RandomUnderSampler": under.RandomUnderSampler(),
+        "ImportanceUnderSampler(0.5)": under.ImportanceUnderSampler(0.5),
         **{f"NearMiss(version={v})": under.NearMiss(version=v) for v in (1, 2, 3)},
         "ClusterCentroids": under.ClusterCentroids(),
         "InstanceHardnessThreshold": under.InstanceHardnessThreshold(),
@@ -57,7 +63,8 @@ def two_classes():
 
 
 def gallery(samplers):
-    figure, panels = plt.subplots(4, 4, figsize=(14, 13), layout="constrained")
+    n_rows = len(samplers) // 4 + 1
+    figure, panels = plt.subplots(n_rows, 4, figsize=(14, 3.25 * n_rows), layout="constrained")
     for panel, (name, sampler) in zip(panels.flat[1:], samplers.items(), strict=False):
         X, y = two_classes()
         first = {over.SMOTENC: 1, over.SMOTEN: 0}.get(type(sampler), 2)

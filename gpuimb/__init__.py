@@ -20,6 +20,7 @@ __all__ = ["FunctionSampler", "config_context", "get_config", "set_config", "sho
 
 _MODULES = (
     *(
+        "batching",
         "cluster",
         "combine",
         "compose",

@@ -1,7 +1,7 @@
 """The base of every sampler, and FunctionSampler."""
 
 from abc import ABCMeta
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
@@ -10,10 +10,14 @@ from sklearn.utils.metaestimators import available_if
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
-from gpuimb._inputs.features import Features, plain_features
+from gpuimb._core.warn import warn
+from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.held import Target
+from gpuimb._inputs.label_sets import read_label_sets
 from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired
+from gpuimb._inputs.quantities import cut_into_runs, read_numbers
+from gpuimb._inputs.tables import TableColumns, table_features, unchecked_features
 from gpuimb._interop.routing import set_requests
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
@@ -79,11 +83,15 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "random_state": rules.RANDOM_STATE,
         "n_jobs": rules.N_JOBS,
+        "clip": rules.BOOLEAN,
     }
     _has_sample_indices = False
     _keeps_index = False
     _only_adds = False
     _reads_features = True
+    _takes_any_columns = False  # text, gaps and infinities too, since it measures no distance
+    _missing_category_fix: str | None = None  # if a missing category is an error
+    _gives_weights = False
     sample_indices_: Array
     metric = "euclidean"  # also for a sampler that was pickled before it had the parameter
 
@@ -107,7 +115,14 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
                 f"{type(self).__name__} takes no {sorted(params)}. To make per-row values follow "
                 "their rows, use sampler.plan(X, y).carry(values)."
             )
-        return run.resample(self, X, y, build=True)
+        resampled = run.resample(self, X, y, build=True)
+        if self._gives_weights:
+            warn(
+                f"{type(self).__name__}'s rows are biased without their weights. Fit with "
+                "sample_weight=sampler.sample_weight_, or use its plan, a gpuimb Pipeline or "
+                "ResampledClassifier."
+            )
+        return resampled
 
     @available_if(lambda self: self._makes_plans())  # type: ignore[untyped-decorator]
     def plan(self, X: Any, y: Any) -> Plan:
@@ -149,15 +164,43 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     def _own_constraints(self) -> dict[str, Any]:
         return self._parameter_constraints
 
-    def _read_target(self, y: Any, n_rows: int) -> Target:
-        return read_labels(y, n_rows)
+    def _check_X_y(self, X: Any, y: Any, accept_sparse: Any = None) -> tuple[Any, Any, bool]:
+        """imbalanced-learn's hook, which is called before a subclass's own `_fit_resample`."""
+        return X, y, False
 
-    def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
+    def _read_target(self, y: Any, n_rows: int) -> Target:
+        if self._target_kind == "quantities":
+            container, values = read_numbers(y, n_rows)
+            return cut_into_runs(container, values, self._is_rare(values))
+        return (read_labels if self._target_kind == "classes" else read_label_sets)(y, n_rows)
+
+    def _is_rare(self, values: Array) -> Array:
+        """For a sampler of quantities: which targets are rare."""
+        raise NotImplementedError
+
+    def _categorical_columns(self, columns: TableColumns) -> list[int]:
+        """The positions of the columns that the method takes for categories."""
+        return []
+
+    def _note_levels(self, levels: list[tuple[str, Array]]) -> None:
+        """Is told each of those columns' name and sorted values."""
+
+    def _features_of(
+        self, X: Container, left_out: Collection[int] = ()
+    ) -> tuple[Features | None, Layout]:
         """What distances are measured on, and how a new row gets each column."""
         if not self._reads_features:
             return None, Layout()
-        features = plain_features(X)
-        return features, Layout(dtype=features.stored.dtype.name)
+        check_table(X)
+        columns = TableColumns(X, left_out)
+        if self._takes_any_columns:
+            return unchecked_features(X, columns.positions), Layout()
+        categorical = self._categorical_columns(columns)
+        numeric = [j for j in columns.positions if j not in categorical]
+        fix = self._missing_category_fix
+        features, layout, levels = table_features(X, numeric, categorical, missing_category_fix=fix)
+        self._note_levels(list(zip(map(columns.name, categorical), levels, strict=True)))
+        return features, layout
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         """Roughly how many pairs of rows the method compares."""
@@ -167,11 +210,15 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         """Why the method can end off its target, and what to do about it."""
         return ""
 
+    def _strategy_for(self, sizes: dict[Any, int]) -> Any:
+        return self.sampling_strategy
+
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
         """Set `sampling_strategy_`, and return it keyed by class code."""
+        by_label = {label: size for label, size in zip(classes, sizes, strict=True) if size}
         self.sampling_strategy_ = resolve_strategy(
-            self.sampling_strategy,
-            {label: size for label, size in zip(classes, sizes, strict=True) if size},
+            self._strategy_for(by_label),
+            by_label,
             self._sampling_type,
             lambda function: function(classes[to_host(codes)]),
             lenient=bool(getattr(self, "ensure_counts", False)),
@@ -244,10 +291,10 @@ class FunctionSampler(BaseSampler):
         X, y, *_ = paired(X, y)
         return self.fit(X, y)._fit_resample(X, y, **params)
 
-    def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
-        if X.is_sparse and not self.accept_sparse:
+    def _categorical_columns(self, columns: TableColumns) -> list[int]:
+        if columns.is_sparse and not self.accept_sparse:
             raise TypeError("X is sparse. Pass dense data, or set accept_sparse=True.")
-        return super()._features_of(X)
+        return []
 
     def _fit_resample(self, X: Any, y: Any) -> Any:
         return (X, y) if self.func is None else self.func(X, y, **(self.kw_args or {}))

@@ -10,8 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, to_host
 from gpuimb._inputs.features import numeric_matrix, record_columns
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import default_model
 from gpuimb.backend.base import Backend, ClusterStep
 from gpuimb.backend.matrix import Dense, Matrix
 from gpuimb.backend.running import running
@@ -221,7 +219,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             step = backend.cluster_step(matrix, centres, backend.asarray(factors))
         else:
             rows, search = xp.arange(len(matrix)), Search(backend, Dense(centres))
-            labels = search.nearest(rows, xp.arange(len(centres)), 1, source=matrix).rows[:, 0]
+            labels = search._nearest_to(matrix, rows, xp.arange(len(centres)), 1).rows[:, 0]
             step = backend.cluster_step(matrix, centres, None, labels)
         # In one piece, since a device makes the host wait for each.
         table = to_host(xp.concatenate([step.sizes[:, None], step.sums, step.squares], axis=1))
@@ -258,9 +256,3 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _default_kmeans(data: Data, job: str, **parameters: Any) -> Any:
-    """The back end's own, or else plain k-means by WKMeans, which runs on any back end."""
-    model = default_model(data, job, **parameters)
-    return WKMeans(**{"n_clusters": 8, "beta": 0.0, **parameters}) if model is None else model

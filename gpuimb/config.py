@@ -18,8 +18,15 @@ _RULES = {
     "working_memory": number(0, 2**40, above=True) | NONE,
     "n_threads": integer() | NONE,
     "progress": one_of("auto") | BOOLEAN,
+    "keep_index": BOOLEAN,
 }
-_DEFAULTS = {"engine": "auto", "working_memory": None, "n_threads": None, "progress": "auto"}
+_DEFAULTS = {
+    "engine": "auto",
+    "working_memory": None,
+    "n_threads": None,
+    "progress": "auto",
+    "keep_index": True,
+}
 
 _process: dict[str, Any] = {}
 _local: ContextVar[Mapping[str, Any]] = ContextVar("gpuimb_config", default=MappingProxyType({}))
@@ -36,7 +43,7 @@ def get_config() -> dict[str, Any]:
     """Return the settings in force in this thread.
 
     >>> sorted(get_config())
-    ['backend', 'engine', 'n_threads', 'progress', 'working_memory']
+    ['backend', 'engine', 'keep_index', 'n_threads', 'progress', 'working_memory']
     """
     backend = os.environ.get("GPUIMB_BACKEND") or "auto"
     settings = {"backend": backend, **_DEFAULTS, **_process, **_local.get()}
@@ -61,6 +68,9 @@ def set_config(**settings: Any) -> None:
         None means every usable core. A sampler's `n_jobs`, when given, overrides it.
     progress : "auto", True or False
         "auto" shows a bar in a terminal or notebook once a call has taken two seconds.
+    keep_index : bool
+        Whether an under-sampler keeps the index labels of a pandas or cuDF object's rows. False
+        numbers every output from zero.
 
     >>> set_config(progress="auto")
     """

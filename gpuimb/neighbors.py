@@ -63,7 +63,7 @@ def kneighbors(
         if source is None and backend.device is not None:
             matrix = backend.resident(matrix)
         asked, among = (backend.xp.arange(len(part), dtype=np.int64) for part in (asking, matrix))
-        squared, indices = Search(backend, matrix).nearest(asked, among, k, source=source)
+        squared, indices = Search(backend, matrix)._nearest_to(source, asked, among, k)
         distances, indices = (
             move(squared / 2 if metric == "cosine" else backend.xp.sqrt(squared), device),
             move(indices, device),

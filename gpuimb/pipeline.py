@@ -22,9 +22,10 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import wait_for
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import is_passthrough, reads_device
+from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.placement import place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
-from gpuimb._interop.samplers import per_row_values, resample, warn_of_inner_tuning
+from gpuimb._interop.samplers import gives_weights, per_row_values, resample, warn_of_inner_tuning
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -69,9 +70,30 @@ def _routing() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def _run_sampler(sampler: Any, X: Any, y: Any, values: Any, params: Any) -> tuple[Any, ...]:
+def _run_sampler(
+    sampler: Any, X: Any, y: Any, values: Any, weights: str, params: Any
+) -> tuple[Any, ...]:
     """Returns the sampler too, so that a cached call gives it back fitted."""
-    return sampler, *resample(sampler, X, y, values, **params)
+    return sampler, *resample(sampler, X, y, values, weights, **params)
+
+
+def _weights_for(later: Any) -> str:
+    """The fit parameter that takes row weights to the learner, if these steps end in one."""
+    if not hasattr(later, "predict") and not hasattr(later, "fit_predict"):
+        return ""
+    name = weight_keyword(later)
+    if _routing() and not later.get_metadata_routing().consumes("fit", [name]):
+        raise ValueError(
+            "A sampler weighs its rows, and the last step has not asked for the weights. Call its "
+            "set_fit_request(sample_weight=True)."
+        )
+    return name
+
+
+def _refuse_classes(steps: Any) -> None:
+    for step in steps:
+        if isinstance(step, type):
+            raise TypeError(f"A step is the class {step.__name__}. Call it: {step.__name__}().")
 
 
 def _skipping_samplers(name: str) -> Any:
@@ -99,7 +121,8 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
 
     Samplers run in `fit`, `fit_transform`, `fit_predict` and `fit_resample`. Every other method
     skips them. A fit parameter with one value for each row, such as `sample_weight`, follows its
-    rows through every sampler that comes before the step that takes it.
+    rows through every sampler that comes before the step that takes it. A sampler's own weights
+    go to the last step, times any of yours.
 
     Parameters
     ----------
@@ -207,6 +230,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
 
     def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         rules.check_parameters(self)
+        _refuse_classes(step for _, step in self.steps)
         X, y, self._label_name, _ = pair = paired(X, y)
         params = params | {
             name: pair.in_step(value, name) for name, value in per_row_values(params, X).items()
@@ -324,10 +348,11 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
             for key, value in per_row_values(needed, X).items()
             if key not in apart and not key.startswith(prefix)
         }
+        weights = _weights_for(later) if gives_weights(sampler) else ""
         memory = check_memory(self.memory)
         if getattr(memory, "location", True) is not None:
             sampler = clone(sampler)
-        sampler, X, y, values = memory.cache(_run_sampler)(sampler, X, y, values, own)
+        sampler, X, y, values = memory.cache(_run_sampler)(sampler, X, y, values, weights, own)
         self.steps[position] = name, sampler
         if any(reads_device(step) and not _resamples(step) for _, step in later.steps):
             wait_for(place_of(X))
@@ -369,6 +394,7 @@ def make_pipeline(
     >>> list(make_pipeline(SMOTE(), SVC()).named_steps)
     ['smote', 'svc']
     """
+    _refuse_classes(steps)
     named = plain.make_pipeline(*steps).steps
     pipeline = Pipeline(named, memory=memory, transform_input=transform_input, verbose=verbose)
     rules.check_parameters(pipeline)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort
+from gpuimb._core.passes import Passes
 from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Replayed, Take, Values, Voted
 from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
 from gpuimb._core.warn import warn
@@ -16,14 +17,15 @@ from gpuimb._inputs.held import KINDS, Held, Target, held
 from gpuimb._inputs.memory import output_fitting
 from gpuimb._inputs.pairing import Paired, without_label
 from gpuimb.backend.cpu import CpuBackend
-from gpuimb.containers import Container, is_dask, open_container, open_values
+from gpuimb.containers import Container, collected, is_dask, open_container, open_values
 from gpuimb.containers.pinning import LostPin, Pin, in_step, is_same_query
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
 
 __all__ = ["Plan"]
 
-# 2 adds voted and noisy blocks, targets other than classes, and the index's marks. 3 adds y's name.
+# 2 adds voted and noisy blocks, targets other than classes, and the index's marks. 3 adds y's name,
+# weights, and blocks with a point or bounds.
 _FORMAT = 3
 _LAYOUT = "numeric", "categorical", "dtype", "gaps"  # as they are stored
 _BLOCKS = {"take": Take, "blend": Blend, "values": Values, "voted": Voted, "noise": Noise}
@@ -48,12 +50,14 @@ class Plan:
 
     _label_name: str | None = None
     _pin: Pin | None = None
+    _weights: Array | None = None
     _sources: tuple[list[Any], Any] = [], None
 
     def __init__(
         self, recipe: Recipe, layout: Layout, X: Container, y: Target, *, keeps_index: bool
     ) -> None:
         self._recipe, self._layout = recipe.on(X.device), layout
+        self._weights = move(recipe.weights, X.device)
         self._input_shape, self._names, self._keeps_index = X.shape, X.names, keeps_index
         self._y: Held = held(y, X.device)
         self._input_index = X.index  # or after pickling, its Marks
@@ -73,6 +77,10 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"<Plan: {self._input_shape[0]:,} rows in, {len(self):,} out>"
+
+    @property
+    def _target_kind(self) -> str:
+        return next(name for name, kind in KINDS.items() if isinstance(self._y, kind))
 
     def _per_row(self, value: Callable[[Block], Any], dtype: Any) -> Array:
         with on_device(self._recipe.device):
@@ -102,6 +110,13 @@ class Plan:
     def is_synthetic(self) -> Array:
         """Whether each output row is new. A copy of an input row is not."""
         return self._per_row(lambda block: not isinstance(block, Take), bool)
+
+    @cached_property
+    def weights(self) -> Array:
+        """What each output row should weigh in training: 1, unless the sampler says otherwise."""
+        return (
+            self._per_row(lambda block: 1.0, np.float64) if self._weights is None else self._weights
+        )
 
     @property
     def labels(self) -> Any:
@@ -181,7 +196,9 @@ class Plan:
         """
         self._check_has_sources("take a place from")
         with on_device(self._recipe.device):
-            return self._with_recipe(self._recipe.select(stable_argsort(self.source)))
+            plan = self._with_recipe(self._recipe.select(order := stable_argsort(self.source)))
+            plan._weights = None if self._weights is None else self._weights[order]
+        return plan
 
     def _with_recipe(self, recipe: Recipe) -> "Plan":
         """For the same input, and as many output rows. Cached arrays have public names."""
@@ -212,20 +229,45 @@ class Plan:
         return self._rows_of(container, Recipe([Take(self.source)], self._recipe.device), None)
 
     def batches(
-        self, X: Any, batch_size: int, *, shuffle: bool = False, random_state: Any = None
-    ) -> Iterator[tuple[Any, Any]]:
-        """Yield the output as `(X_batch, y_batch)` pairs, building one batch at a time.
+        self,
+        X: Any,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        random_state: Any = None,
+        carry: Any = None,
+    ) -> Passes:
+        """The output as `(X_batch, y_batch)` pairs, built one batch at a time.
 
-        Every output row comes exactly once. The last batch may be short. From a Dask collection or
-        a LazyFrame, batches are ordinary arrays or frames in this process.
+        Every output row comes exactly once, and the last batch may be short. The result has a
+        `len`. A loop over it resumes where the last one stopped, or starts again, shuffled anew,
+        if that one finished. From a Dask collection or a LazyFrame, batches are ordinary arrays or
+        frames in this process.
+
+        `carry` adds a third item to each batch. It is a value for each input row, which output
+        rows take from their sources, or else one for each output row, such as `plan.weights`.
         """
         rules = {"batch_size": integer(), "shuffle": BOOLEAN, "random_state": RANDOM_STATE}
         check_values("Plan.batches", rules, locals())
-        container = self._open(X)
-        order = check_random_state(random_state).permutation(len(self)) if shuffle else None
-        return self._batches(container, batch_size, move(order, self._recipe.device))
+        container, rng = self._open(X), check_random_state(random_state)
+        carried = None if carry is None else self._for_each_output_row(carry)
 
-    def _batches(self, X: Container, size: int, order: Array | None) -> Iterator[tuple[Any, Any]]:
+        def one_pass() -> Iterator[tuple[Any, ...]]:
+            order = move(rng.permutation(len(self)), self._recipe.device) if shuffle else None
+            return self._batches(container, batch_size, order, carried)
+
+        return Passes(one_pass, -(-len(self) // batch_size))
+
+    def _for_each_output_row(self, values: Any) -> Container:
+        is_own = values is vars(self).get("weights")
+        values = collected(in_step(values, "carry", self._pin))
+        n_values = len(open_values(values, "carry"))
+        is_for_output = is_own or n_values == len(self) != self._input_shape[0]
+        return open_values(values if is_for_output else self.carry(values), "carry")
+
+    def _batches(
+        self, X: Container, size: int, order: Array | None, carried: Container | None
+    ) -> Iterator[tuple[Any, ...]]:
         # Each pass over streamed rows fetches what many batches need: a quarter of the budget.
         n_rows = CpuBackend().working_memory / 4 / X.bytes_per_row if X.is_streamed else 0
         for run in spans(len(self), size * max(1, int(n_rows // size))):
@@ -237,10 +279,16 @@ class Plan:
                     own = slice(run.start + span.start, run.start + span.stop)
                     positions = own if order is None else order[own]
                     recipes = local.select(span), whole.select(span)
-                yield (
+                batch = (
                     self._rows_of(rows, recipes[0], positions),
                     self._labels_of(recipes[1], positions),
                 )
+                if carried is None:
+                    yield batch
+                    continue
+                with on_device(carried.device):
+                    values = carried.take(as_indices(positions, np), positions)
+                yield *batch, values
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and host arrays only, so that no internal class is part of the format."""
@@ -258,6 +306,7 @@ class Plan:
                 for block in recipe.blocks
             ],
             "order": recipe.order,
+            "weights": move(self._weights, None),
             "layout": dict(zip(_LAYOUT, self._layout, strict=True)),
             "input_shape": self._input_shape,
             "names": self._names,
@@ -265,7 +314,7 @@ class Plan:
             "label_name": self._label_name,
             "is_unsteady": self._pin is not None and self._pin.is_unsteady,
             "index_marks": marks and tuple(marks),
-            "target": next(name for name, kind in KINDS.items() if isinstance(self._y, kind)),
+            "target": self._target_kind,
             **{name: move(getattr(self._y, name), None) for name in self._y._fields[1:]},
             "exemplars": for_pickle(open_container(exemplars).portable(exemplars)),
             "index": for_pickle(index.as_cpu_object() if is_proxy(index) else index),
@@ -288,4 +337,5 @@ class Plan:
         self._y = kind(*(state[name] for name in kind._fields))
         self._input_index = marks and Marks(*marks)
         self._spread, self._label_name = None, state.get("label_name")
+        self._weights = state.get("weights")
         self._pin = LostPin() if state.get("is_unsteady") else None

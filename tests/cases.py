@@ -25,6 +25,11 @@ SAMPLERS = {
     "SVMSMOTE": over.SVMSMOTE(),
     "KMeansSMOTE": over.KMeansSMOTE(kmeans_estimator=_KMEANS, cluster_balance_threshold=0.02),
     "WKSMOTE": over.WKSMOTE(),
+    "GeometricSMOTE": over.GeometricSMOTE(clip=True),
+    "SafeLevelSMOTE": over.SafeLevelSMOTE(),
+    "ProWSyn": over.ProWSyn(),
+    "PolynomialFitSMOTE": over.PolynomialFitSMOTE(),
+    "SMOTEIPF": combine.SMOTEIPF(n_folds=3, patience=1, tolerance=0.2),
     "RandomUnderSampler": under.RandomUnderSampler(),
     "TomekLinks": under.TomekLinks(),
     "NearMiss-1": under.NearMiss(),
@@ -41,7 +46,15 @@ SAMPLERS = {
     "SMOTEENN": combine.SMOTEENN(),
     "SMOTETomek": combine.SMOTETomek(),
 }
-SHARED = [name for name in SAMPLERS if name != "WKSMOTE"]  # with the peer
+_OURS_ALONE = (
+    "WKSMOTE",
+    "GeometricSMOTE",
+    "SafeLevelSMOTE",
+    "ProWSyn",
+    "PolynomialFitSMOTE",
+    "SMOTEIPF",
+)
+SHARED = [name for name in SAMPLERS if name not in _OURS_ALONE]  # with the peer
 
 every_sampler = pytest.mark.parametrize("name", SAMPLERS)
 counts_may_miss = pytest.mark.filterwarnings("ignore::gpuimb.exceptions.ResamplingWarning")

@@ -44,7 +44,6 @@ def test_values_with_no_distance(backend, name, value, message):
         (X[:0], y[:0], "no rows"),
         (X[:, :0], y, "0 feature"),
         (X[:, 0], y, "Reshape"),
-        (X[:, :, None], y, "Reshape"),
         (X + 1j, y, "real numbers"),
         (spoiled(1e200), y, "beyond 1e.150"),
     ],

@@ -54,6 +54,7 @@ def test_every_neighbour_sampler_has_a_metric():
         "RandomOverSampler",
         "RandomUnderSampler",
         "ClusterCentroids",
+        "PolynomialFitSMOTE",
         "InstanceHardnessThreshold",
     }
 

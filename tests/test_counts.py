@@ -123,7 +123,7 @@ def test_a_ratio_that_several_classes_meet_makes_no_rows(name):
     X, y = overlapping(weights=(0.5, 0.3))
     X_new, _ = sampler_named(name, sampling_strategy=0.1).fit_resample(X, y)
     assert set(X_new[:, 0]) <= set(X[:, 0])
-    assert len(X_new) == len(X) or name in ("SMOTEENN", "SMOTETomek")
+    assert len(X_new) == len(X) or name in ("SMOTEENN", "SMOTETomek", "SMOTEIPF")
 
 
 @pytest.mark.parametrize("ratio", [0.1, 0.101])

@@ -308,7 +308,7 @@ def test_the_wksmote_forest_carries_weights_to_new_rows():
 @pytest.mark.parametrize(
     ("name", "parameters", "weights", "message"),
     [
-        ("cascade", {"n_estimators": 1}, None, "n_estimators must be an int of at least 2"),
+        ("cascade", {"n_estimators": 1}, None, "n_estimators must be an int from 2"),
         ("easy", {"aggregation": "cascade"}, None, "'average' or 'pooled'"),
         ("easy", {"sampling_strategy": {5: 3}}, None, r"names \[5\]"),
         ("easy", {"estimator": KNeighborsClassifier()}, np.ones(300), "takes no sample_weight"),

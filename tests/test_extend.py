@@ -89,10 +89,10 @@ MISTAKES = {
     "outside 0 to 199": lambda data: data.recipe(Take(data.rows + 1)),
     "makes one from a mask": lambda data: data.recipe(Take(data.codes == 1)),
     "one of each": lambda data: data.recipe(Blend(data.rows, data.rows, data.xp.ones(3))),
-    "every gap finite": lambda data: data.recipe(Blend(data.rows, data.rows, data.rows * np.nan)),
+    "every one finite": lambda data: data.recipe(Blend(data.rows, data.rows, data.rows * np.nan)),
     "The search has row numbers": lambda data: data.search.nearest(data.rows - 1, data.rows, 1),
     "one radius": lambda data: data.search.count_within(data.rows, data.rows, data.xp.ones(3), 1),
-    "lower k": lambda data: data.recipe(
+    "Lower k": lambda data: data.recipe(
         Take(data.search.nearest(data.rows, data.rows[:1], 2)[1][:, 1])
     ),
 }

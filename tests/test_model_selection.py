@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from gpuimb import FunctionSampler
@@ -122,7 +123,7 @@ def test_cuml_is_compared_without_leaving_the_device(gpu, cuml):
 @pytest.mark.parametrize(
     ("samplers", "model", "options", "message"),
     [
-        ([MODEL], MODEL, {}, "only objects with fit_resample"),
+        ([StandardScaler()], MODEL, {}, "only objects with fit_resample"),
         ([], MODEL, {"scoring": "gmean"}, "scoring has 'gmean'"),
         ([], MODEL, {"pos_label": 3}, "pos_label=3"),
         ([], MODEL, {"cv": iter([])}, "no folds"),

@@ -112,7 +112,7 @@ def test_n_jobs_overrides_n_threads():
 
     class Watching(under.TomekLinks):
         def choose(self, data, targets):
-            seen.append(data.backend.n_threads)
+            seen.append(data.search.backend.n_threads)
             return super().choose(data, targets)
 
     with gpuimb.config_context(n_threads=3, backend="cpu"):

@@ -30,8 +30,8 @@ from gpuimb.exceptions import ResamplingWarning
 from gpuimb.metrics import classification_summary
 from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection import SamplerComparison, compare_samplers
-from gpuimb.model_selection._folds import Rows, tuning_splits
-from gpuimb.model_selection._threshold import best_threshold
+from gpuimb.model_selection._folds import Rows
+from gpuimb.model_selection._threshold import HeldOut, best_thresholds
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling import RandomUnderSampler, TomekLinks
@@ -43,6 +43,11 @@ pd = Optional("pandas")
 
 X, y = overlapping(400, (0.85,))
 MODEL, SAMPLER = LogisticRegression(), SMOTE(random_state=0)
+
+
+def best_threshold(scorer, scores, truth, weights, positive):
+    held = HeldOut(scores[:, None], truth[:, None] == positive, truth, weights, None, {})
+    return best_thresholds(scorer, held).item()
 
 
 @pytest.mark.parametrize(

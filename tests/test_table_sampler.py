@@ -127,7 +127,7 @@ def test_decimals_time_zones_and_lists():
         {
             "price": pa.array([Decimal(f"{v:.2f}") for v in frame.amount], pa.decimal128(9, 2)),
             "when": pa.array(frame.when.dt.tz_localize("UTC")),
-            "tags": [[i] for i in range(N)],
+            "tags": [[i] * (1 + i % 2) for i in range(N)],
         }
     )
     for rows in given, given.to_pandas(), library("polars").from_arrow(given):

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
@@ -124,10 +123,8 @@ class OwnAnswers(ResampledClassifier):
     [
         (ensemble_named("cascade"), 2, "no chain of thresholds"),
         (ensemble_named("easy-pooled", estimator=GaussianNB()), 2, "pools the log-odds"),
-        (corrected(GaussianNB()), 2, "but not GaussianNB"),
         (smote(), 2, "only on training rows"),
         (OwnAnswers(smote(), GaussianNB()), 2, "OwnAnswers is gpuimb's or derives from it"),
-        (VotingClassifier([("one", piped())]), 2, "cannot be taken out"),
         (CalibratedClassifierCV(corrected(LogisticRegression()), cv=2), 3, "decision_function"),
     ],
 )

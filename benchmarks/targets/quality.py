@@ -14,15 +14,14 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import f1_score, root_mean_squared_error
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MinMaxScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import print_header, print_row
+from gpuimb.model_selection import compare_samplers
 from gpuimb.multilabel import MLROS, MLRUS, MLSMOTE
-from gpuimb.pipeline import make_pipeline
 from gpuimb.regression import SMOGN, SMOTER, RandomSampler, relevance
 
 SEEDS = 0, 1
@@ -62,12 +61,14 @@ def multilabel_sets(folder):
     yield "yeast", table.iloc[:, :103].to_numpy(), table.iloc[:, 103:].to_numpy()
 
 
-def predictions(sampler, model, X, y):
-    """Out of five folds, once for each seed."""
-    for seed in SEEDS:
-        step = "passthrough" if sampler is None else sampler.set_params(random_state=seed)
-        pipeline = make_pipeline(MinMaxScaler(), step, model)
-        yield cross_val_predict(pipeline, X, y, cv=KFold(5, shuffle=True, random_state=seed))
+def compared(samplers, model, X, y, **options):
+    """Each candidate's mean scores, over two shuffles of five folds."""
+    cv = [fold for seed in SEEDS for fold in KFold(5, shuffle=True, random_state=seed).split(X)]
+    samplers = [sampler.set_params(random_state=0) for sampler in samplers]
+    result = compare_samplers(samplers, model, X, y, cv=cv, preprocess=MinMaxScaler(), **options)
+    if result.failures:
+        raise SystemExit(f"A mean would leave out these folds: {result.failures}")
+    return np.transpose([result.mean(metric) for metric in result.scores])
 
 
 def regression_table():
@@ -76,20 +77,16 @@ def regression_table():
         "forest": RandomForestRegressor(30, max_features=0.5, random_state=0),
     }
     samplers = RandomSampler(), SMOTER(), SMOGN()
-    print("\nRMSE on rare targets / on all, and the samplers' change in each")
-    print_header("Data", "Rows", "Rare", "Model", "None", *(type(s).__name__ for s in samplers))
+    print("\nSERA / RMSE, and each other candidate's change in them")
+    names = [type(sampler).__name__ for sampler in samplers]
+    print_header("Data", "Rows", "Rare", "Model", "None", "Weights", *names)
+    scoring = ["neg_sera", "neg_root_mean_squared_error"]
     for name, X, y in regression_sets():
-        rare = relevance(y) >= 0.5
-
-        def errors(sampler, model, X=X, y=y, rare=rare):
-            rmse, runs = root_mean_squared_error, predictions(sampler, model, X, y)
-            return np.mean([(rmse(y[rare], p[rare]), rmse(y, p)) for p in runs], axis=0)
-
         for label, model in models.items():
-            plain = errors(None, model)
-            changes = ["{:+.0%} / {:+.0%}".format(*errors(s, model) / plain - 1) for s in samplers]
-            size = f"{len(y):,}", f"{rare.mean():.0%}"
-            print_row(name, *size, label, "{:.4g} / {:.4g}".format(*plain), *changes)
+            plain, *others = -compared(samplers, model, X, y, scoring=scoring, weighted=True)
+            changes = ["{:+.0%} / {:+.0%}".format(*errors / plain - 1) for errors in others]
+            size = f"{len(y):,}", f"{(relevance(y) >= 0.5).mean():.0%}"
+            print_row(name, *size, label, "{:.3g} / {:.4g}".format(*plain), *changes)
 
 
 def multilabel_table(folder):
@@ -97,16 +94,16 @@ def multilabel_table(folder):
         "logistic": OneVsRestClassifier(LogisticRegression(solver="liblinear")),
         "forest": RandomForestClassifier(20, random_state=0),
     }
-    samplers = None, *(kind(scarce_labels="allow") for kind in (MLROS, MLRUS, MLSMOTE))
+    samplers = [kind(scarce_labels="allow") for kind in (MLROS, MLRUS, MLSMOTE)]
     print("\nMacro F1")
-    print_header("Data", "Rows", "Labels", "Model", "None", "MLROS", "MLRUS", "MLSMOTE")
+    names = [type(sampler).__name__ for sampler in samplers]
+    print_header("Data", "Rows", "Labels", "Model", "None", "Weights", *names, "Tuned thresholds")
     for name, X, y in multilabel_sets(folder):
         for label, model in models.items():
-            scores = [
-                np.mean([f1_score(y, p, average="macro") for p in predictions(s, model, X, y)])
-                for s in samplers
-            ]
-            print_row(name, f"{len(y):,}", y.shape[1], label, *(f"{s:.3f}" for s in scores))
+            scores = compared(samplers, model, X, y, scoring="f1_macro", weighted=True)
+            tuned = compared([], model, X, y, scoring="f1_macro", tune_threshold="f_measure")
+            cells = (f"{score:.3f}" for score in np.r_[scores, tuned].ravel())
+            print_row(name, f"{len(y):,}", y.shape[1], label, *cells)
 
 
 if __name__ == "__main__":

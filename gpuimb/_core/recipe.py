@@ -1,7 +1,7 @@
 """What each output row is made of. This is all that a sampler decides."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -36,7 +36,7 @@ class _Block:
         return n_selected(self.source)
 
     def arrays(self) -> dict[str, Array]:
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        named = {part.name: getattr(self, part.name) for part in fields(self)}
         return {name: value for name, value in named.items() if hasattr(value, "dtype")}
 
     def mapped(self, function: Callable[[Array], Array]) -> Self:
@@ -54,6 +54,11 @@ class _Block:
         """With its input rows known by other numbers."""
         return replace(self, **{name: new_number(rows) for name, rows in self.parents().items()})
 
+    def donor_of(self, slot: int) -> Array:
+        """The input rows that give one category."""
+        donors = getattr(self, "donors", None)
+        return self.source if donors is None else donors[:, slot]
+
     def parents(self) -> dict[str, Array]:
         named = self.arrays().items()
         return {name: rows for name, rows in named if name in ("source", "partner", "donors")}
@@ -70,8 +75,25 @@ class Take(_Block):
     """
 
 
+def _picked(values: tuple[Any, ...] | None, slots: Sequence[int]) -> Any:
+    return None if values is None else tuple(values[slot] for slot in slots)
+
+
 @dataclass(frozen=True, eq=False)
-class Blend(_Block):
+class _NewRows(_Block):
+    bounds: tuple[tuple[float, float], ...] | None = field(default=None, kw_only=True)
+
+    def for_columns(self, slots: Sequence[int]) -> Self:
+        """For some of the numbers alone."""
+        return replace(self, bounds=_picked(self.bounds, slots))
+
+    def for_target(self) -> "Block":
+        """What makes a numeric y, as one more column."""
+        return Take(self.source)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(_NewRows):
     """New rows, each `source + gap * (partner - source)`, with its source's label.
 
     Parameters
@@ -85,52 +107,123 @@ class Blend(_Block):
     donors : array of int, or None
         On a mixed table, the input row that gives each category, with a column for each
         categorical column. None takes every category from the source.
+    point : tuple of float, or None
+        In place of partners, one point that every row moves toward: a value for each number.
+    bounds : tuple of (low, high), or None
+        For each number, the range that new values are held to.
     """
 
     partner: Any = None  # an array, as is the gap, unless no column is numeric
     gap: Any = None
     donors: Array | None = None
+    point: tuple[float, ...] | None = field(default=None, kw_only=True)
 
-    def donor_of(self, slot: int) -> Array:
-        return self.source if self.donors is None else self.donors[:, slot]
+    def for_columns(self, slots: Sequence[int]) -> Self:
+        return replace(super().for_columns(slots), point=_picked(self.point, slots), donors=None)
+
+    def for_target(self) -> "Block":
+        return Take(self.source) if self.partner is None else replace(self, bounds=None)
 
 
 @dataclass(frozen=True, eq=False)
-class Values(_Block):
-    """Literal numeric columns. A centroid has no source, so `source` only gives it its label."""
+class Values(_NewRows):
+    """New rows whose numbers are given. A Plan holds them all, so prefer the other blocks.
+
+    Parameters
+    ----------
+    source : array of int
+        For each new row, the input row that gives it its label and any other columns.
+    values : array of float
+        Its numbers, with a row for each new row.
+    has_source : bool
+        False if the rows, like centroids, do not come from their sources.
+    bounds : tuple of (low, high), or None
+        For each number, the range that new values are held to.
+    """
 
     values: Array
     has_source: bool = True
 
+    def for_columns(self, slots: Sequence[int]) -> Self:
+        values = self.values[:, namespace(self.values).asarray(slots)]
+        return replace(super().for_columns(slots), values=values)
+
 
 @dataclass(frozen=True, eq=False)
 class Voted(Blend):
-    """Blended rows that get each label which at least `quorum` of their `voters` bear."""
+    """Blended rows for a label matrix, which get each label that enough of their voters bear.
 
-    voters: Any = None  # a table of input rows, with a row for each new row
+    Parameters
+    ----------
+    source : array of int
+        For each new row, the input row that it starts from.
+    partner : array of int
+        The input row that it moves toward.
+    gap : array of float
+        How far it moves: 0 is the source and 1 the partner.
+    donors : array of int, or None
+        The input row that gives each category. None is the source.
+    voters : array of int
+        A table of input rows, with a row for each new row.
+    quorum : int
+        How many voters must bear a label.
+    point : tuple of float, or None
+        In place of partners, one point that every row moves toward.
+    bounds : tuple of (low, high), or None
+        For each number, the range that new values are held to.
+    """
+
+    voters: Any = None
     quorum: int = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Noise(_Block):
-    """Source rows plus Gaussian noise, whose deviation is a row's `scale` times a `spread`."""
+class Noise(_NewRows):
+    """New rows, each its source plus Gaussian noise, which a Plan stores as one integer.
 
-    key: Array  # per row, an integer that fixes its noise
+    Parameters
+    ----------
+    source : array of int
+        For each new row, the input row that it starts from.
+    key : array of int
+        A random integer for each row, which fixes its noise. `data.features.noise` shows that.
+    scale : array of float
+        For each row, a factor on its noise.
+    columns : tuple of int
+        The numbers' positions: 0, 1 and so on.
+    spread : tuple of float
+        For each number, the noise's standard deviation at a `scale` of 1.
+    target_spread : float
+        The same for y, if that is a quantity.
+    donors : array of int, or None
+        The input row that gives each category. None is the source.
+    partner : array of int, or None
+        An input row that each new row also moves toward.
+    gap : array of float, or None
+        How far it moves that way.
+    bounds : tuple of (low, high), or None
+        For each number, the range that new values are held to.
+    target_bounds : (low, high), or None
+        The same for y.
+    """
+
+    key: Array
     scale: Array
-    columns: tuple[int, ...]  # the numeric columns' numbers, which fix their noise
-    spread: tuple[float, ...]  # for each of those
-    target_spread: float
-    donors: Array | None = None  # as in a Blend
-
-    def donor_of(self, slot: int) -> Array:
-        return self.source if self.donors is None else self.donors[:, slot]
+    columns: tuple[int, ...]
+    spread: tuple[float, ...]
+    target_spread: float = 0.0
+    donors: Array | None = None
+    partner: Any = None
+    gap: Any = None
+    target_bounds: tuple[float, float] | None = field(default=None, kw_only=True)
 
     def for_columns(self, slots: Sequence[int]) -> Self:
-        columns, spread = (tuple(kept[j] for j in slots) for kept in (self.columns, self.spread))
-        return replace(self, columns=columns, spread=spread)  # type: ignore[arg-type]
+        own = {name: _picked(getattr(self, name), slots) for name in ("columns", "spread")}
+        return replace(super().for_columns(slots), donors=None, **own)
 
-    def for_target(self) -> Self:
-        return replace(self, columns=(len(self.columns),), spread=(self.target_spread,))
+    def for_target(self) -> "Block":
+        own = {"columns": (len(self.columns),), "spread": (self.target_spread,)}
+        return replace(self, **own, bounds=self.target_bounds and (self.target_bounds,))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -161,11 +254,20 @@ def compacted(block: Block, n_input_rows: int) -> tuple[Array, Block]:
 
 
 class Recipe:
-    """Blocks end to end, then an optional selection, `order`, from their rows."""
+    """Blocks end to end, then an optional selection, `order`, from their rows.
 
-    def __init__(self, blocks: Iterable[Block], device: Device, order: Array | None = None) -> None:
+    `weights` are for the whole output, and go straight to the Plan. No part of a recipe has them.
+    """
+
+    def __init__(
+        self,
+        blocks: Iterable[Block],
+        device: Device,
+        order: Array | None = None,
+        weights: Array | None = None,
+    ) -> None:
         self.blocks = [block for block in blocks if len(block)]
-        self.device, self.order = device, order
+        self.device, self.order, self.weights = device, order, weights
         self.xp = namespace_on(device)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -193,6 +295,17 @@ class Recipe:
             return self
         blocks = (block.mapped(lambda array: move(array, device)) for block in self.blocks)
         return Recipe(blocks, device, move(self.order, device))
+
+    def _changed(self, change: Callable[[Any], Block]) -> "Recipe":
+        blocks = (block if isinstance(block, Take) else change(block) for block in self.blocks)
+        return Recipe(blocks, self.device, self.order)
+
+    def for_columns(self, slots: Sequence[int]) -> "Recipe":
+        """For some of the numbers alone."""
+        return self._changed(lambda block: block.for_columns(slots))
+
+    def for_target(self) -> "Recipe":
+        return self._changed(lambda block: block.for_target())
 
     def select(self, positions: Array | slice) -> "Recipe":
         if self.order is not None:
@@ -248,7 +361,7 @@ class Recipe:
         """The input row that each output row starts from, or takes one category from."""
 
         def rows(block: Block) -> Array:
-            if donor_slot is not None and isinstance(block, Blend | Noise):
+            if donor_slot is not None and not isinstance(block, Take):
                 return block.donor_of(donor_slot)
             return as_indices(block.source, self.xp)
 

@@ -20,10 +20,13 @@ class Rule(NamedTuple):
             lambda value: self.accepts(value) or other.accepts(value),
         )
 
+    def __and__(self, other: "Rule") -> "Rule":
+        return Rule(self.wants, lambda value: self.accepts(value) and other.accepts(value))
+
 
 def integer(low: float = 1, high: float = math.inf) -> Rule:
     return Rule(
-        f"an int from {low} to {high}" if high < math.inf else f"an int of at least {low}",
+        f"an int from {low:,} to {high:,}" if high < math.inf else f"an int of at least {low}",
         lambda value: isinstance(value, Integral) and low <= int(value) <= high,
     )
 
@@ -52,7 +55,10 @@ def instance(*types: type) -> Rule:
 def having(*methods: str) -> Rule:
     return Rule(
         f"an object with {' and '.join(methods)}",
-        lambda value: all(callable(getattr(value, name, None)) for name in methods),
+        lambda value: (
+            not isinstance(value, type)
+            and all(callable(getattr(value, name, None)) for name in methods)
+        ),
     )
 
 
@@ -69,8 +75,14 @@ NEIGHBOURS = integer() | having("kneighbors", "kneighbors_graph")
 def check_values(owner: str, rules: Mapping[str, Rule], values: Mapping[str, Any]) -> None:
     for name, rule in rules.items():
         if name in values and not rule.accepts(values[name]):
+            value = values[name]
             raise InvalidParameterError(
-                f"{owner}: {name} must be {rule.wants}, but it is {values[name]!r}."
+                f"{owner}: {name} must be {rule.wants}, but it is {value!r}."
+                + (
+                    f" That is a class: call it, as in {value.__name__}()."
+                    if isinstance(value, type)
+                    else ""
+                )
             )
 
 

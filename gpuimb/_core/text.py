@@ -1,6 +1,9 @@
 """Plain-text tables and lists."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -18,3 +21,12 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def listed(parts: Sequence[str]) -> str:
     return ", ".join(parts[:5]) + (f" and {len(parts) - 5:,} more" if len(parts) > 5 else "")
+
+
+def plain_label(label: Any) -> Any:
+    """As Python prints it, for messages: 1 and not np.int64(1)."""
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def label_name(label: Any) -> str:
+    return f"label {plain_label(label)!r}"

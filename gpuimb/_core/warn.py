@@ -23,7 +23,7 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def once_for_all_classes() -> Iterator[None]:
+def once_for_all(what: str = "classes") -> Iterator[None]:
     """Of the warnings that one line gives inside the block, give the first and count the rest."""
     held: dict[object, list[str]] = {}
     token = _held.set(held)
@@ -32,4 +32,4 @@ def once_for_all_classes() -> Iterator[None]:
     finally:
         _held.reset(token)
     for first, *rest in held.values():
-        warn(first + f" The same goes for {len(rest):,} more classes." * bool(rest))
+        warn(first + f" The same goes for {len(rest):,} more {what}." * bool(rest))

@@ -1,6 +1,6 @@
 """From a container to the numbers that distances are measured on, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,16 +16,16 @@ from gpuimb._inputs.scaling import Ranks
 from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.building.resampled import resampled
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix, Sparse
-from gpuimb.containers import Container
+from gpuimb.containers.base import NUMBER_KINDS, Container
 
 _TABLE_SAMPLER = "gpuimb.compose.TableSampler"
 
 
 def check_table(container: Container, name: str = "X") -> None:
-    if len(container.shape) != 2:
+    if len(container.shape) < 2:
         raise ValueError(
             f"{name} has shape {container.shape}, and distances need rows by columns. Reshape "
-            f"your data, for instance with {name}.reshape(len({name}), -1)."
+            f"your data, for instance with {name}.reshape(-1, 1)."
         )
     if not container.n_columns:
         raise ValueError(
@@ -58,7 +58,7 @@ def _refuse_bad_values(
         counts = matrix.column_totals(test)
         if counts.any():
             places = [
-                f"{container.label_of(columns[slot])} ({int(counts[slot]):,})"
+                f"{container.label_of_number(columns, slot)} ({int(counts[slot]):,})"
                 for slot in np.flatnonzero(counts).tolist()
             ]
             raise ValueError(f"{name} has {what} in {listed(places)}. {fix}.")
@@ -74,7 +74,7 @@ def numeric_matrix(
     """A view of columns that must all be numbers, and finite unless `has_missing` admits NaN."""
     check_table(container, name)
     chosen, kinds = range(container.n_columns) if columns is None else columns, container.kinds()
-    if unfit := [j for j in chosen if kinds[j] not in ("number", "boolean")]:
+    if unfit := [j for j in chosen if kinds[j] not in NUMBER_KINDS]:
         places = [f"{container.label_of(j)} ({kinds[j]})" for j in unfit]
         raise ValueError(
             f"Distances need real numbers, but {name} has {listed(places)}. Convert or drop such "
@@ -115,6 +115,8 @@ class Features(NamedTuple):
     n_levels: tuple[int, ...] = ()  # of each categorical column
     needs_source: bool = False  # whether a new row must start from a real one
     ranks: Ranks | None = None  # which stand for the values while searching
+    name_of: Callable[[int], str] = str  # a number's column
+    hold: Callable[[Array], None] | None = None  # see Container.hold
 
     @property
     def n_numeric(self) -> int:
@@ -150,13 +152,13 @@ class Features(NamedTuple):
 
     def resampled(self, recipe: Recipe) -> "Features":
         """The features of a recipe's output, rounded as its container would round them."""
+        if recipe.only_takes:
+            return self._replace(stored=resampled(self.stored, recipe, Layout()), hold=None)
         width, n_numeric, dtype = self.stored.shape[1], self.n_numeric, self.stored.dtype
         narrower: dict[Any, list[int]] = {}
         for slot, stored_as in enumerate(self.dtypes):
             if stored_as != dtype:
                 narrower.setdefault(stored_as, []).append(slot)
-        if recipe.only_takes:
-            return self._replace(stored=resampled(self.stored, recipe, Layout()))
         layout = Layout(
             tuple(range(n_numeric)) if n_numeric < width else None,
             tuple(range(n_numeric, width)),
@@ -166,16 +168,12 @@ class Features(NamedTuple):
         stored = resampled(self.stored, recipe, layout)
         if narrower:
             stored = stored.mapped(partial(_as_stored, narrower), width, dtype)
-        return self._replace(stored=stored)
-
-
-def plain_features(container: Container) -> Features:
-    return Features(numeric_matrix(container), container.dtypes(range(container.n_columns)))
+        return self._replace(stored=stored, hold=None)
 
 
 def record_columns(estimator: Any, X: Container) -> None:
     """Set scikit-learn's `n_features_in_` and `feature_names_in_`."""
-    estimator.n_features_in_ = X.n_columns
+    estimator.n_features_in_ = X.shape[1] if len(X.shape) > 1 else 1
     vars(estimator).pop("feature_names_in_", None)
     if X.names and all(isinstance(name, str) for name in X.names):
         estimator.feature_names_in_ = np.array(X.names, dtype=object)

@@ -6,7 +6,7 @@ Each kind holds the input's labels, and builds any recipe's from them in the for
 from typing import Any, NamedTuple, TypeAlias
 
 from gpuimb._core.arrays import Array, Device, move, move_sparse, namespace_on, on_device
-from gpuimb._core.recipe import Block, Layout, Noise, Recipe, Voted
+from gpuimb._core.recipe import Block, Layout, Recipe, Voted
 from gpuimb._inputs.label_sets import LabelSets, flags_from, flags_where
 from gpuimb._inputs.labels import Labels, labels_from
 from gpuimb._inputs.quantities import Quantities
@@ -32,10 +32,9 @@ class HeldQuantities(NamedTuple):
     exemplars: Any  # all of y
 
     def built(self, recipe: Recipe, index: Any) -> Any:
-        blocks = [b.for_target() if isinstance(b, Noise) else b for b in recipe.blocks]
         container = open_values(self.exemplars, "y")
         with on_device(container.device):
-            return container.build(Recipe(blocks, recipe.device, recipe.order), Layout(), index)
+            return container.build(recipe.for_target(), Layout(), index)
 
 
 class HeldLabelSets(NamedTuple):
@@ -48,12 +47,12 @@ class HeldLabelSets(NamedTuple):
     def built(self, recipe: Recipe, index: Any) -> Any:
         container = open_values(self.exemplars, "y")
         flags = flags_from(self.indptr, self.indices, container.n_columns)
-        rows = assembled(recipe, lambda block: _flags_of(block, flags))
+        rows = assembled(recipe, lambda block: flags_of(block, flags))
         with on_device(container.device):
             return container.from_flags(move_sparse(rows, container.device), index)
 
 
-def _flags_of(block: Block, flags: Any) -> Any:
+def flags_of(block: Block, flags: Any) -> Any:
     if not isinstance(block, Voted):
         return flags[block.source]
     ballots = flags[block.voters.ravel()]

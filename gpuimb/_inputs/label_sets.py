@@ -16,7 +16,7 @@ from gpuimb._core.arrays import (
     to_host,
 )
 from gpuimb._core.text import listed
-from gpuimb._inputs.labels import open_target, plain_label
+from gpuimb._inputs.labels import open_target
 from gpuimb.backend.matrix import Matrix, row_spans
 from gpuimb.containers import Container
 
@@ -101,5 +101,7 @@ def read_label_sets(y: Any, n_rows: int | None = None) -> LabelSets:
     return LabelSets(container, flags, classes)
 
 
-def label_name(label: Any) -> str:
-    return f"label {plain_label(label)!r}"
+def count_labels(y: Any) -> tuple[Array, list[int]]:
+    """A label matrix's labels, by column name or number, and how many rows bear each."""
+    labels = read_label_sets(y)
+    return labels.classes, labels.counts()

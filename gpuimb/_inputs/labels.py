@@ -35,20 +35,30 @@ class Labels(NamedTuple):
             return self.container.take(rows)
 
 
-def _one_hot_levels(y: Container) -> Levels:
-    refusal = (
-        f"y has {y.n_columns} columns but is not one-hot. Give each row exactly one class, or "
-        "resample a multi-label y with gpuimb.multilabel."
-    )
+def _one_hot_codes(y: Container) -> Array | None:
     if not set(y.kinds()) <= {"number", "boolean"}:
-        raise ValueError(refusal)
+        return None
     matrix, parts = y.matrix(), []
     for span in row_spans(*matrix.shape, matrix.device):
         rows = matrix.gather(span)
         if not bool((((rows == 0) | (rows == 1)).all(axis=1) & (rows.sum(axis=1) == 1)).all()):
-            raise ValueError(refusal)
+            return None
         parts.append(rows.argmax(axis=1))
-    return levels_of_numbers(joined(parts))
+    return joined(parts)
+
+
+def is_one_hot(y: Container) -> bool:
+    with on_device(y.device):
+        return _one_hot_codes(y) is not None
+
+
+def _one_hot_levels(y: Container) -> Levels:
+    if (codes := _one_hot_codes(y)) is None:
+        raise ValueError(
+            f"y has {y.n_columns} columns but is not one-hot. Resample a multi-label y with "
+            "gpuimb.multilabel. Otherwise give each row exactly one class."
+        )
+    return levels_of_numbers(codes)
 
 
 def _check_classes(classes: Array) -> None:
@@ -81,14 +91,14 @@ def open_target(y: Any, n_rows: int | None = None, name: str = "y") -> Container
 def read_labels(y: Any, n_rows: int | None = None) -> Labels:
     container = open_target(y, n_rows)
     with on_device(container.device):
-        is_one_hot = container.n_columns > 1
-        codes, classes = _one_hot_levels(container) if is_one_hot else container.levels(0)
+        is_wide = container.n_columns > 1
+        codes, classes = _one_hot_levels(container) if is_wide else container.levels(0)
         if int(codes.min()) < 0:
             raise ValueError(
                 f"y has {int((codes < 0).sum()):,} missing labels. Drop those rows or label them."
             )
     _check_classes(classes)
-    return Labels(container, codes, classes, is_one_hot)
+    return Labels(container, codes, classes, is_wide)
 
 
 def looks_like_a_quantity(labels: Labels, sizes: list[int]) -> bool:
@@ -117,8 +127,3 @@ def labels_from(exemplars: Any, codes: Array, index: Any = None) -> Any:
     container = open_values(exemplars, "y")
     with on_device(container.device):
         return container.take(move(codes, container.device), index)
-
-
-def plain_label(label: Any) -> Any:
-    """As Python prints it, for messages: 1 and not np.int64(1)."""
-    return label.item() if isinstance(label, np.generic) else label

@@ -28,17 +28,23 @@ def _cut(table: Any, name: str) -> tuple[Any, Any]:
     return table.drop(name) if is_polars else table.drop(columns=name), table[name]
 
 
-def _check_name(table: Any, name: str) -> None:
+def _check_name(table: Any, name: str, parameter: str = "y") -> None:
     if (names := _column_names(table)) is None:
         raise TypeError(
-            f"y is the text {name!r}, which names a column, but X is a {type(table).__name__} and "
-            "has no column names. Give a table, or give y as one label for each row."
+            f"{parameter} is the text {name!r}, which names a column, but X is a "
+            f"{type(table).__name__} and has no column names. Give a table, or give {parameter} "
+            "in another form."
         )
     if names.count(name) != 1:
         raise ValueError(
-            f"y is {name!r}, and X has {names.count(name) or 'no'} columns of that name. Name one "
-            f"of {listed([repr(other) for other in names if names.count(other) == 1])}."
+            f"{parameter} is {name!r}, and X has {names.count(name) or 'no'} columns of that name. "
+            f"Name one of {listed([repr(other) for other in names if names.count(other) == 1])}."
         )
+
+
+def column_named(table: Any, name: str, parameter: str) -> Any:
+    _check_name(table, name, parameter)
+    return _cut(table, name)[1]
 
 
 def without_label(X: Any, name: str | None) -> Any:

@@ -57,6 +57,11 @@ def read_numbers(y: Any, n_rows: int | None = None, name: str = "y") -> tuple[Co
     return container, values
 
 
+def numbers_of(y: Any, name: str = "y") -> Array:
+    """A quantity in any container, as checked float64 numbers on the host. `name` is for errors."""
+    return read_numbers(y, name=name)[1]
+
+
 def cut_into_runs(container: Container, values: Array, is_rare: Array) -> Quantities:
     """Equal values share a run. `is_rare` has an entry for each row."""
     order = values.argsort()  # np.unique would sort stably, at several times the cost

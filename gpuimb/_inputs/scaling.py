@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, cast, device_of, down_columns, move, namespace, to_host
+from gpuimb._core.arrays import (
+    Array,
+    cast,
+    device_of,
+    down_columns,
+    move,
+    namespace,
+    spans,
+    to_host,
+)
+from gpuimb.backend.base import Backend
 from gpuimb.backend.matrix import Matrix
 
 _SAMPLE_ROWS = 100_000
@@ -42,6 +52,20 @@ def moments(matrix: Matrix) -> tuple[Array, Array]:
     grid = np.ldexp(1.0, np.maximum(exponent - 10, -1000))
     spread = np.ldexp(np.rint(mantissa * 2**30), exponent - 30)
     return np.where(spread > 0, np.rint(mean / grid) * grid, mean), spread
+
+
+def spread_as_numpy_has_it(backend: Backend, matrix: Matrix, rows: Array) -> Array:
+    """Each column's standard deviation, on the host, with NumPy's order of operations."""
+    parts = spans(len(rows), max(1, 2**21 // matrix.shape[1]))
+    mean = squares = backend.xp.zeros(matrix.shape[1], matrix.dtype)
+    for part in parts:
+        mean = backend.running_sum(backend.fetch(matrix, rows[part]), mean)
+    centre = cast(backend.asarray(to_host(mean) / len(rows)), np.float64)
+    for part in parts:
+        offsets = cast(backend.fetch(matrix, rows[part]), np.float64) - centre
+        offsets = cast(cast(offsets, matrix.dtype), np.float64)
+        squares = backend.running_sum(cast(offsets * offsets, matrix.dtype), squares)
+    return np.sqrt(to_host(squares) / len(rows))
 
 
 def _present_values(matrix: Matrix, n_numeric: int) -> list[Array]:

@@ -1,6 +1,6 @@
 """Features from a table that mixes numbers with categories."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -13,7 +13,7 @@ from gpuimb._core.recipe import Layout
 from gpuimb._core.text import listed
 from gpuimb._inputs.features import Features, numeric_matrix
 from gpuimb.backend.matrix import Matrix
-from gpuimb.containers import Container
+from gpuimb.containers.base import NUMBER_KINDS, Container
 
 CATEGORY_KINDS = "text", "categorical", "boolean"
 
@@ -42,6 +42,48 @@ def columns_named(X: Container, selection: Any, parameter: str) -> list[int]:
     return list(dict.fromkeys(positions))
 
 
+class TableColumns:
+    """X's columns, for a sampler that says which of them are categories.
+
+    Attributes
+    ----------
+    positions : list of int
+        The columns that the sampler is to use.
+    is_sparse : bool
+        Whether X is sparse.
+    """
+
+    def __init__(self, X: Container, left_out: Collection[int] = ()) -> None:
+        self._X, self.is_sparse = X, X.is_sparse
+        self.positions = [j for j in range(X.n_columns) if j not in left_out]
+
+    def of_categories(self) -> list[int]:
+        """The positions of the text, categorical and boolean columns."""
+        kinds = self._X.kinds()
+        return [j for j in self.positions if kinds[j] in CATEGORY_KINDS]
+
+    def named(self, selection: Any, parameter: str) -> list[int]:
+        """Positions, from a parameter's column names, positions or mask."""
+        return [j for j in columns_named(self._X, selection, parameter) if j in self.positions]
+
+    def name(self, position: int) -> str:
+        """What to call a column in a message."""
+        return self._X.label_of(position)
+
+
+def unchecked_features(X: Container, columns: Sequence[int]) -> Features:
+    """Whatever trees can split on, with no pass over the rows: categories are hashed."""
+    kinds = X.kinds()
+    numeric = [j for j in columns if kinds[j] in NUMBER_KINDS]
+    categorical = [j for j in columns if kinds[j] in ("text", "categorical")]
+    parts = [X.matrix(None if len(numeric) == X.n_columns else numeric)] if numeric else []
+    parts += [X.hashed(categorical)] if categorical else []
+    if not parts:
+        raise ValueError("X has no numbers and no categories to learn from. Give it such a column.")
+    matrix = parts[0] if len(parts) == 1 else parts[0].beside(parts[1])
+    return Features(matrix, X.dtypes(numeric), Metric(len(categorical), 1.0), hold=X.hold)
+
+
 def table_features(
     X: Container,
     numeric: Sequence[int],
@@ -52,9 +94,10 @@ def table_features(
 ) -> tuple[Features, Layout, list[Array]]:
     """Also gives each categorical column's levels. A missing category is one more level, unless
     `missing_category_fix` is given, which makes it an error."""
-    matrix = numeric_matrix(X, numeric, has_missing=has_missing) if numeric else None
+    blended = None if len(numeric) == X.n_columns else tuple(numeric)
+    matrix = numeric_matrix(X, blended, has_missing=has_missing) if numeric else None
     dtype = np.dtype(np.float32) if matrix is None else matrix.dtype
-    layout = Layout(tuple(numeric), tuple(categorical), dtype.name, has_missing)
+    layout = Layout(blended, tuple(categorical), dtype.name, has_missing)
     levels: list[Array] = []
     if categorical:
         codes, levels, missing = X.coded(categorical, dtype)
@@ -69,7 +112,10 @@ def table_features(
         matrix = codes if matrix is None else matrix.beside(codes)
     assert matrix is not None
     metric, n_levels = Metric(len(levels), 1.0), tuple(map(len, levels))
-    return Features(matrix, X.dtypes(numeric), metric, n_levels=n_levels), layout, levels
+    features = Features(
+        matrix, X.dtypes(numeric), metric if levels else Metric(), n_levels=n_levels
+    )
+    return features._replace(name_of=partial(X.label_of_number, numeric)), layout, levels
 
 
 def _last_columns(n: int, values: Array) -> Array:

@@ -18,13 +18,18 @@ def is_passthrough(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
+
+
 def reads_device(estimator: Any) -> bool:
     """A pipeline does only if all its steps do, since nothing moves data between them."""
     if hasattr(estimator, "steps"):
         return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
     if library_of(estimator) == "xgboost":
         return str(estimator.device).startswith(("cuda", "gpu"))
-    return library_of(estimator) in ("cuml", "gpuimb")
+    makes_plans = bool(getattr(estimator, "_follows_its_plan", False))
+    return makes_plans or library_of(estimator) in ("cuml", "gpuimb")
 
 
 def parts_of(estimator: Any) -> list[Any]:
@@ -50,10 +55,7 @@ def names_columns(estimator: Any, names: list[Any]) -> bool:
 
 def needs_codes(estimator: Any) -> bool:
     """A device holds no text, and XGBoost takes only 0, 1, 2 and so on, wherever it runs."""
-    last = estimator
-    while hasattr(last, "steps"):
-        last = last.steps[-1][1]
-    return library_of(last) == "xgboost" or reads_device(estimator)
+    return library_of(last_step(estimator)) == "xgboost" or reads_device(estimator)
 
 
 def clone_for(estimator: Any, classes: Array) -> Any:

@@ -28,7 +28,7 @@ def weight_keyword(learner: Any) -> str:
     )
 
 
-def fit_learner(learner: Any, X: Any, y: Array, weights: Array | None) -> Any:
+def fit_learner(learner: Any, X: Any, y: Array, weights: Array | None, /, **params: Any) -> Any:
     """X leaves its device only if the learner needs that. Host labels and weights go to X."""
     X = placed_for(learner, X)
     device = place_of(X)
@@ -36,7 +36,7 @@ def fit_learner(learner: Any, X: Any, y: Array, weights: Array | None) -> Any:
     y = move(y, device) if y.dtype.kind in "biuf" else y
     wait_for(device)
     with on_device(device):
-        learner.fit(X, y, **weighted)
+        learner.fit(X, y, **weighted, **params)
     return learner
 
 
@@ -59,12 +59,14 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weights
 
 
-def accuracy_of(classifier: Any, X: Any, y: Any, sample_weight: Any) -> float:
+def accuracy_of(
+    model: Any, X: Any, y: Any, sample_weight: Any, score: Any = accuracy_score
+) -> float:
     pair = paired(X, y)
     weights = pair.in_step(sample_weight, "sample_weight")
     weights = None if weights is None else host_array(weights)
-    predicted = host_array(classifier.predict(pair.X))
-    return float(accuracy_score(host_array(pair.y), predicted, sample_weight=weights))
+    predicted = host_array(model.predict(pair.X))
+    return float(score(host_array(pair.y), predicted, sample_weight=weights))
 
 
 def _offered(name: str) -> Any:
@@ -88,8 +90,9 @@ class HostAnswers(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return host_array(self.model.predict(X))
 
     @_offered("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
-        return host_array(self.model.predict_proba(X))
+    def predict_proba(self, X: Any) -> Any:
+        answer = self.model.predict_proba(X)
+        return answer if isinstance(answer, list) else host_array(answer)
 
     @_offered("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:

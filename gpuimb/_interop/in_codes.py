@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuimb._core.arrays import Array, is_loaded_instance, to_host
-from gpuimb._inputs.labels import plain_label
+from gpuimb._core.text import plain_label
 
 _KEYED_BY_LABEL = "class_weight", "sampling_strategy", "shrinkage"
 _ONE_LABEL = "pos_label", "constant", "outlier_label"

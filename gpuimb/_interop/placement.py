@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpuimb._core.arrays import (
     Array,
@@ -49,7 +50,8 @@ def placed_for(estimator: Any, data: Any) -> Any:
 
 
 def host_array(data: Any) -> Array:
-    return np.asarray(on_host(collected(data)))
+    data = on_host(collected(data))
+    return np.asarray(data.toarray() if issparse(data) else data)
 
 
 def labels_at(classes: Array, codes: Array, device: Device) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import is_loaded_instance
+from gpuimb._core.arrays import is_loaded_instance, to_host
 from gpuimb._core.warn import warn
 from gpuimb._interop.estimators import is_passthrough, parts_of
 from gpuimb._interop.placement import host_array, rows_of
@@ -80,17 +80,35 @@ def chained_samplers(pipeline: Any) -> list[Any]:
     return [step for _, step in pipeline.steps if not is_passthrough(step)]
 
 
+def samplers_in(sampler: Any) -> list[Any]:
+    """Itself, or a pipeline's."""
+    if hasattr(sampler, "steps"):
+        return [inner for _, step in sampler.steps for inner in samplers_in(step)]
+    return [sampler] if hasattr(sampler, "fit_resample") else []
+
+
+def gives_weights(sampler: Any) -> bool:
+    return any(getattr(step, "_gives_weights", False) for step in samplers_in(sampler))
+
+
 def resample(
-    sampler: Any, X: Any, y: Any, values: Mapping[str, Any], **params: Any
+    sampler: Any, X: Any, y: Any, values: Mapping[str, Any], weights: str = "", /, **params: Any
 ) -> tuple[Any, Any, dict[str, Any]]:
-    """Fit the sampler, and return the new X, y and per-row `values`."""
+    """Fit the sampler, and return the new X, y and per-row `values`.
+
+    Any weights of the sampler's own are multiplied into the value that `weights` names.
+    """
     if hasattr(sampler, "steps"):
         for step in chained_samplers(sampler):
-            X, y, values = resample(step, X, y, values)
+            X, y, values = resample(step, X, y, values, weights)
         return X, y, dict(values)
-    if values and not params and getattr(sampler, "_follows_its_plan", False):
+    is_weighted = bool(weights) and gives_weights(sampler)
+    if (values or is_weighted) and not params and getattr(sampler, "_follows_its_plan", False):
         plan = sampler.plan(X, y)
         carried = {name: plan.carry(value) for name, value in values.items()}
+        if is_weighted:
+            given = host_array(carried[weights]).ravel() if weights in carried else 1.0
+            carried[weights] = to_host(plan.weights) * given
         return plan.apply(X), plan.labels, carried
     X_new, y_new, *_ = sampler.fit_resample(X, y, **params)
     if not values or X_new is X:

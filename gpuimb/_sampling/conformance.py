@@ -2,7 +2,7 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from gpuimb._core.arrays import Array, to_host
+from gpuimb._sampling.strategy import CLEAN, OVER
 from gpuimb.backend.choice import why_no_gpu
 from gpuimb.config import config_context
 from gpuimb.exceptions import ResamplingWarning
@@ -46,12 +47,50 @@ def _variations(sampler: Any, X: Array, y: Array) -> Iterator[tuple[str, Callabl
         yield "a GPU", lambda: to_host(rows(backend="cuda"))
 
 
+def _check_output(sampler: Any, X: Array, y: Array, name: str) -> list[str]:
+    """Counts, labels and the metric, each against what the sampler itself says."""
+    with warnings.catch_warnings(record=True, action="always") as told:
+        plan = sampler.plan(X, y)
+    if len(plan.labels) != len(plan):
+        raise AssertionError(f"{name} gives {len(plan)} rows and {len(plan.labels)} labels.")
+    checked = []
+    if sampler._target_kind == "classes":
+        has_source, strategy = plan.source >= 0, sampler.sampling_strategy_
+        if (plan.labels != y[plan.source])[has_source].any():
+            raise AssertionError(f"{name} gives a row another label than its source's.")
+        before, after = np.bincount(y), np.bincount(plan.labels, minlength=3)
+        if isinstance(strategy, Mapping) and not told:
+            asked = np.array([strategy.get(code, -1) for code in range(3)])
+            is_over = sampler._sampling_type == OVER
+            wanted = np.where(asked < 0, before, asked + before * is_over)
+            is_free = (asked >= 0) & (sampler._sampling_type == CLEAN) & (after <= before)
+            is_near = np.abs(after - wanted) <= bool(sampler._missed_target()) * 0.01 * wanted
+            if not (is_near | is_free).all():
+                raise AssertionError(
+                    f"{name} takes classes of {before.tolist()} rows to {after.tolist()}, and its "
+                    f"counts are not the targets, {dict(strategy)}. Meet them, or warn."
+                )
+        checked += ["labels", "counts"]
+    if "metric" in sampler.get_params(deep=False):
+        by_angle = clone(sampler).set_params(metric="cosine").plan(X, y)
+        by_line = clone(sampler).set_params(metric="euclidean").plan(X, y)
+        parts = "source", "partner", "gap"
+        if len(plan) != len(X) and all(
+            np.array_equal(getattr(by_angle, p), getattr(by_line, p)) for p in parts
+        ):
+            raise AssertionError(f"{name} ignores its metric. Search with data.search.")
+        checked.append("the metric")
+    return checked
+
+
 def check_sampler(sampler: Any) -> list[str]:
     """Check that a sampler gives the same rows however it is called, and say what was checked.
 
     It resamples a small set, again and again: as a clone, through a pickled Plan,
     with text labels, with little memory, and from sparse input. Where they are installed it also
-    tries pandas, Dask and a GPU. The first difference or error raises an `AssertionError`.
+    tries pandas, Dask and a GPU. It checks that rows keep their labels, that classes end on their
+    targets unless the sampler warns, and that a `metric` has an effect.
+    The first difference or error raises an `AssertionError`.
 
     Parameters
     ----------
@@ -92,6 +131,8 @@ def check_sampler(sampler: Any) -> list[str]:
                     "check_random_state(self.random_state), and keep nothing between calls."
                 )
             checked.append(variation)
+        with config_context(backend="cpu"):
+            checked += _check_output(sampler, X, y, name)
     if repr(sampler) != parameters:
         raise AssertionError(f"{name} changes its parameters. Store results in names ending in _.")
     return checked

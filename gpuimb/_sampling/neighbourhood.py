@@ -9,11 +9,11 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from cpu_fallback.request import NO_ROW
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
+from gpuimb._core.votes import mode
 from gpuimb._interop.estimators import as_array
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import model_rows
-from gpuimb._sampling.votes import mode
+from gpuimb._sampling.inner_models import refuse_distributed, rows_for
 from gpuimb.backend.search import Neighbours, Search
 
 _SAMPLE_ROWS = 4096
@@ -40,7 +40,28 @@ def neighbours_object(parameter: Any, extra: int) -> Any:
 
 
 class Neighbourhood:
-    """As in imbalanced-learn, an object's `n_neighbors` includes the row itself if `extra` is 1."""
+    """Neighbours by a sampler's own parameters: a number for gpuimb's search, or a user's object.
+
+    Parameters
+    ----------
+    name : str
+        The parameter's name, for messages.
+    parameter : int or neighbours object
+        Its value.
+    metric : "euclidean" or "cosine"
+        The sampler's `metric`.
+    extra : 0 or 1
+        1 if an object's `n_neighbors` counts the row itself, as in imbalanced-learn's SMOTE.
+
+    Attributes
+    ----------
+    k : int
+        The number of neighbours.
+    estimator : estimator
+        The settings, as an unfitted scikit-learn object.
+    is_ours : bool
+        Whether gpuimb's search gives what the parameter asks for, and so answers.
+    """
 
     def __init__(self, name: str, parameter: Any, metric: str, extra: int = 1) -> None:
         self.name = name
@@ -61,9 +82,11 @@ class Neighbourhood:
             )
 
     def search_of(self, data: Data) -> Search:
-        return (data.by_cosine if self.metric == "cosine" else data).search
+        """The search that answers, if `is_ours`."""
+        return data.search_by(self.metric or "euclidean")
 
     def require(self, available: int, what: str, k: int | None = None) -> None:
+        """Raise a ValueError if so many rows, described by `what`, are too few."""
         if available < (k or self.k):
             raise ValueError(
                 f"{self.name}={k or self.k} needs that many {what}, but there are only "
@@ -79,6 +102,7 @@ class Neighbourhood:
         *,
         keep_self: bool = False,
     ) -> Neighbours:
+        """Each query's nearest references."""
         k = self.k if k is None else k
         if self.is_ours:
             found = self.search_of(data).nearest(queries, references, k, keep_self=keep_self)
@@ -89,6 +113,11 @@ class Neighbourhood:
             return found
         slots = stable_argsort(found.rows == queries[:, None])[:, :k]
         return Neighbours(*(data.xp.take_along_axis(array, slots, axis=1) for array in found))
+
+    def in_class(self, data: Data, code: int) -> Neighbours:
+        """For each row of a class, its nearest in that class. Too small a class is explained."""
+        self.require(data.sizes[code] - 1, f"other rows of {data.name(code)}")
+        return self.nearest(data, rows := data.rows_of(code), rows)
 
     def nearest_for_closest(
         self, data: Data, queries: Array, references: Array, share: float
@@ -125,6 +154,7 @@ class Neighbourhood:
         return found
 
     def farthest(self, data: Data, queries: Array, references: Array) -> Neighbours:
+        """Each query's farthest references, the farthest first."""
         if self.is_ours:
             return self._in_metric(self.search_of(data).farthest(queries, references, self.k))
         return self._ask(data, queries, references, len(references), slice(-1, -self.k - 1, -1))
@@ -134,7 +164,7 @@ class Neighbourhood:
         if not hasattr(self.estimator, "predict"):
             return mode(data.codes[self.nearest(data, queries, references, keep_self=True).rows])
         predicted = self._fitted(data, references).predict(self._rows(data, queries))
-        return data.backend.asarray(as_array(predicted).ravel())
+        return data._backend.asarray(as_array(predicted).ravel())
 
     def _fitted(self, data: Data, references: Array) -> Any:
         fitted = in_codes(self.estimator, data.classes)
@@ -143,11 +173,11 @@ class Neighbourhood:
         return fitted
 
     def _rows(self, data: Data, rows: Array) -> Any:
-        matrix, metric = data.search.matrix, data.search.metric
-        values = model_rows(data, matrix, self.estimator, rows)
-        if not metric.n_codes:
-            return values
-        return data.features.one_hot(values)
+        features = data._features
+        if features.stored.is_distributed:
+            raise refuse_distributed(self.estimator)
+        values = rows_for(self.estimator, data._backend, features.searched(), rows)
+        return features.one_hot(values) if features.metric.n_codes else values
 
     def _ask(
         self, data: Data, queries: Array, references: Array, k: int, slots: slice = slice(None)
@@ -158,7 +188,7 @@ class Neighbourhood:
         for span in spans(len(queries), max(1, 2**22 // k)):
             answer = fitted.kneighbors(self._rows(data, queries[span]), n_neighbors=k)
             distances, positions = (
-                data.backend.asarray(as_array(part).reshape(-1, k)[:, slots]) for part in answer
+                data._backend.asarray(as_array(part).reshape(-1, k)[:, slots]) for part in answer
             )
             found.squared[span] = xp.square(distances.astype(np.float64))
             found.rows[span] = references[positions.astype(np.int64)]

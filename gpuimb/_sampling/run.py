@@ -7,7 +7,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, device_of, move, on_device, tally, to_host
+from gpuimb._core.arrays import Array, device_of, move, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features, record_columns
@@ -16,16 +16,14 @@ from gpuimb._inputs.labels import Labels, labels_from, looks_like_a_quantity
 from gpuimb._inputs.memory import check_output_fits, check_plan_fits
 from gpuimb._inputs.pairing import Paired, paired
 from gpuimb._sampling.data import Data
-from gpuimb._sampling.strategy import OVER, UNDER, UNTARGETED
+from gpuimb._sampling.steps import chosen_by
+from gpuimb._sampling.strategy import OVER
 from gpuimb._sampling.targets import data_of
-from gpuimb._sampling.vetting import vetted
 from gpuimb.backend.running import running
 from gpuimb.config import config_context
 from gpuimb.containers import Container, open_container
 from gpuimb.containers.streamed import StreamedContainer
 from gpuimb.plan import Plan
-
-_TOLERATED_MISS = 0.01
 
 
 class Sampler(Protocol):
@@ -37,6 +35,7 @@ class Sampler(Protocol):
     _keeps_index: bool
     _only_adds: bool
     _reads_features: bool
+    _takes_any_columns: bool
     sample_indices_: Array
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe: ...
@@ -57,7 +56,8 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
         check_plan_fits(sum(targets.values()), table.device)
         check_output_fits(table, len(table) + sum(targets.values()))
         table.check_seeds_fit(sum(sizes[code] for code, n in targets.items() if n))
-    if table.is_streamed and sampler._reads_features and isinstance(labels, Labels):
+    measures = sampler._reads_features and not sampler._takes_any_columns
+    if table.is_streamed and measures and isinstance(labels, Labels):
         table.hold(np.flatnonzero(to_host(labels.codes) != np.argmax(sizes)))
     with on_device(table.device):
         features, layout = sampler._features_of(table)
@@ -70,8 +70,8 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
                 features = features._replace(stored=backend.resident(features.stored))
             if build and backend.device is not None and sampler._only_adds:
                 table.prepare_output(len(table) + sum(targets.values()), backend.meanwhile)
-            recipe = choose(sampler, data_of(backend, labels, features), targets)
-            selects = sampler._keeps_index and recipe.only_takes
+            recipe = chosen_by(sampler, data_of(backend, labels, features), targets)
+            selects = sampler._keeps_index and recipe.only_takes and backend.config["keep_index"]
             keeps_index = selects and table.can_keep_labels(labels.container.index)
             plan = Plan(recipe, layout, table, labels, keeps_index=keeps_index)
             plan._remember(X, pair, table)
@@ -115,54 +115,6 @@ def _threads(sampler: Any) -> AbstractContextManager[None]:
     return nullcontext() if n_jobs is None else config_context(n_threads=effective_n_jobs(n_jobs))
 
 
-def choose(sampler: Sampler, data: Data, targets: dict[int, int]) -> Recipe:
-    """Ask for the recipe, and say where it falls short."""
-    if sampler._sampling_type == OVER:
-        check_plan_fits(sum(targets.values()), data.backend.device)
-    # Kernels trust the row numbers that they are given, so other people's are checked first.
-    is_foreign = not str(sampler.choose.__module__).startswith("gpuimb.")
-    data.backend.checks_rows |= is_foreign
-    recipe = sampler.choose(data, targets)
-    if is_foreign:
-        recipe = vetted(recipe, len(data), type(sampler).__name__)
-    if sampler._has_sample_indices or (is_foreign and recipe.only_takes):
-        sampler.sample_indices_ = to_host(recipe.sources())
-    _report_counts(sampler, data, targets, recipe)
-    return recipe
-
-
-def choose_as_step(sampler: Sampler, data: Data) -> Recipe:
-    """As one step of another sampler."""
-    if sampler._target_kind != "classes":
-        raise TypeError(
-            f"{type(sampler).__name__} resamples {sampler._target_kind}, and this step has one "
-            "class a row. Use a sampler from gpuimb.over_sampling or gpuimb.under_sampling."
-        )
-    rules.check_parameters(sampler)
-    return choose(sampler, data, sampler._set_targets(data.classes, data.sizes, data.codes))
-
-
-def _report_counts(sampler: Sampler, data: Data, targets: dict[int, int], recipe: Recipe) -> None:
-    """One warning, however many classes it is about."""
-    kind, why = sampler._sampling_type, sampler._missed_target()
-    if kind in UNTARGETED or (kind in (OVER, UNDER) and not why):
-        return
-    after, faults = to_host(tally(recipe.lookup(data.codes), len(data.sizes))).tolist(), []
-    for code, target in targets.items():
-        wanted = target + data.sizes[code] * (kind == OVER)
-        if kind not in (OVER, UNDER):
-            if not after[code]:
-                faults.append(f"removed all {data.sizes[code]:,} rows of {data.name(code)}")
-        elif abs(after[code] - wanted) > _TOLERATED_MISS * wanted and code not in data.explained:
-            faults.append(
-                f"left {data.name(code)} with {after[code]:,} rows, not the {wanted:,} asked for"
-            )
-    if faults:
-        others = f", and did likewise with {len(faults) - 1:,} more classes" * (len(faults) > 1)
-        fix = why or "Leave such classes out of sampling_strategy, or clean less strictly."
-        warn(f"{type(sampler).__name__} {faults[0]}{others}. {fix}")
-
-
 def resample_by_own_code(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     """For a sampler that has a `_fit_resample` on whole arrays, as in imbalanced-learn."""
     table, labels = check(sampler, X, y)
@@ -175,7 +127,8 @@ def resample_by_own_code(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -
             return table.from_plain(X_new), *rest
         device = table.device if labels.classes.dtype.kind in "biuf" else None
         plain_y = move(labels.classes, device)[move(labels.codes, device)]
-        X_new, y_new, *rest = sampler._fit_resample(table.plain(), plain_y, **params)
+        checked = sampler._check_X_y(table.plain(), plain_y)[:2]
+        X_new, y_new, *rest = sampler._fit_resample(*checked, **params)
         return table.from_plain(X_new), _like_labels(labels, y_new), *rest
 
 

@@ -7,8 +7,8 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any
 
+from gpuimb._core.text import plain_label
 from gpuimb._core.warn import warn
-from gpuimb._inputs.labels import plain_label
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
 UNTARGETED = "ensemble", "bypass"
@@ -73,7 +73,12 @@ def _from_sizes(
         if label not in wanted:
             continue
         target, name = wanted[label], repr(plain_label(label))
-        if not isinstance(target, Real) or not 0 <= float(target) < 2**63 or target % 1:
+        if isinstance(target, Real) and not target < 2**63 and target == target:
+            raise ValueError(
+                f"sampling_strategy asks for {target!r} rows of class {name}. The limit is "
+                "2**63 - 1: ask for fewer."
+            )
+        if not isinstance(target, Real) or not float(target) >= 0 or target % 1:
             raise ValueError(
                 f"sampling_strategy asks for {target!r} rows of class {name}. Give a whole "
                 "number that is not negative."

@@ -5,17 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, move_sparse
+from gpuimb._core.arrays import Array, joined, move_sparse, tally, to_host
+from gpuimb._core.recipe import Recipe
+from gpuimb._core.text import label_name
 from gpuimb._inputs.features import Features
-from gpuimb._inputs.held import Target
-from gpuimb._inputs.label_sets import LabelSets, label_name
+from gpuimb._inputs.held import Target, flags_of
+from gpuimb._inputs.label_sets import LabelSets
 from gpuimb._inputs.quantities import Quantities
 from gpuimb._sampling.data import Data
 from gpuimb.backend.base import Backend
 
 
 class LabelSetData(Data):
-    """A label is known by its column number, and a row may be among the rows of several."""
+    """What `choose` sees when y is a label matrix.
+
+    A label's code is its column number, and a row may be among the rows of several.
+    """
 
     def __init__(self, backend: Backend, y: LabelSets, features: Features | None) -> None:
         super().__init__(backend, backend.xp.zeros(len(y.container), np.int32), y.classes, features)
@@ -24,11 +29,20 @@ class LabelSetData(Data):
 
     @cached_property
     def host_flags(self) -> Any:
+        """y as a SciPy CSR matrix of ones."""
         return move_sparse(self._flags, None)
 
     @cached_property
     def _by_label(self) -> Array:
-        return move_sparse(self._flags, self.backend.device).tocsc().indices
+        return move_sparse(self._flags, self._backend.device).tocsc().indices
+
+    def sizes_after(self, recipe: Recipe) -> list[int]:
+        """How many rows of a recipe's output bear each label."""
+        flags = move_sparse(self._flags, self._backend.device)
+        borne = joined(
+            [flags_of(block, flags).indices for block, _ in recipe.pieces()] or [flags.indices[:0]]
+        )
+        return [int(size) for size in to_host(tally(borne, len(self.sizes)))]
 
     def rows_of(self, code: int) -> Array:
         return self._by_label[self._starts[code] : self._starts[code + 1]].astype(np.int64)
@@ -43,13 +57,14 @@ class LabelSetData(Data):
 
 
 class QuantityData(Data):
-    """Each run of rare or of common values is a class."""
+    """What `choose` sees when y is a quantity. Each run of rare or of common values is a class."""
 
     def __init__(self, backend: Backend, y: Quantities, features: Features | None) -> None:
         super().__init__(backend, y.codes, y.classes, features)
         self._y = y
 
     def host_targets_of(self, code: int) -> Array:
+        """The targets of one run's rows, on the host."""
         return self._y.values[self._y.codes == code]
 
     def name(self, code: int) -> str:

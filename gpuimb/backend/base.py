@@ -27,6 +27,11 @@ HOST_WORKING_MEMORY = 256 * MIB
 STAGES = {kind: f"{kind.name.lower()} rows" for kind in Kind} | {Kind.COUNT: "counting"}
 
 
+def host_working_memory() -> int:
+    asked = get_config()["working_memory"]
+    return HOST_WORKING_MEMORY if asked is None else int(asked * MIB)
+
+
 def stays_sparse(request: Request) -> bool:
     return bool(request.references.source.stays_sparse) and request.metric.is_euclidean
 

@@ -1,5 +1,6 @@
 """Numeric views of the input. None converts or copies its data until rows are asked for."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -60,6 +61,16 @@ def _summed(measure: Callable[[Array], Array], rows: Array) -> Array:
     return down_columns("sum", measure(rows), dtype=np.float64)
 
 
+def _part_of(rows: Array | slice, span: slice) -> Array | slice:
+    if isinstance(rows, slice):
+        return slice(rows.start + span.start, rows.start + span.stop)
+    return rows[span]
+
+
+def _columns_of(columns: Array, rows: Array) -> Array:
+    return rows[:, move(columns, device_of(rows))]
+
+
 class Matrix(ABC):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
@@ -75,6 +86,11 @@ class Matrix(ABC):
     @property
     def stays_sparse(self) -> bool:
         return self.is_sparse and self.shape[1] > _DENSE_TILE_WIDTH
+
+    @property
+    def reads_again(self) -> bool:
+        """Whether each pass reads the rows anew from a file or a cluster."""
+        return self.is_distributed or self.cells_at_once > 0
 
     def runs(self, n_rows: int | None = None, width: int = 0) -> list[slice]:
         """All the rows, or so many, in runs that are cheap to read and small beside any budget."""
@@ -104,13 +120,13 @@ class Matrix(ABC):
     def largest(self) -> float:
         return float(np.max([largest_in([self.gather(span)], self.device) for span in self.runs()]))
 
-    def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
+    def totals(self, measure: Callable[..., Array], *per_row: Array, combine: Any = add) -> Array:
         """The sum of `measure(rows, *their values)` over runs of rows, on the host."""
         parts = (
             measure(self.gather(span), *(move(values[span], self.device) for values in per_row))
             for span in self.runs()
         )
-        return to_host(reduce(add, parts))
+        return to_host(reduce(combine, parts))
 
     def column_totals(self, measure: Callable[[Array], Array]) -> Array:
         """Sum `measure(rows)` down each column, in float64 on the host."""
@@ -120,27 +136,35 @@ class Matrix(ABC):
         """A view of `function(rows)`, which must treat each row on its own."""
         return Mapped(self, function, width, dtype)
 
+    def with_columns(self, columns: Array) -> "Matrix":
+        """`columns` are on the host."""
+        return self.mapped(partial(_columns_of, columns), len(columns), self.dtype)
+
     def beside(self, other: "Matrix") -> "Matrix":
         return Beside(self, other)
 
 
 class Dense(Matrix):
+    """Over an array whose rows have any shape, flattened."""
+
     def __init__(self, array: Array) -> None:
         self.array = array
-        self.shape = array.shape
+        self.shape = len(array), math.prod(array.shape[1:])
         self.dtype = working_dtype(array.dtype)
         self.device = device_of(array)
         aligned = self.device is not None or array.flags.aligned
         if array.dtype == self.dtype and array.flags.c_contiguous and aligned:
-            self.direct = array
+            self.direct = array if array.ndim == 2 else array.reshape(self.shape)
 
     def _gather(self, rows: Array | slice) -> Array:
         if self.direct is None or isinstance(rows, slice):
-            return self.array[rows]
-        return self.array.take(rows, axis=0)
+            values = self.array[rows]
+            return values.reshape(len(values), self.shape[1])
+        return self.direct.take(rows, axis=0)
 
     def largest(self) -> float:
-        by_column = self.array.flags.f_contiguous and self.shape[0] > self.shape[1]
+        is_long = self.array.ndim == 2 and self.shape[0] > self.shape[1]
+        by_column = is_long and self.array.flags.f_contiguous
         return largest_in(list(self.array.T) if by_column else [self.array], self.device)
 
 
@@ -155,11 +179,7 @@ class Columns(Matrix):
         xp = namespace_on(self.device)
         out = xp.empty((n_selected(rows), len(self.columns)), self.dtype)
         for span in row_spans(len(out), out.shape[1], self.device):
-            part: Array | slice
-            if isinstance(rows, slice):
-                part = slice(rows.start + span.start, rows.start + span.stop)
-            else:
-                part = rows[span]
+            part = _part_of(rows, span)
             # Filled by column and turned in cache: far quicker than strided writes to `out`.
             turned = xp.empty((len(self.columns), n_selected(span)), self.dtype)
             for position, column in enumerate(self.columns):
@@ -181,10 +201,8 @@ class Mapped(Matrix):
     def _gather(self, rows: Array | slice) -> Array:
         xp = namespace_on(self.device)
         out = xp.empty((n_selected(rows), self.shape[1]), self.dtype)
-        if isinstance(rows, slice):
-            rows = xp.arange(rows.start, rows.stop)
         for span in self.runs(len(out), self.base.shape[1]):
-            out[span] = cast(self.function(self.base.gather(rows[span])), self.dtype)
+            out[span] = cast(self.function(self.base.gather(_part_of(rows, span))), self.dtype)
         return out
 
 
@@ -197,6 +215,9 @@ class Beside(Matrix):
     def _gather(self, rows: Array | slice) -> Array:
         xp = namespace_on(self.device)
         return xp.concatenate([cast(part.gather(rows), self.dtype) for part in self.parts], axis=1)
+
+    def largest(self) -> float:
+        return float(np.max([part.largest() for part in self.parts]))
 
 
 class Sparse(Matrix):
@@ -222,6 +243,11 @@ class Sparse(Matrix):
 
     def largest(self) -> float:
         return largest_in([self.csr.data], self.device)
+
+    def with_columns(self, columns: Array) -> Matrix:
+        part = self.csr[:, move(columns, self.device)]
+        part.sum_duplicates()
+        return Sparse(part)
 
     def divided(self, units: Array) -> "Sparse":
         """Each column by its unit, in float64."""

@@ -6,64 +6,30 @@ from typing import Any, ClassVar
 from sklearn.base import clone
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array
-from gpuimb._core.recipe import Layout, Recipe
-from gpuimb._inputs.features import Features
-from gpuimb._sampling import run
-from gpuimb._sampling.data import Data
+from gpuimb._core.recipe import Recipe
 from gpuimb.base import BaseSampler
-from gpuimb.containers import Container
-from gpuimb.over_sampling import SMOTE
-from gpuimb.over_sampling.base import BaseOverSampler
+from gpuimb.combine._base import BaseCombined, has_plan
+from gpuimb.extend import Data, recipe_of, trusted
 from gpuimb.under_sampling import EditedNearestNeighbours, TomekLinks
 
 
-class _SMOTEThenClean(BaseSampler):
-    _sampling_type = BaseOverSampler._sampling_type
-    _rules: ClassVar = {
-        **BaseOverSampler._rules,
-        "metric": rules.METRIC,
-        "smote": rules.instance(BaseOverSampler) | rules.NONE,
-    }
-    smote: Any
-    random_state: Any
-
-    @abstractmethod
-    def _cleaner(self) -> BaseSampler: ...
-
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
-        if self.smote is None:
-            self.smote_ = SMOTE(
-                sampling_strategy=self.sampling_strategy,
-                random_state=self.random_state,
-                metric=self.metric,
-            )
-        else:
-            self.smote_ = clone(self.smote)
-        rules.check_parameters(self.smote_)
-        self.sampling_strategy_ = self.sampling_strategy  # as imbalanced-learn leaves it
-        return self.smote_._set_targets(classes, sizes, codes)
-
-    def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
-        if self.smote_._reads_features:
-            return self.smote_._features_of(X)
-        return super()._features_of(X)
-
-    def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
-        return float(sum(sizes) + sum(targets.values())) ** 2 / 2
-
+class _SMOTEThenClean(BaseCombined):
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        grown = run.choose(self.smote_, data, targets)
-        return grown.select(run.choose_as_step(self._cleaner(), data.resampled(grown)).sources())
+        grown = recipe_of(self.smote_, data, targets)
+        return grown.select(recipe_of(self._cleaner(), data.resampled(grown)).sources())
 
     def _makes_plans(self) -> bool:
         parts = (getattr(self, name, None) for name in ("smote", "enn", "tomek"))
         return type(self)._fit_resample is _SMOTEThenClean._fit_resample and all(
-            getattr(part, "_follows_its_plan", True) for part in parts
+            map(has_plan, parts)
         )
 
+    @abstractmethod
+    def _cleaner(self) -> BaseSampler: ...
+
     def _fit_resample(self, X: Any, y: Any) -> Any:
-        """For when a part is a subclass with code of its own."""
+        """For when a part has code of its own, as imbalanced-learn's samplers do."""
         return self._cleaner().fit_resample(*self.smote_.fit_resample(X, y))
 
 
@@ -107,7 +73,7 @@ class SMOTEENN(_SMOTEThenClean):
     20
     """
 
-    _rules: ClassVar = {"enn": rules.instance(EditedNearestNeighbours) | rules.NONE}
+    _rules: ClassVar = {"enn": rules.having("fit_resample") | rules.NONE}
 
     def __init__(
         self,
@@ -171,7 +137,7 @@ class SMOTETomek(_SMOTEThenClean):
     20
     """
 
-    _rules: ClassVar = {"tomek": rules.instance(TomekLinks) | rules.NONE}
+    _rules: ClassVar = {"tomek": rules.having("fit_resample") | rules.NONE}
 
     def __init__(
         self,

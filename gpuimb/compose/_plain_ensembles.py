@@ -18,8 +18,9 @@ from sklearn.utils import Bunch
 
 from gpuimb import ensemble
 from gpuimb._core.arrays import Array
+from gpuimb._core.warn import warn
+from gpuimb._interop.answers import is_boosted_trees
 from gpuimb._interop.estimators import needs_codes, reads_device
-from gpuimb.ensemble._answers import is_boosted_trees
 
 Convert = Callable[[Any], Any]
 
@@ -155,6 +156,11 @@ def _rusboost(model: Any, convert: Convert) -> Any:
         refuse(model, "its members run on a GPU. Refit it with a learner that runs on the host.")
     if needs_codes(model.estimator_) and model.classes_.tolist() != list(range(model.n_classes_)):
         refuse(model, "its members predict class codes. Refit it on labels 0, 1, 2 and so on.")
+    if model._met_missing:
+        warn(
+            "This RUSBoostClassifier was fitted on rows with missing values, and its plain form, "
+            "AdaBoostClassifier, refuses those. Impute them in a pipeline, and fit that."
+        )
     weights, errors = model.estimator_weights_[: len(model)], model.estimator_errors_[: len(model)]
     return _boosted(model, weak, weights, errors)
 

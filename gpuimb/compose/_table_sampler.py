@@ -1,5 +1,6 @@
 """Any sampler on a raw table."""
 
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,23 +19,25 @@ from gpuimb._inputs.tables import (
     columns_named,
     table_features,
 )
-from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
+from gpuimb._sampling.steps import chosen_by, trusted
 from gpuimb.backend.matrix import Matrix
 from gpuimb.base import BaseSampler
+from gpuimb.compose._sampler_wrapper import SamplerWrapper
 from gpuimb.containers import Container
 
 _COLUMNS = rules.SEQUENCE | rules.instance(str, int)
 _FEWEST_IDS = 100  # among fewer rows, distinct values are no sign of anything
 
 
-class TableSampler(BaseSampler):
+class TableSampler(SamplerWrapper):
     """Give a sampler a table with categories, ids, times and missing values.
 
     Numbers are interpolated. Each category that differs adds the square of the numeric columns'
     median standard deviation to a squared distance, and a new row takes each category that is
     commonest among its seed's neighbours. Passthrough and time columns stay out of the distance
-    and come from the source row.
+    and come from the source row. A column of vectors of one length is interpolated too, and is
+    scaled as one column.
 
     Parameters
     ----------
@@ -74,10 +77,6 @@ class TableSampler(BaseSampler):
     """
 
     _rules: ClassVar = {
-        "sampler": rules.Rule(
-            "a sampler that defines choose, and neither fit_resample nor _fit_resample",
-            lambda value: isinstance(value, BaseSampler) and value._follows_its_plan,
-        ),
         "categorical": _COLUMNS,
         "passthrough": _COLUMNS | rules.NONE,
         "scale": rules.BOOLEAN | rules.one_of("robust", "rank"),
@@ -104,39 +103,30 @@ class TableSampler(BaseSampler):
         return str(self.sampler._sampling_type)
 
     @property
-    def _reads_features(self) -> bool:  # type: ignore[override]
-        return bool(getattr(self.sampler, "_reads_features", True))
-
-    @property
-    def _keeps_index(self) -> bool:  # type: ignore[override]
-        return bool(self.sampler._keeps_index)
-
-    @property
-    def _has_sample_indices(self) -> bool:  # type: ignore[override]
-        return bool(getattr(self.sampler, "_has_sample_indices", False))
-
-    @property
     def _target_kind(self) -> str:  # type: ignore[override]
         return str(getattr(self.sampler, "_target_kind", "classes"))
 
     def _read_target(self, y: Any, n_rows: int) -> Target:
         rules.check_parameters(self.sampler)
-        return self.sampler._read_target(y, n_rows)
+        self.sampler_: BaseSampler = clone(self.sampler)
+        return self.sampler_._read_target(y, n_rows)
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return float(self.sampler._pairs(sizes, targets))
 
     def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
-        self.sampler_: BaseSampler = clone(self.sampler)
+        if self._target_kind == "classes":  # as a step of another sampler, it reads no y
+            self.sampler_ = clone(self.sampler)
         rules.check_parameters(self.sampler_)
         targets: dict[int, int] = self.sampler_._set_targets(classes, sizes, codes)
         self.sampling_strategy_ = self.sampler_.sampling_strategy_
         return targets
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        return run.choose(self.sampler_, data, targets)
+        return chosen_by(self.sampler_, data, targets)
 
-    def _sort_columns(self, X: Container) -> tuple[list[int], list[int]]:
+    def _sort_columns(self, X: Container, left_out: Collection[int]) -> tuple[list[int], list[int]]:
         automatic = isinstance(self.categorical, str) and self.categorical == "auto"
         named = [] if automatic else columns_named(X, self.categorical, "categorical")
         passed = (
@@ -144,7 +134,7 @@ class TableSampler(BaseSampler):
         )
         if both := [X.label_of(j) for j in named if j in passed]:
             raise ValueError(f"categorical and passthrough both have {listed(both)}. Choose one.")
-        kinds = {j: kind for j, kind in enumerate(X.kinds()) if j not in passed}
+        kinds = {j: kind for j, kind in enumerate(X.kinds()) if j not in (*passed, *left_out)}
         categorical = [j for j, kind in kinds.items() if j in named or kind in CATEGORY_KINDS]
         numeric = [j for j, kind in kinds.items() if j not in categorical and kind != "time"]
         if unusable := [X.label_of(j) for j in numeric if kinds[j] == "other"]:
@@ -159,41 +149,49 @@ class TableSampler(BaseSampler):
         self.passthrough_features_ = np.setdiff1d(range(X.n_columns), numeric + categorical)
         return numeric, categorical
 
-    def _features_of(self, X: Container) -> tuple[Features | None, Layout]:
+    def _features_of(
+        self, X: Container, left_out: Collection[int] = ()
+    ) -> tuple[Features | None, Layout]:
         if not self.sampler._reads_features:
             return None, Layout()
         check_table(X)
-        numeric, categorical = self._sort_columns(X)
+        numeric, categorical = self._sort_columns(X, left_out)
         has_missing = self.missing == "ignore"
         fix = None if has_missing else "Fill or drop them, or set missing='ignore'"
         features, layout, _ = table_features(
             X, numeric, categorical, has_missing=has_missing, missing_category_fix=fix
         )
         features = features._replace(needs_source=has_missing or len(numeric) < X.n_columns)
+        widths = X.widths(numeric)
         self._warn_of_ids(X, features.stored, numeric)
         if not (numeric and (categorical or has_missing or self.scale)):
             return features, layout
-        mean, spread = moments(features.stored)
-        varying = spread[: len(numeric)][spread[: len(numeric)] > 0]
-        unit = np.ones(len(spread))
-        if self.scale == "robust":
-            mean, spread = quartile_units(features.stored, len(numeric), spread)
+        n, unit = features.n_numeric, np.ones(features.stored.shape[1])
         if self.scale == "rank":
-            ranks = Ranks.of(features.stored, len(numeric))
+            unit[:n] = np.repeat(np.sqrt(widths), widths)
+            ranks = Ranks.of(features.stored, n)
             return features._replace(
                 ranks=ranks, fill=0 * unit, unit=unit, needs_source=True
             ), layout
+        mean, spread = moments(features.stored)
+        if self.scale == "robust":
+            mean, spread = quartile_units(features.stored, n, spread)
+        by_column = np.hypot.reduceat(spread[:n], np.cumsum(widths) - widths)
         if self.scale:
-            unit[: len(numeric)] = np.where(spread > 0, spread, 1.0)[: len(numeric)]
-        elif len(varying):
-            metric = features.metric._replace(penalty=float(np.median(varying)) ** 2)
-            features = features._replace(metric=metric)
+            unit[:n] = np.repeat(np.where(by_column > 0, by_column, 1.0), widths)
+        elif by_column.any():
+            penalty = float(np.median(by_column[by_column > 0])) ** 2
+            features = features._replace(metric=features.metric._replace(penalty=penalty))
         if has_missing or self.scale:
             features = features._replace(fill=mean, unit=unit)
         return features, layout
 
     def _warn_of_ids(self, X: Container, matrix: Matrix, numeric: list[int]) -> None:
-        slots = [slot for slot, dtype in enumerate(X.dtypes(numeric)) if dtype.kind in "iu"]
+        kinds, dtypes = X.kinds(), X.dtypes(numeric)
+        numeric = np.repeat(numeric, X.widths(numeric)).tolist()
+        slots = [
+            i for i, j in enumerate(numeric) if dtypes[i].kind in "iu" and kinds[j] != "vector"
+        ]
         if not slots or len(X) < _FEWEST_IDS:
             return
         # Whole numbers that are measured or counted repeat, in a sample of this size.

@@ -2,13 +2,15 @@
 
 import io
 import pickle
+from collections.abc import Callable
 from copy import copy, deepcopy
+from numbers import Real
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 from sklearn import pipeline as plain
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
@@ -17,13 +19,20 @@ from sklearn.model_selection import (
     RandomizedSearchCV,
     TunedThresholdClassifierCV,
 )
-from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from gpuimb._core.arrays import Array
-from gpuimb._interop.estimators import is_passthrough, parts_of
+from gpuimb._interop.estimators import is_passthrough, library_of, parts_of
 from gpuimb.base import is_sampler
-from gpuimb.compose._plain_ensembles import ENSEMBLES, has_softmax, refuse
+from gpuimb.compose._decisions import (
+    LabelThresholdClassifier,
+    MinimumCostClassifier,
+    PriorAdjustedClassifier,
+)
+from gpuimb.compose._plain_decisions import at_last_step, at_threshold, for_each_label, shifted
+from gpuimb.compose._plain_ensembles import ENSEMBLES, refuse
+from gpuimb.compose._regressors import ResampledRegressor, WeightedRegressor
 from gpuimb.compose._resampled_classifier import ResampledClassifier
 from gpuimb.compose._weighted_classifier import WeightedClassifier
 from gpuimb.pipeline import Pipeline
@@ -39,9 +48,8 @@ def to_sklearn(model: Any) -> Any:
     Parameters
     ----------
     model : fitted estimator
-        One of gpuimb's pipelines, classifiers or ensembles. It may be inside scikit-learn's
-        Pipeline, GridSearchCV, RandomizedSearchCV, CalibratedClassifierCV, OneVsRestClassifier,
-        FixedThresholdClassifier or TunedThresholdClassifierCV.
+        One of gpuimb's pipelines, wrappers or ensembles. It may be inside any of scikit-learn's
+        own meta-estimators.
 
     Returns
     -------
@@ -85,7 +93,42 @@ class _Search(pickle.Pickler):
 def _converted(model: Any) -> Any:
     if type(model) in ENSEMBLES:
         return ENSEMBLES[type(model)](model, _converted)
-    return _WRAPPERS[type(model)](model) if type(model) in _WRAPPERS else model
+    if type(model) in _WRAPPERS:
+        return _WRAPPERS[type(model)](model)
+    if library_of(model) != "sklearn":
+        return model
+    if hasattr(model, "best_params_"):
+        return _best_of_search(model)
+    return _meta_estimator(model) if _holds_ours(model) else model
+
+
+def _holds_ours(model: Any) -> bool:
+    return isinstance(model, BaseEstimator) and "gpuimb" in map(library_of, parts_of(model))
+
+
+def _meta_estimator(model: Any) -> Any:
+    """Its fitted parts are converted, and its parameters become clones of those."""
+    result, patterns = copy(model), {}
+
+    def fitted(part: Any) -> Any:
+        reads_scores = isinstance(model, _READING_SCORES)
+        patterns[type(part)] = _scoring_alike(model, part) if reads_scores else _converted(part)
+        return patterns[type(part)]
+
+    def unfitted(part: Any) -> Any:
+        return clone(patterns[type(part)]) if type(part) in patterns else part
+
+    def changed(value: Any, change: Callable[[Any], Any]) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(changed(item, change) for item in value)
+        if isinstance(value, Bunch):
+            return Bunch(**{name: changed(item, change) for name, item in value.items()})
+        return change(value) if _holds_ours(value) else value
+
+    parameters = model.get_params(deep=False)
+    for name in sorted(vars(model), key=parameters.__contains__):
+        vars(result)[name] = changed(vars(model)[name], unfitted if name in parameters else fitted)
+    return result
 
 
 def _pipeline(model: Any) -> Any:
@@ -100,39 +143,45 @@ def _does_nothing(step: Any) -> bool:
     return is_passthrough(step)
 
 
-def _resampled(model: Any) -> Any:
+def _unwrapped(model: Any) -> Any:
     inner = _converted(model.estimator_)
-    if not model.correct_prior:
+    if (factors := getattr(model, "_factors", lambda: None)()) is None:
         return inner
-    if not model.resampled_prior_.all() or not model.class_prior_.all():
-        refuse(model, "correct_prior has a class of no weight to correct. Drop that class.")
-    return _shifted(model, inner, np.log(model.class_prior_ / model.resampled_prior_))
+    if not factors.all():
+        refuse(model, "it has a class of no weight to correct. Drop that class.")
+    return at_last_step(inner, lambda last: shifted(model, last, np.log(factors)))
 
 
-def _shifted(model: Any, inner: Any, shifts: Array) -> Any:
-    """With each class's log-probability moved, before they are normalised again."""
-    inner = copy(inner)
-    if type(inner) is plain.Pipeline:
-        *before, (name, last) = inner.steps
-        inner.steps = [*before, (name, _shifted(model, last, shifts))]
-    elif has_softmax(inner):
-        inner.intercept_ = inner.intercept_ + (np.diff(shifts) if len(shifts) == 2 else shifts)
-    else:
+def _minimum_cost(model: Any) -> Any:
+    miss, alarm = model.false_negative, model.false_positive
+    if not isinstance(miss, Real) or not isinstance(alarm, Real):
         refuse(
             model,
-            f"correct_prior can be folded into a LogisticRegression, but not {type(inner).__name__}"
-            ". Set correct_prior=False, and wrap the classifier in CalibratedClassifierCV.",
+            "scikit-learn has no threshold that differs by row. Ship to_sklearn(model.estimator_), "
+            "and call a row positive where p * false_negative > (1 - p) * false_positive.",
         )
-    return inner
+    threshold = np.nextafter(float(alarm) / (float(miss) + float(alarm)) if miss else 1.0, np.inf)
+    inner = _converted(model.estimator_)
+    return at_threshold(inner, float(threshold), model.pos_label_, "predict_proba")
+
+
+def _label_thresholds(model: Any) -> Any:
+    def decided(member: Any, label: int) -> Any:
+        return at_threshold(member, float(model.thresholds[label]), 1)
+
+    inner = _converted(model.estimator_)
+    return at_last_step(inner, lambda last: for_each_label(model, last, decided))
 
 
 def _scoring_alike(model: Any, inner: Any) -> Any:
     """For a wrapper that reads `decision_function` where there is one."""
     result = _converted(inner)
     scores, is_rescaled = hasattr(inner, "decision_function"), False
-    if scores and len(inner.classes_) > 2:
+    if scores and len(getattr(inner, "classes_", ())) > 2:
         is_rescaled = any(
-            getattr(part, "correct_prior", False) or getattr(part, "aggregation", "") == "pooled"
+            getattr(part, "correct_prior", False)
+            or isinstance(part, PriorAdjustedClassifier)
+            or getattr(part, "aggregation", "") == "pooled"
             for part in parts_of(inner)
         )
     if is_rescaled or scores != hasattr(result, "decision_function"):
@@ -153,13 +202,6 @@ def _calibrated(model: Any) -> Any:
     return result
 
 
-def _one_vs_rest(model: Any) -> Any:
-    result = copy(model)
-    result.estimators_ = [_scoring_alike(model, member) for member in model.estimators_]
-    result.estimator = clone(result.estimators_[0])
-    return result
-
-
 def _thresholded(model: Any) -> Any:
     if type(model) is FixedThresholdClassifier:
         threshold, positive = model.threshold, model.pos_label
@@ -167,10 +209,7 @@ def _thresholded(model: Any) -> Any:
         threshold, positive = float(model.best_threshold_), model._curve_scorer._get_pos_label()
     inner, method = getattr(model, "estimator_", model.estimator), model.response_method
     inner = _scoring_alike(model, inner) if method == "decision_function" else _converted(inner)
-    result = FixedThresholdClassifier(
-        inner, threshold=threshold, pos_label=positive, response_method=method
-    )
-    result.estimator_ = inner
+    result = at_threshold(inner, threshold, positive, method)
     for name in {"n_features_in_", "feature_names_in_"} & set(vars(model)):
         setattr(result, name, getattr(model, name))
     return result
@@ -182,16 +221,21 @@ def _best_of_search(model: Any) -> Any:
     return _converted(model.best_estimator_)
 
 
-_WRAPPERS = {
+_READING_SCORES = OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
+_WRAPPERS: dict[type, Callable[[Any], Any]] = {
     CalibratedClassifierCV: _calibrated,
     FixedThresholdClassifier: _thresholded,
     FrozenEstimator: lambda model: _converted(model.estimator),
     GridSearchCV: _best_of_search,
-    OneVsRestClassifier: _one_vs_rest,
+    LabelThresholdClassifier: _label_thresholds,
+    MinimumCostClassifier: _minimum_cost,
     Pipeline: _pipeline,
     RandomizedSearchCV: _best_of_search,
-    ResampledClassifier: _resampled,
+    PriorAdjustedClassifier: _unwrapped,
+    ResampledClassifier: _unwrapped,
+    ResampledRegressor: _unwrapped,
     TunedThresholdClassifierCV: _thresholded,
-    WeightedClassifier: lambda model: _converted(model.estimator_),
+    WeightedClassifier: _unwrapped,
+    WeightedRegressor: _unwrapped,
     plain.Pipeline: _pipeline,
 }

@@ -3,23 +3,19 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import get_tags
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import to_host
-from gpuimb._inputs.labels import read_labels
-from gpuimb._interop.fitting import checked_weights, fit_learner
-from gpuimb._interop.placement import host_array
+from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.samplers import length_of
-from gpuimb.compose._wrapper import Wrapper
+from gpuimb._targets import About, kind_of
+from gpuimb.compose._wrapper import ClassifierWrapper
 
 
-class WeightedClassifier(Wrapper):
+class WeightedClassifier(ClassifierWrapper):
     """Fit with row weights that give every class the same total, in place of resampling.
 
     It does what `class_weight="balanced"` does, for a classifier that lacks that parameter, such
-    as XGBoost's.
+    as XGBoost's. For a label matrix, a row weighs in proportion to its rarest label's rarity.
 
     Parameters
     ----------
@@ -33,7 +29,8 @@ class WeightedClassifier(Wrapper):
     classes_ : ndarray
         The labels, sorted.
     class_weight_ : ndarray
-        What each class's rows were weighted by, in the order of `classes_`.
+        What each class's rows were weighted by, in the order of `classes_`. Not set for a label
+        matrix.
 
     >>> from sklearn.naive_bayes import GaussianNB
     >>> X, y = [[0], [1], [2], [3], [9]], [0, 0, 0, 0, 1]
@@ -46,23 +43,15 @@ class WeightedClassifier(Wrapper):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the estimator. `sample_weight` is scaled class by class, and keeps its total."""
-        rules.check_parameters(self)
-        X, y, sample_weight = self._paired(X, y, sample_weight)
-        labels = read_labels(y, length_of(X))
-        codes = to_host(labels.codes)
-        weights = checked_weights(sample_weight, len(codes))
-        totals = np.bincount(codes, weights)
-        by_class = totals.sum() / (np.count_nonzero(totals) * np.where(totals, totals, np.inf))
-        weights = by_class[codes] * (1.0 if weights is None else weights)
-        self.estimator_ = fit_learner(clone(self.estimator), X, host_array(y), weights)
-        self.classes_, self.class_weight_ = labels.classes, by_class
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit the estimator, with `params`. `sample_weight` is scaled, and keeps its total."""
+        X, y, sample_weight = self._checked(X, y, sample_weight)
+        self._kind_name = kind_of([], self, y).name
+        labels = self._kind.plain(y, length_of(X))
+        weights = checked_weights(sample_weight, len(labels))
+        factors = self._kind.balancing(labels, weights, About())
+        self._fit_estimator(X, y, factors * (1.0 if weights is None else weights), params)
+        self.classes_ = self._kind.shares(y, None)[0]
+        if labels.ndim == 1:
+            self.class_weight_ = factors[np.unique(labels, return_index=True)[1]]
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            takes = get_tags(self.estimator).input_tags
-            tags.input_tags.sparse, tags.input_tags.allow_nan = takes.sparse, takes.allow_nan
-        return tags

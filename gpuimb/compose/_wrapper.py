@@ -1,29 +1,42 @@
-"""What the classifiers that prepare another classifier's training rows share."""
+"""What the estimators that wrap another estimator share."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.metrics import r2_score
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gpuimb._core import rules
 from gpuimb._core.arrays import Array, device_of, move, namespace, on_device
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import as_array, reads_device
-from gpuimb._interop.fitting import accuracy_of
+from gpuimb._interop.fitting import accuracy_of, weight_keyword
 from gpuimb._interop.placement import host_array, place_of, placed_for
+from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, resample
+from gpuimb._targets import KINDS, TargetKind
 from gpuimb.containers import answer_for, is_proxy
 
 
 def estimator_has(name: str) -> Any:
-    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))
+    return available_if(lambda self: hasattr(vars(self).get("estimator_", self.estimator), name))
 
 
-class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Passes on the answers of `estimator_`, in X's place."""
 
+    estimator: Any
     estimator_: Any
     _label_name: str | None = None
+    _kind_name = "classes"
+
+    def __getattr__(self, name: str) -> Any:
+        """The fitted estimator's own attributes, such as `coef_`, show through."""
+        if name.endswith("_") and not name.startswith("_") and "estimator_" in vars(self):
+            return getattr(self.estimator_, name)
+        return object.__getattribute__(self, name)
 
     @property
     def n_features_in_(self) -> int:
@@ -41,14 +54,96 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
         check_is_fitted(self, "estimator_")
         return host_array(self.estimator_.feature_importances_)
 
+    @property
+    def _kind(self) -> TargetKind:
+        return KINDS[self._kind_name]
+
     def predict(self, X: Any) -> Any:
-        """The estimator's label for each row of X."""
+        """The estimator's answer for each row of X."""
         return self._ask("predict", X)
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        rules.check_parameters(self)
+        X, y, self._label_name, _ = pair = paired(X, y)
+        if np.isscalar(sample_weight):
+            sample_weight = np.full(length_of(y) or 0, sample_weight)
+        return X, y, pair.in_step(sample_weight, "sample_weight")
+
+    def _fit_estimator(
+        self, X: Any, y: Any, weights: Any, params: dict[str, Any], sampler: Any = None
+    ) -> tuple[Any, Any]:
+        """Set `estimator_`, and return the y and the weights that it was given."""
+        estimator, values = clone(self.estimator), per_row_values(params, X)
+        is_weighted = weights is not None or gives_weights(sampler)
+        keyword = weight_keyword(estimator) if is_weighted else ""
+        if weights is not None:
+            values[keyword] = weights
+        if sampler is not None:
+            X, y = placed_for(sampler, X), placed_for(sampler, y)
+            X, y, values = resample(sampler, X, y, values, keyword)
+        values = {name: placed_for(estimator, value) for name, value in values.items()}
+        taught = self._kind.for_estimator(estimator, placed_for(estimator, y))
+        estimator.fit(placed_for(estimator, X), taught, **(params | values))
+        self.estimator_ = estimator
+        return y, values.get(keyword)
+
+    def _ask(self, method: str, X: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        X = without_label(X, self._label_name)
+        answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
+        if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
+            return answer_for(X, answer)
+        is_numeric = isinstance(answer, np.ndarray) and answer.dtype.kind in "biuf"
+        return move(answer, device) if is_numeric else answer
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        parts = [vars(self)[name] for name in ("sampler", "estimator") if name in vars(self)]
+        if all(hasattr(part, "__sklearn_tags__") for part in parts):
+            takes = [get_tags(part).input_tags for part in parts]
+            tags.input_tags.sparse = all(part.sparse for part in takes)
+            tags.input_tags.allow_nan = all(part.allow_nan for part in takes)
+        return tags
+
+
+class RegressorWrapper(RegressorMixin, Wrapper):  # type: ignore[misc]
+    _kind_name = "quantities"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². Where the rare values matter most, prefer `gpuimb.metrics.sera`."""
+        return accuracy_of(self, X, y, sample_weight, r2_score)
+
+
+class ClassifierWrapper(ClassifierMixin, Wrapper):  # type: ignore[misc]
+    def _factors(self) -> Array | None:
+        """What each outcome's probability is multiplied by, if anything."""
+        return None
+
+    def _require_probabilities(self, why: str) -> None:
+        if not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                f"{why}, and {type(self.estimator).__name__} has no predict_proba. Choose an "
+                "estimator that has, or wrap it in CalibratedClassifierCV."
+            )
+
+    def _from_probabilities(self, method: str, X: Any, finish: Any) -> Any:
+        check_is_fitted(self, "estimator_")
+        if (factors := self._factors()) is None:
+            return self._ask(method, X)
+        table = self._kind.rescaled(self._ask("predict_proba", X), factors)
+        with on_device(device_of(table)):
+            return answer_for(X, finish(table))
+
+    def predict(self, X: Any) -> Any:
+        """Each row's label, or its row of flags if y was a label matrix."""
+        return self._from_probabilities(
+            "predict", X, lambda p: self._kind.decided(p, self.classes_)
+        )
 
     @estimator_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability, in the order of `classes_`."""
-        return self._ask("predict_proba", X)
+        return self._from_probabilities("predict_proba", X, lambda table: table)
 
     @estimator_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
@@ -59,22 +154,9 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: igno
 
     @estimator_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
-        """The estimator's score for each row. With two classes, above 0 means `classes_[1]`."""
-        return self._ask("decision_function", X)
+        """The estimator's scores, or the log-odds if the probabilities are corrected."""
+        return self._from_probabilities("decision_function", X, self._kind.log_odds)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
         return accuracy_of(self, X, y, sample_weight)
-
-    def _paired(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-        X, y, self._label_name, _ = pair = paired(X, y)
-        return X, y, pair.in_step(sample_weight, "sample_weight")
-
-    def _ask(self, method: str, X: Any) -> Any:
-        check_is_fitted(self, "estimator_")
-        X = without_label(X, self._label_name)
-        answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
-        if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
-            return answer_for(X, answer)
-        answer = np.asarray(answer)
-        return move(answer, device) if answer.dtype.kind in "biuf" else answer

@@ -1,6 +1,7 @@
 """NumPy and CuPy arrays of one dtype."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class ArrayContainer(Container):
 
     @property
     def _table(self) -> Array:
-        return self.array[:, None] if self.array.ndim == 1 else self.array
+        return self.array.reshape(len(self), self.n_columns)
 
     def kinds(self) -> list[ColumnKind]:
         return [KINDS.get(self.array.dtype.kind, "other")] * self.n_columns
@@ -42,7 +43,11 @@ class ArrayContainer(Container):
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
         if columns is None:
-            return Dense(self._table)
+            return Dense(self.array)
+        runs = np.split(columns, np.flatnonzero(np.diff(columns) != 1) + 1)
+        if len(runs) <= 2:  # whole runs of a row are far quicker to read than single columns
+            parts: list[Matrix] = [Dense(self._table[:, run[0] : run[-1] + 1]) for run in runs]
+            return reduce(Matrix.beside, parts)
         return Columns([self._table[:, column] for column in columns])
 
     def levels(self, column: int) -> Levels:
@@ -77,8 +82,6 @@ class ArrayContainer(Container):
             out.resize((len(recipe), *self.shape[1:]), refcheck=False)
             built_array(self.array, Recipe(recipe.blocks[1:], None), layout, out[len(self) :])
             return out
-        if self.array.ndim == 1 and not recipe.only_takes:
-            return built_array(self._table, recipe, layout).ravel()
         return built_array(self.array, recipe, layout)
 
     def portable(self, built: Any) -> Any:

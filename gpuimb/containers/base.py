@@ -1,5 +1,7 @@
 """What every container adapter offers."""
 
+import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
@@ -10,7 +12,10 @@ from gpuimb._core.arrays import Array, Device, move, namespace, to_host
 from gpuimb._core.recipe import Layout, Recipe, Take
 from gpuimb.backend.matrix import Columns, Matrix
 
-ColumnKind: TypeAlias = Literal["number", "boolean", "text", "categorical", "time", "other"]
+ColumnKind: TypeAlias = Literal[
+    "number", "boolean", "vector", "text", "categorical", "time", "other"
+]
+NUMBER_KINDS = "number", "boolean", "vector"
 
 _COUNTABLE_RANGE = 2**16
 
@@ -81,7 +86,8 @@ class Container(ABC):
 
     @property
     def n_columns(self) -> int:
-        return self.shape[1] if len(self.shape) > 1 else 1
+        """Rows of any shape are flattened."""
+        return math.prod(self.shape[1:])
 
     def restored_by(self, restore: Callable[[Any], Any]) -> Self:
         """Pass what is built through `restore`, back to the type that the caller gave."""
@@ -92,6 +98,14 @@ class Container(ABC):
     def label_of(self, column: int) -> str:
         return f"column {column if self.names is None else self.names[column]!r}"
 
+    def widths(self, columns: Sequence[int]) -> list[int]:
+        """How many numbers each of these columns holds: one, or a vector's length."""
+        return [1] * len(columns)
+
+    def label_of_number(self, columns: Sequence[int], slot: int) -> str:
+        """Of the column that holds this one of those columns' numbers."""
+        return self.label_of(int(np.repeat(columns, self.widths(columns))[slot]))
+
     @property
     @abstractmethod
     def bytes_per_row(self) -> float: ...
@@ -101,7 +115,7 @@ class Container(ABC):
 
     @abstractmethod
     def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
-        """How these numeric columns are stored."""
+        """How each number of these columns is stored."""
 
     @abstractmethod
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
@@ -118,6 +132,14 @@ class Container(ABC):
             for column, values, n in zip(codes, levels, n_missing, strict=True)
         ]
         return Coded(Columns(filled, Coded.dtype_for(list(levels), dtype)), list(levels), n_missing)
+
+    def hashed(self, columns: Sequence[int]) -> Matrix:
+        """Categories as codes under 2**23 that depend on the value alone. Few share one."""
+        coded = []
+        for codes, values in map(self.levels, columns):
+            hashes = [zlib.crc32(str(value).encode()) % 2**23 for value in values.tolist()]
+            coded.append(move(np.array([*hashes, 0]), self.device)[codes])
+        return Columns(coded, np.float32)
 
     def prepare_output(self, n_rows: int, meanwhile: Callable[[Any], Any]) -> None:  # noqa: B027
         """The next thing built will be these rows and then new ones, about so many in all.

@@ -3,23 +3,25 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpu_fallback.threads import run
 from gpuimb._core.arrays import Array, cast, namespace_on, to_host
-from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take
-from gpuimb.backend.building.dense import Stored, for_columns, write_rows
+from gpuimb._core.recipe import Block, Layout, Recipe, Take
+from gpuimb.backend.building.dense import Stored, built_array, write_rows
 from gpuimb.backend.choice import builder_on
 from gpuimb.backend.local import LocalBackend
-from gpuimb.backend.matrix import Columns, Matrix, working_dtype
+from gpuimb.backend.matrix import Columns, Dense, Matrix, working_dtype
 from gpuimb.containers.base import ColumnKind, Container
+from gpuimb.containers.vectors import Read
 
 
 class Numbers(NamedTuple):
-    values: Array  # with anything at all where `nulls` is set
+    values: Array  # with anything at all where `nulls` is set. A table, for a column of vectors
     nulls: Array | None = None
     lossless: bool = True  # whether `values` can give the column back bit for bit
 
@@ -51,7 +53,30 @@ class ColumnarContainer(Container):
 
     @cached_property
     def _kinds(self) -> list[ColumnKind]:
-        return [self._kind(column) for column in range(self.n_columns)]
+        kinds = map(self._kind, range(self.n_columns))
+        return [
+            "vector" if kind == "other" and self._has_vectors(j) else kind
+            for j, kind in enumerate(kinds)
+        ]
+
+    def _read_vectors(self, column: int) -> Read | None:
+        return None
+
+    def _vectors_like(self, column: int, table: Array) -> Any:
+        raise NotImplementedError
+
+    def _has_vectors(self, column: int) -> bool:
+        if (read := self._read_vectors(column)) is None:
+            return False
+        table, nulls = read
+        if has_nulls := nulls.any():
+            table = table[np.maximum(np.cumsum(~nulls) - 1, 0)]
+        self._read[column] = Numbers(table, nulls if has_nulls else None, not np.isnan(table).any())
+        return True
+
+    def widths(self, columns: Sequence[int]) -> list[int]:
+        kinds = self.kinds()
+        return [self._read[j].values.shape[1] if kinds[j] == "vector" else 1 for j in columns]
 
     @cached_property
     def _read(self) -> dict[int, Numbers]:
@@ -70,17 +95,22 @@ class ColumnarContainer(Container):
         return self._kinds
 
     def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
-        return [self._numbers(column).values.dtype for column in columns]
+        pairs = zip(columns, self.widths(columns), strict=True)
+        return [dtype for j, width in pairs for dtype in [self._numbers(j).values.dtype] * width]
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
         xp = namespace_on(self.device)
         columns = range(self.n_columns) if columns is None else columns
         dtype = working_dtype(*set(self.dtypes(columns)))
+        nan, parts = dtype.type(np.nan), list[Matrix]()
         arrays = [
-            values if nulls is None else xp.where(nulls, dtype.type(np.nan), cast(values, dtype))
+            values if nulls is None else xp.where(nulls, nan, cast(values, dtype).T).T
             for values, nulls, _ in map(self._numbers, columns)
         ]
-        return Columns(arrays, dtype)
+        for _, group in groupby(arrays, lambda array: array.ndim):
+            alike = list(group)
+            parts += [Columns(alike, dtype)] if alike[0].ndim == 1 else map(Dense, alike)
+        return reduce(Matrix.beside, parts)
 
     def plain(self) -> Any:
         if set(self.kinds()) <= {"number", "boolean"}:
@@ -111,13 +141,19 @@ class ColumnarContainer(Container):
         if recipe.only_takes:
             return self._take_rows(recipe.sources())
         numeric = range(self.n_columns) if layout.numeric is None else layout.numeric
-        by_dtype = defaultdict(list)
-        for slot, dtype in enumerate(self.dtypes(numeric)):
-            by_dtype[dtype].append(slot)
-        backend, built = builder_on(self.device), {}
-        for slots in by_dtype.values():
-            columns = [numeric[slot] for slot in slots]
-            table = self._blend_columns(backend, columns, for_columns(recipe, slots), layout)
+        backend, built, first = builder_on(self.device), {}, 0
+        whole, by_dtype = layout._replace(numeric=None, categorical=()), defaultdict(list)
+        for column, width in zip(numeric, self.widths(numeric), strict=True):
+            values = self._numbers(column).values
+            if values.ndim == 1:
+                by_dtype[values.dtype].append((column, first))
+            else:
+                table = built_array(values, recipe.for_columns(range(first, first + width)), whole)
+                built[column] = self._finished(column, table, recipe)
+            first += width
+        for pairs in by_dtype.values():
+            columns, slots = zip(*pairs, strict=True)
+            table = self._blend_columns(backend, columns, recipe.for_columns(slots), whole)
             for position, column in enumerate(columns):
                 built[column] = self._finished(column, table[:, position], recipe)
         for slot, column in enumerate(layout.categorical):
@@ -128,7 +164,7 @@ class ColumnarContainer(Container):
         return self._assemble([built[column] for column in range(self.n_columns)])
 
     def _blend_columns(
-        self, backend: LocalBackend, columns: list[int], recipe: Recipe, layout: Layout
+        self, backend: LocalBackend, columns: Sequence[int], recipe: Recipe, layout: Layout
     ) -> Array:
         """Columns of one dtype, stored by column so that a frame can adopt them as they are."""
         arrays = [self._numbers(column).values for column in columns]
@@ -144,21 +180,20 @@ class ColumnarContainer(Container):
                     copy(position)
 
         out = backend.xp.empty((len(recipe), len(columns)), arrays[0].dtype, order="F")
-        whole = layout._replace(numeric=None, categorical=())
-        write_rows(backend, Stored(len(self), take), recipe, whole, out)
+        write_rows(backend, Stored(len(self), take), recipe, layout, out)
         return out
 
     def _finished(self, column: int, values: Array, recipe: Recipe) -> Any:
         _, nulls, lossless = self._numbers(column)
-        new = self._column_like(column, values)
+        new = (self._column_like if values.ndim == 1 else self._vectors_like)(column, values)
         if nulls is None and lossless:
             return new
 
         def keeps_source(block: Block) -> Any:
             if isinstance(block, Take) or nulls is None:
                 return isinstance(block, Take)
-            missing = nulls[block.source]
-            return missing | nulls[block.partner] if isinstance(block, Blend) else missing
+            missing, partner = nulls[block.source], getattr(block, "partner", None)
+            return missing if partner is None else missing | nulls[partner]
 
         rows = recipe.xp.arange(len(recipe)) + len(recipe) * recipe.per_row(keeps_source, bool)
         return self._pick_from_both(new, self._pick(column, recipe.sources()), rows)

@@ -53,7 +53,7 @@ def _answered(pickled_function: bytes, part: Any) -> Array:
 
 def _largest_number(part: Container) -> float:
     numeric = [j for j, kind in enumerate(part.kinds()) if kind in ("number", "boolean")]
-    if len(part.shape) != 2 or not numeric:
+    if len(part.shape) < 2 or not numeric:
         return np.nan
     return part.matrix(None if len(numeric) == part.n_columns else numeric).largest()
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, is_loaded_instance
 from gpuimb.backend.building.dense import rounded
+from gpuimb.containers import vectors
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
 from gpuimb.containers.columnar import ColumnarContainer, Numbers
 
@@ -49,6 +50,15 @@ class FrameContainer(ColumnarContainer):
             nw.Enum: "categorical",
         }
         return kinds.get(dtype.base_type(), "other")
+
+    def _read_vectors(self, column: int) -> vectors.Read | None:
+        read = vectors.read_arrow if self.data.implementation.is_pyarrow() else vectors.read_polars
+        return read(self.columns[column].to_native())
+
+    def _vectors_like(self, column: int, table: Array) -> Any:
+        like = self.columns[column]
+        make = vectors.arrow_like if like.implementation.is_pyarrow() else vectors.polars_like
+        return nw.from_native(make(like.to_native(), table), series_only=True).alias(like.name)
 
     def _read_numbers(self, column: int) -> Numbers:
         series, nulls = self.columns[column], None

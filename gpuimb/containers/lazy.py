@@ -40,9 +40,12 @@ class _LazyMatrix(Matrix):
     def largest(self) -> float:
         return float(np.max([part.largest() for _, part in self._parts()]))
 
-    def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
-        sums = (m.totals(measure, *(row[span] for row in per_row)) for span, m in self._parts())
-        return reduce(add, sums)
+    def totals(self, measure: Callable[..., Array], *per_row: Array, combine: Any = add) -> Array:
+        sums = (
+            m.totals(measure, *(row[span] for row in per_row), combine=combine)
+            for span, m in self._parts()
+        )
+        return reduce(combine, sums)
 
     def beside(self, other: Matrix) -> Matrix:
         """Two views of one frame share each query."""
@@ -77,6 +80,10 @@ class LazyContainer(StreamedContainer):
         self.rows_at_once = max(1, _CELLS_AT_ONCE // max(len(self.schema), 1))
         self._held: tuple[Array, Any] = np.empty(0, np.int64), None
         self._remote = self._glance()
+        if any(
+            dtype.is_nested() for dtype in self.schema.values()
+        ):  # only rows show a list's length
+            self.example = open_frame(self.fetch(np.arange(min(n_rows, _ROWS_GLANCED_AT))))
 
     def _glance(self) -> Any:
         """Files on another machine have no state to look at, so some of their rows stand for it."""

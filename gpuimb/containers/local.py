@@ -47,6 +47,12 @@ def open_local(data: Any, name: str = "X") -> Container:
         return open_frame(data)
     if is_loaded_instance(data, "torch", "Tensor"):
         return _open_tensor(data, name)
+    if is_loaded_instance(data, "torch.utils.data", "Dataset", "DataLoader"):
+        raise TypeError(
+            f"{name} is a PyTorch {type(data).__name__}, which gives its rows one by one. Pass the "
+            "tensors, as in fit_resample(*dataset.tensors), or give your DataLoader a "
+            "gpuimb.batching.BalancedBatchSampler."
+        )
     if pandas is not None and isinstance(data, pandas.Categorical):
         return open_local(pandas.Series(data)).restored_by(lambda series: series.array)
     if np.ma.is_masked(data):

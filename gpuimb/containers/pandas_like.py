@@ -13,6 +13,7 @@ from gpuimb._core.arrays import Array, namespace_on
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.matrix import Matrix
+from gpuimb.containers import vectors
 from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
 from gpuimb.containers.columnar import ColumnarContainer, Numbers
@@ -62,6 +63,21 @@ class PandasLike(ColumnarContainer):
         if name.startswith(("period", "time")):
             return "time"
         return "number" if self._is_decimal(column) else KINDS.get(dtype.kind, "other")
+
+    def _read_vectors(self, column: int) -> vectors.Read | None:
+        series = self.columns[column]
+        if self._holds_objects(column):
+            return vectors.read_objects(series.to_numpy(), series.isna().to_numpy())
+        is_arrow = not self.on_gpu and hasattr(series.dtype, "pyarrow_dtype")
+        return vectors.read_arrow(series.array.__arrow_array__()) if is_arrow else None
+
+    def _vectors_like(self, column: int, table: Array) -> Any:
+        like = self.columns[column]
+        if self._holds_objects(column):
+            cells = vectors.objects_of(like.dropna().iloc[0], table)
+        else:
+            cells = vectors.arrow_like(like.array.__arrow_array__(), table)
+        return self.library.Series(cells, dtype=like.dtype)
 
     def _read_numbers(self, column: int) -> Numbers:
         series = self.columns[column]

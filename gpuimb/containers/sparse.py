@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import device_of, move_sparse, namespace_on, with_values
+from gpuimb._core.arrays import device_of, move_sparse, with_values
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.sparse import built_csr
 from gpuimb.backend.matrix import Matrix, Sparse
@@ -22,7 +22,6 @@ class SparseContainer(Container):
             self.csr = self.csr.copy()
             self.csr.sum_duplicates()
         self.device = device_of(self.csr.data)
-        self.xp = namespace_on(self.device)
 
     @property
     def bytes_per_row(self) -> float:
@@ -35,11 +34,8 @@ class SparseContainer(Container):
         return [self.csr.dtype] * len(columns)
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
-        if columns is None:
-            return Sparse(self.csr)
-        part = self.csr[:, self.xp.asarray(columns)]
-        part.sum_duplicates()
-        return Sparse(part)
+        whole = Sparse(self.csr)
+        return whole if columns is None else whole.with_columns(np.asarray(columns))
 
     def levels(self, column: int) -> Levels:
         return levels_of_numbers(self.csr[:, column : column + 1].toarray().ravel())

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,14 @@ class StreamedContainer(Container):
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
         chosen = range(self.n_columns) if columns is None else columns
-        dtype = working_dtype(*self.dtypes(chosen))
-        return self._view(partial(_numbers_in, columns), len(chosen), dtype)
+        dtypes = self.dtypes(chosen)
+        return self._view(partial(_numbers_in, columns), len(dtypes), working_dtype(*set(dtypes)))
+
+    def widths(self, columns: Sequence[int]) -> list[int]:
+        return self.example.widths(columns)
+
+    def hashed(self, columns: Sequence[int]) -> Matrix:
+        return self._view(methodcaller("hashed", columns), len(columns), np.float32)
 
     def coded(self, columns: Sequence[int], dtype: Any) -> Coded:
         by_part = self.over_parts(partial(opened, partial(_levels_in, columns)))

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, namespace, on_device, to_host
+from gpuimb._interop import answers
 from gpuimb._interop.estimators import seed_estimator
 from gpuimb._interop.in_codes import in_codes
-from gpuimb.ensemble import _answers as answers
 from gpuimb.ensemble._base import LEARNER, BaseEnsemble, HasMembers, Training, mean_importances
 from gpuimb.ensemble._boosted_stumps import fit_member
 
@@ -79,7 +79,7 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
     """
 
     _rules: ClassVar = {
-        "n_estimators": rules.integer(2),
+        "n_estimators": rules.integer(2, 10**6),
         "estimator": LEARNER,
         "aggregation": rules.one_of("pooled", "cascade"),
     }

@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.warn import warn
+from gpuimb._interop.answers import blocks, device_of_rows, probabilities, readable
+from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._interop.placement import host_array, placed_for
-from gpuimb._interop.samplers import resample
+from gpuimb._interop.samplers import gives_weights, resample
 from gpuimb._sampling.strategy import UNTARGETED
-from gpuimb.ensemble._answers import blocks, device_of_rows, probabilities, readable
 from gpuimb.ensemble._base import (
     COUNT_OR_SHARE,
     LEARNER,
@@ -91,7 +92,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         "not majority" or "all". A float, for two classes, is the minority's size over the
         majority's after the draw. A dict maps a label to its number of rows, and a callable takes y
         and returns such a dict. It replaces the strategy of `sampler`, so with an over-sampler it
-        says which classes to grow.
+        says which classes to grow. Only an ImportanceUnderSampler keeps its own under "auto".
     replacement : bool
         Whether the default sampler may pick the same row of a bag more than once.
     n_jobs : int or None
@@ -247,7 +248,9 @@ class BalancedBaggingClassifier(IndependentMembers):
         sampler = clone(default if self.sampler is None else self.sampler)
         kind = getattr(sampler, "_sampling_type", "bypass")
         names = [name for name in sampler.get_params() if name.endswith("sampling_strategy")]
-        if kind in UNTARGETED or not names:
+        if is_weighted := gives_weights(sampler):
+            weight_keyword(self._learner())
+        if kind in UNTARGETED or not names or (is_weighted and self.sampling_strategy == "auto"):
             return in_codes(sampler, self.classes_)
         name = min(names, key=len)  # a TableSampler's is that of the sampler inside it
         if (own := sampler.get_params()[name]) not in ("auto", self.sampling_strategy):
@@ -282,7 +285,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         X, y = with_columns(data.rows_of_X(rows), features), data.codes[rows]
         values = {} if data.weights is None else {"sample_weight": data.weights[rows]}
         if type(sampler) is not RandomUnderSampler:
-            X, y, values = resample(sampler, placed_for(sampler, X), y, values)
+            X, y, values = resample(sampler, placed_for(sampler, X), y, values, "sample_weight")
         fit_member(learner, X, host_array(y), values.get("sample_weight"))
         return member, features, bag
 

@@ -15,9 +15,7 @@ from sklearn.utils.class_weight import compute_class_weight, compute_sample_weig
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.warn import warn
-from gpuimb._interop.fitting import fit_learner
-from gpuimb._sampling.strategy import UNDER
-from gpuimb.ensemble._answers import (
+from gpuimb._interop.answers import (
     as_trees_read,
     device_of_rows,
     probabilities,
@@ -25,6 +23,8 @@ from gpuimb.ensemble._answers import (
     total,
     where_readable,
 )
+from gpuimb._interop.fitting import fit_learner
+from gpuimb._sampling.strategy import UNDER
 from gpuimb.ensemble._base import (
     LARGEST_SEED,
     BaseEnsemble,

@@ -16,9 +16,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, namespace, on_device, to_host
+from gpuimb._core.text import plain_label
 from gpuimb._inputs.features import check_table, numeric_matrix, record_columns
-from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired, without_label
+from gpuimb._interop.answers import (
+    device_of_rows,
+    in_blocks,
+    is_boosted_trees,
+    is_too_large_to_copy,
+    is_tree,
+)
 from gpuimb._interop.estimators import names_columns
 from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.parallel import in_parallel
@@ -26,7 +34,6 @@ from gpuimb._interop.placement import host_array, labels_at, rows_of
 from gpuimb._sampling.strategy import resolve_strategy
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, answer_for, is_proxy, open_container
-from gpuimb.ensemble._answers import device_of_rows, is_boosted_trees, is_tree
 from gpuimb.ensemble._streamed import Drawn, Fetched, StreamedRows
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -53,10 +60,12 @@ class Training(NamedTuple):
 
     def answers(self, answer: Callable[[Any], Array]) -> Array:
         """A function's value for every row, on the host."""
-        return self.X.answers(answer) if self.is_streamed else to_host(answer(self.X))
+        return self.X.answers(answer) if self.is_streamed else to_host(in_blocks(answer, self.X))
 
     def read_as(self, convert: Callable[[Any], Any]) -> "Training":
-        """Rows in memory are converted once, and streamed ones as they arrive."""
+        """Rows in memory are converted once if they are few, and others as they are read."""
+        if is_too_large_to_copy(self.X):
+            return self
         if not self.is_streamed:
             return self._replace(X=convert(self.X))
         read = self.X.read
@@ -171,7 +180,7 @@ def mean_importances(
 
 class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _rules: ClassVar[dict[str, rules.Rule]] = {
-        "n_estimators": rules.integer(),
+        "n_estimators": rules.integer(1, 10**6),
         "sampling_strategy": BaseUnderSampler._rules["sampling_strategy"],
         "replacement": rules.BOOLEAN,
         "warm_start": rules.BOOLEAN,
@@ -223,7 +232,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return container.answers(partial(self._answer, function))
         rows = self._checked_rows(X, container, fitting=False)
         with on_device(device_of_rows(rows)):
-            return answer_for(X, function(rows))
+            return answer_for(X, in_blocks(function, rows))
 
     def _finiteness(self) -> bool | str:
         """A member sees only some rows, so X is checked here, for what the learner refuses."""

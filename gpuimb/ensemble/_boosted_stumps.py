@@ -15,11 +15,11 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.warn import warn
+from gpuimb._interop.answers import as_trees_read, device_of_rows, is_boosted_trees
 from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.placement import rows_of
 from gpuimb.backend.choice import backend_on, choose_device
 from gpuimb.backend.stumps import Cut, SortedColumns
-from gpuimb.ensemble._answers import as_trees_read, device_of_rows, is_boosted_trees
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_GAP = 2e-7  # scikit-learn takes values within 1e-7, added in float32, to be equal

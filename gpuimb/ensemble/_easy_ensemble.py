@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._interop.answers import as_decisions, logits, softmax, vote_weight
 from gpuimb._sampling.strategy import UNDER
-from gpuimb.ensemble._answers import as_decisions, logits, softmax, vote_weight
 from gpuimb.ensemble._base import (
     LEARNER,
     Training,

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, move
+from gpuimb._interop.answers import decisions, device_of_rows, probabilities, total, where_readable
 from gpuimb._interop.estimators import seed_estimator
 from gpuimb._interop.in_codes import in_codes
-from gpuimb.ensemble._answers import decisions, device_of_rows, probabilities, total, where_readable
 from gpuimb.ensemble._base import LARGEST_SEED, BaseEnsemble, HasMembers
 from gpuimb.pipeline import Pipeline
 

@@ -16,12 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace_on, on_device, to_host
 from gpuimb._core.warn import warn
+from gpuimb._interop import answers
 from gpuimb._interop.estimators import clone_for, library_of, needs_codes, seed_estimator
 from gpuimb._interop.fitting import fit_learner, weight_keyword
 from gpuimb._interop.placement import host_array, on_host
 from gpuimb._sampling.strategy import UNDER
-from gpuimb.containers import answer_for
-from gpuimb.ensemble import _answers as answers
+from gpuimb.containers import answer_for, open_container
 from gpuimb.ensemble._base import (
     LEARNER,
     BaseEnsemble,
@@ -40,6 +40,12 @@ def _scaled_to(totals: Array, weights: Array, codes: Array) -> Array:
     """The weights, scaled so that each class's come to its total, unless they are all zero."""
     sums = np.bincount(codes, weights, len(totals))
     return weights * (totals / np.where(sums > 0, sums, np.inf))[codes]
+
+
+def _has_missing(X: Any) -> bool:
+    rows = open_container(X)
+    with on_device(rows.device):
+        return set(rows.kinds()) == {"number"} and bool(np.isnan(rows.matrix().largest()))
 
 
 def _small_codes(learner: Any, labels: Array, X: Any) -> Array:
@@ -117,6 +123,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         "initial_weights": rules.one_of("uniform", "balanced"),
     }
     initial_weights = "uniform"  # for a model that was pickled before it had the parameter
+    _met_missing = False
 
     def __init__(
         self,
@@ -147,7 +154,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         self.base_sampler_ = RandomUnderSampler(
             sampling_strategy=strategy, replacement=self.replacement
         )
-        self.estimators_ = []
+        self.estimators_, self._met_missing = [], not data.is_streamed and _has_missing(data.X)
         self.samplers_: list[Any] = []
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
@@ -244,7 +251,9 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
             # These weigh their penalties against the weights, so those must average 1.
             is_penalised = needs_codes(learner) or library_of(learner) == "lightgbm"
             scale = 1 / drawn.mean() if is_penalised else 1.0
-            fit_learner(learner, data.rows_of_X(rows), taught[data.codes[rows]], drawn * scale)
+            X = data.rows_of_X(rows)
+            self._met_missing |= data.is_streamed and _has_missing(X)
+            fit_learner(learner, X, taught[data.codes[rows]], drawn * scale)
             wrong = data.answers(partial(_small_codes, learner, taught)) != data.codes
             error = float(np.average(wrong, weights=weights))
             if error >= 1 - 1 / self.n_classes_ and self.algorithm != "SAMME.R":

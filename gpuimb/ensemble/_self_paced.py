@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace, on_device, to_host
+from gpuimb._interop import answers
 from gpuimb._interop.estimators import seed_estimator
 from gpuimb._interop.in_codes import in_codes
-from gpuimb.ensemble import _answers as answers
 from gpuimb.ensemble._base import LEARNER, BaseEnsemble, HasMembers, Training, mean_importances
 from gpuimb.ensemble._boosted_stumps import fit_member
 
@@ -95,7 +95,7 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
     (array([0, 1]), [4, 4, 4])
     """
 
-    _rules: ClassVar = {"estimator": LEARNER, "n_bins": rules.integer()}
+    _rules: ClassVar = {"estimator": LEARNER, "n_bins": rules.integer(1, 10**6)}
 
     def __init__(
         self,

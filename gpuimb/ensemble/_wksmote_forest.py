@@ -13,13 +13,13 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device
+from gpuimb._interop.answers import device_of_rows, probabilities, where_readable
 from gpuimb._interop.estimators import clone_for, needs_codes, reads_device
 from gpuimb._interop.fitting import fit_learner, for_scorers
 from gpuimb._interop.placement import host_array, placed_for
 from gpuimb._interop.samplers import resample
 from gpuimb.backend.choice import backend_on, choose_device
 from gpuimb.backend.cuda.cuml_adapter import forest_takes, plain_numbers
-from gpuimb.ensemble._answers import device_of_rows, probabilities, where_readable
 from gpuimb.ensemble._base import LARGEST_SEED, BaseEnsemble, Training
 from gpuimb.over_sampling import WKSMOTE
 

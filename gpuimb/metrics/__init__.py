@@ -1,5 +1,6 @@
 """Scores that do not reward ignoring the rare class. Each takes host or device arrays."""
 
+from gpuimb.metrics._costs import neg_sera, savings_score, sera
 from gpuimb.metrics._rates import (
     geometric_mean_score,
     macro_averaged_mean_absolute_error,
@@ -18,7 +19,10 @@ __all__ = [
     "geometric_mean_score",
     "macro_averaged_mean_absolute_error",
     "make_index_balanced_accuracy",
+    "neg_sera",
+    "savings_score",
     "sensitivity_score",
     "sensitivity_specificity_support",
+    "sera",
     "specificity_score",
 ]

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.metrics import precision_recall_fscore_support, recall_score
 from sklearn.utils.multiclass import unique_labels
 
 from gpuimb._core import rules
 from gpuimb._core.text import aligned
 from gpuimb._interop.placement import host_array
-from gpuimb.metrics._inputs import read_predictions
+from gpuimb.metrics._inputs import read_label_matrices, read_predictions
 from gpuimb.metrics._rates import specificity_score
 
 _RULES = {
@@ -35,7 +35,8 @@ def classification_report_imbalanced(
 ) -> Any:
     """Precision, recall, specificity, F1, G-mean, index of balanced accuracy and size, by class.
 
-    The last line averages over the classes, weighted by their sizes.
+    The last line averages over the classes, weighted by their sizes. Given matrices of 0 and 1, it
+    has a line for each label, and `labels` are column numbers.
 
     Parameters
     ----------
@@ -67,9 +68,14 @@ def classification_report_imbalanced(
     avg / total  0.67  0.67  0.58  0.67  0.61  0.38    6
     """
     rules.check_values("classification_report_imbalanced", _RULES, locals())
-    y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
+    if matrices := read_label_matrices(y_true, y_pred):
+        columns, y_true, y_pred = matrices
+        weights = None if sample_weight is None else host_array(sample_weight)
+    else:
+        y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
     labels = unique_labels(y_true, y_pred) if labels is None else host_array(labels)
-    names = [str(label) for label in labels] if target_names is None else list(target_names)
+    names = list(map(str, columns[labels] if matrices else labels))
+    names = names if target_names is None else list(target_names)
     if len(names) != len(labels):
         raise ValueError(
             f"There are {len(labels)} labels but {len(names)} target_names. Give one for each."
@@ -78,7 +84,10 @@ def classification_report_imbalanced(
     precision, recall, f1, support = precision_recall_fscore_support(
         y_true, y_pred, zero_division=zero_division, **shared
     )
-    specificity = specificity_score(y_true, y_pred, **shared)
+    if matrices:  # the recall of each label's absence
+        specificity = recall_score(1 - y_true, 1 - y_pred, zero_division=0, **shared)
+    else:
+        specificity = specificity_score(y_true, y_pred, **shared)
     sensitivity = np.where(support == 0, 0.0, recall)  # whatever zero_division is
     g_mean = np.sqrt(sensitivity * specificity)
     balanced = (1 + alpha * (sensitivity - specificity)) * g_mean**2

@@ -1,6 +1,6 @@
 """The usual scores of an imbalanced classifier, all at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from sklearn.utils.multiclass import unique_labels
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
+from gpuimb._core.warn import warn
 from gpuimb._interop.placement import host_array
-from gpuimb.metrics._inputs import read_predictions
+from gpuimb.metrics._inputs import read_label_matrices, read_predictions
 
 OF_LABELS = "accuracy", "precision", "recall", "f_measure", "g_mean", "mcc"
 OF_SCORES = "roc_auc", "average_precision"
@@ -21,7 +22,8 @@ class ClassificationSummary:
     """What `classification_summary` returns. Print it for a table.
 
     With more than two classes, precision, recall, F-measure and the ranking scores are means over
-    the classes, each scored against the rest.
+    the classes, each scored against the rest. For a label matrix, every score is a mean over the
+    labels.
 
     Attributes
     ----------
@@ -30,7 +32,8 @@ class ClassificationSummary:
     pos_label : label or None
         The positive class. None for more than two classes.
     confusion_matrix : ndarray
-        Counts, with a row for each true label and a column for each predicted one.
+        Counts, with a row for each true label and a column for each predicted one. For a label
+        matrix, one such table for each label.
     accuracy : float
         The share of rows that got the right label.
     precision : float
@@ -48,6 +51,8 @@ class ClassificationSummary:
         y_true has only one class.
     average_precision : float
         The precision at each positive row's score, averaged. NaN when `roc_auc` is.
+    by_label : dict or None
+        For a label matrix, each label's own summary.
     """
 
     labels: Array
@@ -61,8 +66,25 @@ class ClassificationSummary:
     mcc: float
     roc_auc: float
     average_precision: float
+    by_label: dict[Any, "ClassificationSummary"] | None = None
+
+    def _label_by_label(self, by_label: dict[Any, "ClassificationSummary"]) -> str:
+        shown = [name for name in OF_LABELS + OF_SCORES if not np.isnan(getattr(self, name))]
+
+        def line(label: Any, summary: "ClassificationSummary") -> list[str]:
+            size = summary.confusion_matrix[..., 1, :].sum()
+            return [
+                str(label),
+                *(f"{getattr(summary, name):.4f}" for name in shown),
+                f"{size:.10g}",
+            ]
+
+        lines = [line(*pair) for pair in by_label.items()]
+        return aligned([["", *shown, "rows"], *lines, [], line("mean over labels", self)])
 
     def __repr__(self) -> str:
+        if self.by_label is not None:
+            return self._label_by_label(self.by_label)
         names = [str(label) for label in self.labels]
         counts = [
             [name, *(f"{count:.10g}" for count in row)]
@@ -111,6 +133,34 @@ def _ranking_scores(
     ]
 
 
+def label_scores(answer: Any) -> Array:
+    """A column for each label, from that or from a list with a table for each label."""
+    if not isinstance(answer, list) or np.ndim(answer[0]) < 2:
+        return host_array(answer)
+    # A label that no training row bore has one column, for its absence.
+    return np.stack([host_array(table)[:, -1] * (table.shape[1] > 1) for table in answer], axis=1)
+
+
+def _of_label_matrices(
+    names: Array, true: Array, predicted: Array, y_score: Any, weights: Any
+) -> ClassificationSummary:
+    scores = None if y_score is None else label_scores(y_score)
+    if scores is not None and scores.shape != true.shape:
+        raise ValueError(f"y_score has shape {scores.shape}. Give it y_true's, {true.shape}.")
+    given = {"labels": [0, 1], "pos_label": 1, "sample_weight": weights}
+    columns = zip(
+        true.T, predicted.T, [None] * len(names) if scores is None else scores.T, strict=True
+    )
+    parts = [classification_summary(*column, **given) for column in columns]
+    table = np.ma.masked_invalid(
+        [[getattr(p, name) for name in OF_LABELS + OF_SCORES] for p in parts]
+    )
+    matrices = np.stack([part.confusion_matrix for part in parts])
+    figures: Any = table.mean(axis=0).filled(np.nan).tolist()
+    means = ClassificationSummary(names, None, matrices, *figures)
+    return replace(means, by_label=dict(zip(names.tolist(), parts, strict=True)))
+
+
 def classification_summary(
     y_true: Any,
     y_pred: Any,
@@ -123,22 +173,24 @@ def classification_summary(
     """The confusion matrix and eight scores, from accuracy to average precision.
 
     With two classes, precision, recall, F-measure and the ranking scores are the positive
-    class's. With more, each class is scored against the rest and the scores are averaged. A
-    precision or recall with nothing to divide by is 0.
+    class's. With more, each class is scored against the rest and the scores are averaged. Given
+    matrices of 0 and 1, each label is scored on its own. A precision or recall with nothing to
+    divide by is 0.
 
     Parameters
     ----------
     y_true : array
-        Each row's true label.
+        Each row's true label, or its row of a label matrix.
     y_pred : array
-        Each row's predicted label.
+        The same, as predicted.
     y_score : array or None
         From `predict_proba` or `decision_function`: a column for each label, in sorted order, or
         one value a row for the positive class. The two ranking scores need it.
     labels : list or None
         Every class, such as a model's `classes_`, in case y_true and y_pred lack one.
     pos_label : label or None
-        With two classes, the positive one. None is the greater label.
+        With two classes, the positive one. None is the greater label, with a warning if that is
+        the commoner.
     sample_weight : array or None
         How much each row counts. None counts them alike.
 
@@ -146,6 +198,10 @@ def classification_summary(
     >>> summary.confusion_matrix.tolist(), summary.precision, summary.roc_auc
     ([[2, 1], [0, 1]], 0.5, 1.0)
     """
+    if matrices := read_label_matrices(y_true, y_pred):
+        if labels is not None or pos_label is not None:
+            raise ValueError("labels and pos_label are for one class a row. Leave them out.")
+        return _of_label_matrices(*matrices, y_score, sample_weight)
     y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
     classes = unique_labels(y_true, y_pred, *([] if labels is None else [host_array(labels)]))
     positive = _positive(classes.tolist(), pos_label)
@@ -158,6 +214,11 @@ def classification_summary(
         y_true, y_pred, labels=scored, average="macro", sample_weight=weights, zero_division=0
     )
     sizes = matrix.sum(axis=1)
+    if pos_label is None and n == 2 and sizes[1] > sizes[0] > 0:
+        warn(
+            f"The scores are about {positive!r}, the greater label, which is the commoner class. "
+            f"For the rare one, give pos_label={classes.tolist()[0]!r}."
+        )
     recalls = matrix.diagonal()[sizes > 0] / sizes[sizes > 0]
     varied = len(np.union1d(true, predicted)) > 1
     return ClassificationSummary(

@@ -1,7 +1,14 @@
 """Honest comparisons: resampling happens inside the training folds, and nowhere else."""
 
+from gpuimb._targets.splitters import MultilabelStratifiedKFold, QuantileKFold
 from gpuimb.model_selection._compare import compare_samplers
 from gpuimb.model_selection._comparison import SamplerComparison
 from gpuimb.model_selection._instance_hardness import InstanceHardnessCV
 
-__all__ = ["InstanceHardnessCV", "SamplerComparison", "compare_samplers"]
+__all__ = [
+    "InstanceHardnessCV",
+    "MultilabelStratifiedKFold",
+    "QuantileKFold",
+    "SamplerComparison",
+    "compare_samplers",
+]

@@ -2,78 +2,138 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
+from gpuimb import compose, multilabel, over_sampling, regression, under_sampling
+from gpuimb._core.arrays import Array
 from gpuimb._interop.estimators import library_of
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.samplers import chained_samplers
-from gpuimb.compose import ResampledClassifier, TableSampler, WeightedClassifier
+from gpuimb._interop.samplers import chained_samplers, gives_weights
+from gpuimb._targets import About, TargetKind
+from gpuimb.containers.base import NUMBER_KINDS, Container
 from gpuimb.pipeline import Pipeline
 
-BASELINE, WEIGHTED = "no resampling", "balanced weights"
+BASELINE, ADJUSTED = "no resampling", "adjusted priors"
+_MANY_ROWS = 50_000  # past this, the aim is a cheaper model, and adding rows only costs
+_FOR_EACH_LABEL = OneVsRestClassifier, MultiOutputClassifier, ClassifierChain
 
 
 class Candidate(NamedTuple):
     sampler: Any  # or None
     estimator: Any
+    is_whole: bool = False  # a model that the user gave, in place of a sampler
 
-    def as_estimator(self, preprocess: Any) -> Any:
-        model = self.estimator if self.sampler is None else ResampledClassifier(*self)
+    def as_estimator(self, preprocess: Any, kind: TargetKind) -> Any:
+        model = self.estimator
+        if self.sampler is not None:
+            wrapper = (
+                compose.ResampledClassifier if kind.of_rankings else compose.ResampledRegressor
+            )
+            model = wrapper(self.sampler, model)
         if preprocess is not None:
-            model = Pipeline([("preprocess", preprocess), ("classifier", model)])
+            last = "classifier" if kind.of_rankings else "regressor"
+            model = Pipeline([("preprocess", preprocess), (last, model)])
         return clone(model, safe=False)
 
 
 def _by_contents(sampler: Any) -> str:
     if hasattr(sampler, "steps"):
-        return " + ".join(map(_by_contents, chained_samplers(sampler)))
-    if isinstance(sampler, TableSampler):
+        return " + ".join(_by_contents(step) for _, step in sampler.steps if hasattr(step, "fit"))
+    if hasattr(sampler, "fit_resample") and hasattr(sampler, "sampler"):
         return f"{type(sampler).__name__}({_by_contents(sampler.sampler)})"
     return type(sampler).__name__
 
 
-def _names(samplers: Any) -> list[str]:
+def by_name(given: Any) -> dict[str, Any]:
     """Each one's class; where that is shared, what it wraps; and where that is too, a number."""
-    kinds, seen, names = [type(sampler).__name__ for sampler in samplers], Counter[str](), []
-    kinds = [
-        _by_contents(sampler) if kinds.count(kind) > 1 else kind
-        for kind, sampler in zip(kinds, samplers, strict=True)
-    ]
-    for kind in kinds:
+    if isinstance(given, Mapping):
+        return {str(name): part for name, part in given.items()}
+    parts = given if isinstance(given, list | tuple) else [given]
+    kinds, seen, named = [type(part).__name__ for part in parts], Counter[str](), {}
+    pairs = zip(kinds, parts, strict=True)
+    kinds = [_by_contents(part) if kinds.count(kind) > 1 else kind for kind, part in pairs]
+    for kind, part in zip(kinds, parts, strict=True):
         seen[kind] += 1
-        names.append(f"{kind}-{seen[kind]}" if kinds.count(kind) > 1 else kind)
-    return names
+        named[f"{kind}-{seen[kind]}" if kinds.count(kind) > 1 else kind] = part
+    return named
 
 
-def _with_balanced_weights(estimator: Any) -> Any:
+def with_balanced_weights(estimator: Any, kind: TargetKind, about: About) -> Any:
     last, prefix = estimator, ""
-    while hasattr(last, "steps"):
-        name, last = last.steps[-1]
+    while hasattr(last, "steps") or isinstance(last, _FOR_EACH_LABEL):
+        name, last = last.steps[-1] if hasattr(last, "steps") else ("estimator", last.estimator)
         prefix += f"{name}__"
     if library_of(last) in ("sklearn", "lightgbm") and "class_weight" in last.get_params():
         return clone(estimator).set_params(**{f"{prefix}class_weight": "balanced"})
     weight_keyword(estimator)
-    return WeightedClassifier(estimator)
+    if kind.of_rankings:
+        return compose.WeightedClassifier(estimator)
+    return compose.WeightedRegressor(estimator, relevance=about.relevance)
 
 
-def read_candidates(samplers: Any, estimator: Any, weighted: bool) -> dict[str, Candidate]:
-    """The plainest first."""
-    if not isinstance(samplers, Mapping):
-        samplers = samplers if isinstance(samplers, list | tuple) else [samplers]
-        samplers = dict(zip(_names(samplers), samplers, strict=True))
-    candidates = {BASELINE: Candidate(None, estimator)}
-    if weighted:
-        candidates[WEIGHTED] = Candidate(None, _with_balanced_weights(estimator))
-    own = list(candidates)
-    for name, sampler in samplers.items():
-        if name in own or not hasattr(sampler, "fit_resample"):
+def can_be_weighted(estimator: Any, kind: TargetKind) -> bool:
+    with suppress(ValueError):
+        return with_balanced_weights(estimator, kind, About()) is not None
+    return False
+
+
+def short_list(kind: TargetKind, X: Container | None, y: Array, estimator: Any) -> dict[str, Any]:
+    """The samplers that suit the data. X is None if the samplers will see it transformed."""
+    seeded: dict[str, Any] = {"random_state": 0}
+    is_large = len(y) > _MANY_ROWS
+    near: Any = seeded | {"metric": "cosine" if X is not None and X.is_sparse else "euclidean"}
+    blender: Any = None
+    if kind.name == "label sets":
+        plain = [multilabel.MLROS(scarce_labels="allow", **seeded)]
+        blender = multilabel.MLSMOTE(scarce_labels="allow", **near)
+    elif kind.name == "quantities":
+        plain, blender = [regression.RandomSampler(**seeded)], regression.SMOGN(clip=True, **near)
+    elif is_large:
+        sizes = np.unique(y, return_counts=True)[1]
+        ratio = 0.1 if sizes.max() > 20 * sizes.min() else 1.0
+        plain = [under_sampling.RandomUnderSampler(sampling_strategy=ratio, **seeded)]
+        with suppress(ValueError):
+            weight_keyword(estimator)
+            plain.insert(0, under_sampling.ImportanceUnderSampler(ratio, **seeded))
+    else:
+        plain = [
+            under_sampling.RandomUnderSampler(**seeded),
+            over_sampling.RandomOverSampler(**seeded),
+        ]
+        blender = over_sampling.SMOTE(ensure_counts=True, **near)
+    named = by_name(plain)
+    if blender is None or is_large or (X is not None and len(X.shape) < 2):
+        return named
+    name = type(blender).__name__
+    if X is not None and not (
+        set(X.kinds()) <= {*NUMBER_KINDS} and np.isfinite(X.matrix().largest())
+    ):
+        unusable = [j for j, column in enumerate(X.kinds()) if column == "other"]
+        blender = compose.TableSampler(blender, passthrough=unusable, scale=True, missing="ignore")
+    return named | {name: blender}
+
+
+def read_candidates(
+    given: dict[str, Any], estimator: Any, own: dict[str, Any]
+) -> dict[str, Candidate]:
+    """The plainest first. `own` are the estimators that the comparison adds itself."""
+    candidates = {name: Candidate(None, model) for name, model in own.items()}
+    for name, part in given.items():
+        is_sampler = hasattr(part, "fit_resample")
+        if name in own or isinstance(part, type) or not (is_sampler or hasattr(part, "predict")):
             raise ValueError(
-                f"samplers has {name!r}: {sampler!r}. Give only objects with fit_resample, under "
-                f"other names than {own}, which the comparison adds itself."
+                f"samplers has {name!r}: {part!r}. Give only objects with fit_resample, or whole "
+                f"models, under other names than {list(own)}, which the comparison adds itself."
             )
-        if hasattr(sampler, "steps"):
-            chained_samplers(sampler)
-        candidates[str(name)] = Candidate(sampler, estimator)
+        if is_sampler and hasattr(part, "steps"):
+            chained_samplers(part)
+        if is_sampler and gives_weights(part):
+            weight_keyword(estimator)
+        candidates[name] = Candidate(part, estimator) if is_sampler else Candidate(None, part, True)
     return candidates

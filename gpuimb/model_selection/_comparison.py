@@ -1,16 +1,21 @@
 """The result of compare_samplers."""
 
 import pickle
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import FixedThresholdClassifier
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
+from gpuimb._core.warn import warn
+from gpuimb._targets import KINDS
+from gpuimb.compose import MinimumCostClassifier
 from gpuimb.metrics._summary import OF_LABELS
+from gpuimb.model_selection._scoring import SAVINGS
+from gpuimb.model_selection._threshold import with_threshold
 
 _AT_A_THRESHOLD = {*OF_LABELS, "f1", "balanced_accuracy", "matthews_corrcoef"}
 
@@ -41,7 +46,7 @@ class SamplerComparison:
     Attributes
     ----------
     names : tuple of str
-        The candidates: "no resampling", then "balanced weights" if asked for, then the samplers.
+        The candidates: "no resampling", then weights and adjusted priors if asked for, then yours.
     scores : dict from a metric's name to an array
         Each score on each fold's held-out rows.
     resample_times : array
@@ -56,12 +61,17 @@ class SamplerComparison:
         Test rows over training rows, in the mean fold.
     thresholds : array or None
         The tuned thresholds: probabilities of `pos_label`, or values of the decision function if
-        the estimator has no `predict_proba`. None without `tune_threshold`.
+        the estimator has no `predict_proba`. For a label matrix, a last axis has one for each
+        label. None without `tune_threshold`.
     estimators : tuple of estimators or None
         Each candidate as one unfitted estimator, without its threshold. None in a result that was
         stored without them.
     pos_label : label or None
-        The class that scores and thresholds are about. None for more than two classes.
+        The class that scores and thresholds are about. None unless y has two classes.
+    deciders : tuple of estimators or None
+        With costs, each candidate as an unfitted estimator that decides by its better rule.
+    metric : str or None
+        The score by which the printout recommends, with "auto" or costs.
     """
 
     names: tuple[str, ...]
@@ -74,6 +84,8 @@ class SamplerComparison:
     thresholds: Array | None = None
     estimators: tuple[Any, ...] | None = None
     pos_label: Any = None
+    deciders: tuple[Any, ...] | None = None
+    metric: str | None = None
 
     def _scores_of(self, metric: str) -> Array:
         if metric not in self.scores:
@@ -104,41 +116,101 @@ class SamplerComparison:
         """
         return self._gains(metric, 0)[1]
 
-    def best_name(self, metric: str) -> str:
-        """The plainest candidate that no other beats on `metric` by two standard errors.
-
-        The order of plainness is that of `names`. One that failed on any fold is left out.
-        """
+    def _complete(self, metric: str) -> list[int]:
         is_scored = ~np.isnan(self._scores_of(metric))
-        if is_scored[0].sum() < 2:
+        if not is_scored[0].any():
             raise ValueError(
-                f"A standard error needs {metric!r} from two folds or more. Use more folds, and "
-                "make sure that each holds out rows of every class."
+                f"No fold could be scored by {metric!r}. Make sure that each holds out rows of "
+                "every class."
             )
-        complete = np.flatnonzero(is_scored[:, is_scored[0]].all(axis=1)).tolist()
+        return list(map(int, np.flatnonzero(is_scored[:, is_scored[0]].all(axis=1))))
+
+    def _best_row(self, metric: str) -> int:
+        complete = self._complete(metric)
 
         def is_beaten(row: int) -> bool:
             gains, errors = self._gains(metric, row)
-            return bool((gains > 2 * errors)[complete].any())
+            return bool((gains > 2 * np.nan_to_num(errors))[complete].any())
 
-        return next(self.names[row] for row in complete if not is_beaten(row))
+        return next(row for row in complete if not is_beaten(row))
+
+    def best_name(self, metric: str) -> str:
+        """The plainest candidate that no other beats on `metric` by two standard errors.
+
+        The order of plainness is that of `names`. One that failed on any fold is left out. With a
+        single split it is the one that scored highest, with a warning.
+        """
+        row = self._best_row(metric)
+        if np.isnan(self.difference_error(metric)[0]):
+            warn(
+                f"Only one split was scored by {metric!r}, so there are no error bars, and "
+                f"{self.names[row]!r} may be the best by chance. Use more folds to find out."
+            )
+        return self.names[row]
 
     def best(self, metric: str) -> Any:
         """The candidate that `best_name` picks, as an unfitted estimator to fit on all your rows.
 
-        It holds the preprocessing and the sampler or weights. If thresholds were tuned, it is
-        scikit-learn's FixedThresholdClassifier, at the median of the folds' thresholds.
+        It holds the preprocessing and the sampler or weights. If thresholds were tuned, it decides
+        by the median of the folds'. For "savings" it is one of `deciders`.
         """
         if self.estimators is None:
             raise ValueError(
                 "This result was stored without its estimators. Use best_name, or compare again."
             )
         row = self.names.index(self.best_name(metric))
+        if metric == SAVINGS and self.deciders is not None:
+            return clone(self.deciders[row])
         model = clone(self.estimators[row])
         if self.thresholds is None:
             return model
-        threshold = float(np.nanmedian(self.thresholds[row]))
-        return FixedThresholdClassifier(model, threshold=threshold, pos_label=self.pos_label)
+        return with_threshold(model, np.nanmedian(self.thresholds[row], axis=0), self.pos_label)
+
+    def _beats_chance(self) -> bool:
+        for metric, level in {kind.chance for kind in KINDS.values()}:
+            if metric in self.scores:
+                mean, variance, n = _moments(self.scores[metric])
+                errors = np.sqrt(variance * (1 / np.maximum(n, 1) + self.test_ratio))
+                # Three errors, since the best of several candidates is being judged.
+                return not bool((mean - level <= 3 * np.nan_to_num(errors))[n > 0].all())
+        return True
+
+    def _how_it_decides(self, metric: str, row: int) -> str:
+        if metric == SAVINGS and self.deciders is not None:
+            is_by_cost = isinstance(self.deciders[row], MinimumCostClassifier)
+            return (
+                " Decide each row by its expected cost." if is_by_cost else " Tune the threshold."
+            )
+        return "" if self.thresholds is None else " Tune the threshold."
+
+    def recommendation(self, metric: str) -> str:
+        """What `best` picks and why, in plain words."""
+        if not self._beats_chance():
+            return (
+                "Recommendation: nothing. No candidate is clearly better than chance, so do not "
+                "resample: the model needs better features or more rows."
+            )
+        row = self._best_row(metric)
+        gains, errors = self._gains(metric, 0)
+        if row:
+            error = f" ± {errors[row]:.3f}" * (not np.isnan(errors[row]))
+            words = f"use {self.names[row]}. It gains {gains[row]:.3f}{error} in {metric}."
+        else:
+            words = f"do not resample. Nothing is clearly better in {metric}."
+        words += self._how_it_decides(metric, row)
+        (gains, errors), seconds = self._gains(metric, row), self.resample_times + self.fit_times
+        seconds, n_rows = _moments(seconds)[0], _moments(self.n_rows)[0]
+        as_good = [
+            r
+            for r in self._complete(metric)
+            if gains[r] >= -errors[r] and 2 * n_rows[r] < n_rows[row]
+        ]
+        if as_good and 2 * seconds[cheap := min(as_good, key=lambda r: seconds[r])] < seconds[row]:
+            words += (
+                f" To save time, {self.names[cheap]} scores about as well, and trains "
+                f"{seconds[row] / seconds[cheap]:.1f} times as fast."
+            )
+        return f"Recommendation: {words} best({metric!r}) gives the model."
 
     def to_dict(self) -> dict[str, list[Any]]:
         """A column for each figure and an entry for each name, ready for any DataFrame."""
@@ -151,16 +223,16 @@ class SamplerComparison:
         columns["fit_time"] = _moments(self.fit_times)[0].tolist()
         columns["n_rows"] = _moments(self.n_rows)[0].tolist()
         columns["failed_folds"] = np.isnan(self.n_rows).sum(axis=1).tolist()
-        if self.thresholds is not None:
+        if self.thresholds is not None and self.thresholds.ndim == 2:
             columns["threshold"] = _moments(self.thresholds)[0].tolist()
         return columns
 
     def __getstate__(self) -> dict[str, Any]:
         """The figures can be stored even if an estimator cannot, as when it holds a lambda."""
         try:
-            pickle.dumps(self.estimators)
+            pickle.dumps((self.estimators, self.deciders))
         except (pickle.PicklingError, AttributeError, TypeError):
-            return vars(self) | {"estimators": None}
+            return vars(self) | {"estimators": None, "deciders": None}
         return vars(self)
 
     def __repr__(self) -> str:
@@ -181,13 +253,17 @@ class SamplerComparison:
             "resample (s)": means(".3f", self.resample_times),
             "fit (s)": means(".3f", self.fit_times),
         }
-        if self.thresholds is not None:
+        if self.thresholds is not None and self.thresholds.ndim == 2:
             costs["threshold"] = means(".3f", self.thresholds)
         parts = [
             table(f"mean ± sd, {n_folds} folds", levels),
             table("gain ± standard error", gains, first=1),
             table("for each fold", costs),
         ]
+        if self.pos_label is not None:
+            parts[0] += f"\n(positive: {self.pos_label})"
+        if n_folds == 1:
+            parts.append("There is one split, so there are no error bars.")
         moved = [metric for metric in self.scores if metric in _AT_A_THRESHOLD]
         if moved and self.thresholds is None and self.pos_label is not None:
             parts.append(
@@ -197,4 +273,6 @@ class SamplerComparison:
         for name in self.names:
             if errors := [text for (failed, _), text in self.failures.items() if failed == name]:
                 parts.append(f"{name} failed on {len(errors)} of {n_folds} folds: {errors[0]}")
+        if self.metric is not None and not np.isnan(self.scores[self.metric][0]).all():
+            parts.append(textwrap.fill(self.recommendation(self.metric), 100))
         return "\n\n".join(parts)

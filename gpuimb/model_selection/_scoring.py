@@ -1,73 +1,91 @@
 """From a `scoring` argument to the scores of one fitted model."""
 
 from collections.abc import Mapping
+from copy import copy
+from functools import partial
+from inspect import signature
 from typing import Any
 
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from gpuimb._core.arrays import Array
 from gpuimb._interop.fitting import for_scorers
-from gpuimb._interop.placement import host_array
-from gpuimb.metrics import classification_summary
-from gpuimb.metrics._summary import OF_LABELS, OF_SCORES
+from gpuimb._targets import About, TargetKind
+from gpuimb._targets.base import ranking_method
+from gpuimb.model_selection._folds import Rows
 
-_SUMMARY = OF_LABELS + OF_SCORES
-_DEFAULT = "f_measure", "g_mean", "mcc"
-
-
-def ranking_method(model: Any) -> str | None:
-    return next((m for m in ("predict_proba", "decision_function") if hasattr(model, m)), None)
+SAVINGS = "savings"
 
 
-def read_scoring(scoring: Any, estimator: Any) -> dict[str, Any]:
-    """From each name to a field of the classification summary, or to a scorer."""
+def takes(scorer: Any, name: str) -> bool:
+    """Whether a scorer, or the function that it was made from, has a parameter that is unset."""
+    function, given = getattr(scorer, "_score_func", scorer), getattr(scorer, "_kwargs", {})
+    return callable(function) and name in signature(function).parameters and name not in given
+
+
+def given(scorer: Any, values: Mapping[str, Any]) -> Any:
+    """With those of the values that it takes. scikit-learn's own way needs metadata routing."""
+    values = {name: value for name, value in values.items() if takes(scorer, name)}
+    if not values or not hasattr(scorer, "_kwargs"):
+        return partial(scorer, **values) if values else scorer
+    scorer = copy(scorer)
+    scorer._kwargs = scorer._kwargs | values
+    return scorer
+
+
+def as_scorer(scorer: Any, about: About) -> Any:
+    scorer = get_scorer(scorer)
+    is_averaged = getattr(scorer, "_kwargs", {}).get("average", "binary") != "binary"
+    return given(
+        scorer, {} if about.positive is None or is_averaged else {"pos_label": about.positive}
+    )
+
+
+def read_scoring(
+    scoring: Any, estimator: Any, kind: TargetKind, about: About, has_costs: bool
+) -> dict[str, Any]:
+    """From each name to one of the kind's own scores, to `SAVINGS`, or to a scorer."""
+    own = kind.of_predictions + kind.of_rankings + (SAVINGS,) * has_costs
     if scoring is None:
-        scoring = _DEFAULT + (OF_SCORES if ranking_method(estimator) else ())
+        scoring = [
+            s for s in kind.usual_scores if ranking_method(estimator) or s not in kind.of_rankings
+        ]
     if isinstance(scoring, str) or callable(scoring):
         scoring = {scoring if isinstance(scoring, str) else "score": scoring}
     named = dict(scoring) if isinstance(scoring, Mapping) else {name: name for name in scoring}
-    known = {*_SUMMARY, *get_scorer_names()}
+    known = {*own, *get_scorer_names()}
     for name, scorer in named.items():
+        if scorer == SAVINGS and not has_costs:
+            raise ValueError("scoring has 'savings', which needs costs. Give those too.")
         if not isinstance(name, str) or not (callable(scorer) or scorer in known):
             raise ValueError(
-                f"scoring has {scorer!r}. Give one of {list(_SUMMARY)} or of scikit-learn's scorer "
+                f"scoring has {scorer!r}. Give one of {list(own)} or of scikit-learn's scorer "
                 "names, or a dict from a name to a scorer."
             )
-        if scorer in OF_SCORES and not ranking_method(estimator):
+        if scorer in kind.of_rankings and not ranking_method(estimator):
             raise ValueError(
                 f"{scorer} needs predict_proba or decision_function, and "
                 f"{type(estimator).__name__} has neither. Leave it out of scoring."
             )
+    named |= {SAVINGS: SAVINGS} if has_costs else {}
     if not named:
         raise ValueError("scoring is empty. Name a score, or pass None for the usual ones.")
-    return {name: s if s in _SUMMARY else get_scorer(s) for name, s in named.items()}
-
-
-def _summary(
-    model: Any, X: Any, y: Array, weights: Array | None, positive: Any, ranked: bool
-) -> Any:
-    classes, y_score = host_array(model.classes_).tolist(), None
-    if lost := set(y.tolist()) - set(classes):
-        raise ValueError(f"The training rows had none of the classes {sorted(lost)}.")
-    if ranked:
-        y_score = host_array(getattr(model, str(ranking_method(model)))(X))
-        if y_score.ndim == 1 and positive == classes[0]:
-            y_score = -y_score
-    return classification_summary(
-        y, model.predict(X), y_score, labels=classes, pos_label=positive, sample_weight=weights
-    )
+    return {name: s if s in own else as_scorer(s, about) for name, s in named.items()}
 
 
 def scores_of(
-    model: Any, X: Any, y: Array, weights: Array | None, scorers: dict[str, Any], positive: Any
+    model: Any, test: Rows, scorers: dict[str, Any], kind: TargetKind, about: About
 ) -> dict[str, float]:
-    fields = [scorer for scorer in scorers.values() if isinstance(scorer, str)]
-    ranked = any(field in OF_SCORES for field in fields)
-    summary = _summary(model, X, y, weights, positive, ranked) if fields else None
-    weighted = {} if weights is None else {"sample_weight": weights}
+    """All but the savings."""
+    scorers = {name: scorer for name, scorer in scorers.items() if scorer != SAVINGS}
+    own = [scorer for scorer in scorers.values() if isinstance(scorer, str)]
+    ranked = any(name in kind.of_rankings for name in own)
+    found = kind.scores(model, test.X, test.y, test.weights, about, ranked) if own else {}
+    weighted = {} if test.weights is None else {"sample_weight": test.weights}
     return {
-        name: getattr(summary, scorer)
+        name: found[scorer]
         if isinstance(scorer, str)
-        else float(scorer(for_scorers(model, X), X, y, **weighted))
+        else float(
+            given(scorer, test.params)(for_scorers(model, test.X), test.X, test.y, **weighted)
+        )
         for name, scorer in scorers.items()
     }

@@ -5,19 +5,20 @@ even grid of thresholds is also coarse where a rare class's probabilities are al
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import FixedThresholdClassifier
 
 from gpuimb._core.arrays import Array
 from gpuimb._interop.fitting import for_scorers
-from gpuimb._interop.placement import host_array
+from gpuimb._targets import About
+from gpuimb.compose import LabelThresholdClassifier
 from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection._folds import Rows
-from gpuimb.model_selection._scoring import ranking_method
+from gpuimb.model_selection._scoring import SAVINGS, as_scorer, given
 
 _MOST_SCORER_CALLS = 100
 
@@ -32,46 +33,40 @@ class _Verdicts(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.labels
 
 
-def _scored(scorer: Any, classes: Array, predicted: Array, y: Array, weights: Any) -> float:
+class HeldOut(NamedTuple):
+    """Rows with the scores of models that never saw them, a column for each threshold."""
+
+    scores: Array
+    flags: Array
+    y: Array
+    weights: Array | None
+    costs: Array | None
+    params: dict[str, Any]
+
+
+def _scored(scorer: Any, predicted: Array, y: Array, weights: Any, params: Any) -> float:
     weighted = {} if weights is None else {"sample_weight": weights}
-    return float(scorer(_Verdicts(classes, predicted), np.empty((len(y), 0)), y, **weighted))
+    model, X = _Verdicts(np.unique(y), predicted), np.empty((len(y), 0))
+    return float(given(scorer, params)(model, X, y, **weighted))
 
 
-def read_tuning(metric: Any, scorers: Mapping[str, Any], estimator: Any, data: Rows) -> Any:
-    """A field of the classification summary, or a scorer of predicted labels."""
-    classes = np.unique(data.y)
-    if len(classes) != 2:
-        raise ValueError(f"tune_threshold needs two classes, not {len(classes)}. Leave it out.")
-    if not ranking_method(estimator):
-        raise ValueError(
-            "tune_threshold needs predict_proba or decision_function, and "
-            f"{type(estimator).__name__} has neither. Leave it out."
-        )
+def read_tuning(metric: Any, scorers: Mapping[str, Any], data: Rows, about: About) -> Any:
+    """A field of the classification summary, `SAVINGS`, or a scorer of predicted labels."""
     refusal = ValueError(
         f"tune_threshold={metric!r} is not a score of predicted labels, which alone a threshold "
         f"changes. Give one of {list(OF_LABELS)}, or such a scorer of scikit-learn's."
     )
     scorer = scorers.get(metric, metric) if isinstance(metric, str) else metric
-    if scorer in OF_LABELS:
+    if scorer in OF_LABELS or (scorer == SAVINGS and data.costs is not None):
         return scorer
     if isinstance(scorer, str) and scorer not in get_scorer_names():
         raise refusal
+    scorer, y = as_scorer(scorer, about), data.y if data.y.ndim == 1 else data.y[:, 0]
     try:
-        _scored(get_scorer(scorer), classes, data.y, data.y, data.weights)
+        _scored(scorer, y, y, data.weights, data.params)
     except AttributeError as error:  # it asked for probabilities
         raise refusal from error
-    return get_scorer(scorer)
-
-
-def positive_scores(model: Any, X: Any, positive: Any) -> Array:
-    """What FixedThresholdClassifier compares with its threshold."""
-    classes = host_array(model.classes_).tolist()
-    if len(classes) < 2:
-        raise ValueError("The rows that a threshold is tuned on were left with only one class.")
-    scores = host_array(getattr(model, str(ranking_method(model)))(X))
-    if scores.ndim == 2:
-        return scores[:, classes.index(positive)]
-    return scores if positive == classes[1] else -scores
+    return scorer
 
 
 def _from_counts(metric: str, tp: Array, fp: Array) -> Array:
@@ -88,9 +83,12 @@ def _from_counts(metric: str, tp: Array, fp: Array) -> Array:
     return above / np.where(below > 0, below, np.inf)
 
 
-def best_threshold(
-    scorer: Any, scores: Array, y: Array, weights: Array | None, positive: Any
-) -> float:
+def best_thresholds(scorer: Any, held: HeldOut) -> Array:
+    columns = zip(held.scores.T.astype(np.float64), held.flags.T, strict=True)
+    return np.array([_best_threshold(scorer, scores, flags, held) for scores, flags in columns])
+
+
+def _best_threshold(scorer: Any, scores: Array, is_positive: Array, held: HeldOut) -> float:
     """Midway between two neighbouring scores. Of equally good thresholds, the highest."""
     negated, levels = np.unique(-scores, return_inverse=True)
     highest = -negated
@@ -98,21 +96,37 @@ def best_threshold(
     lower = np.concatenate([highest[:-1] / 2 + highest[1:] / 2, highest[-1:]])
     lower[:-1] = np.maximum(lower[:-1], np.nextafter(highest[1:], np.inf))
     thresholds = np.concatenate([np.nextafter(highest[:1], np.inf), lower])
-    is_positive, each = y == positive, np.ones(len(y)) if weights is None else weights
+    each = np.ones(len(scores)) if held.weights is None else held.weights
+    if scorer == SAVINGS and held.costs is not None:
+        each = each * np.where(is_positive, *held.costs.T)
     tp, fp = (np.cumsum(np.bincount(levels + 1, each * r)) for r in (is_positive, ~is_positive))
     if isinstance(scorer, str):
-        return float(thresholds[_from_counts(scorer, tp, fp).argmax()])
+        return float(
+            thresholds[(tp - fp if scorer == SAVINGS else _from_counts(scorer, tp, fp)).argmax()]
+        )
+    if is_positive.all() or not is_positive.any():
+        return float(thresholds[-1 if is_positive.any() else 0])
     # Lowering a threshold can only pay when that lets a positive row through.
     worthwhile = np.flatnonzero(np.diff(tp, prepend=-1.0))
     picks = np.linspace(0, len(worthwhile) - 1, _MOST_SCORER_CALLS).round().astype(int)
-    thresholds, classes = thresholds[np.unique(worthwhile[picks])], np.unique(y)
-    labels = classes if classes[1] == positive else classes[::-1]
-    values = [_scored(scorer, classes, labels[(scores >= t) * 1], y, weights) for t in thresholds]
+    thresholds, y = thresholds[np.unique(worthwhile[picks])], held.y
+    y = y if y.ndim == 1 else is_positive * 1
+    labels = y[[is_positive.argmin(), is_positive.argmax()]]
+    values = [
+        _scored(scorer, labels[(scores >= t) * 1], y, held.weights, held.params) for t in thresholds
+    ]
     return float(thresholds[np.nanargmax(values)])
 
 
-def at_threshold(model: Any, X: Any, threshold: float, positive: Any) -> Any:
-    """The fitted model, answering for rows like X by this threshold."""
-    decided = FixedThresholdClassifier(model, threshold=threshold, pos_label=positive)
+def with_threshold(model: Any, thresholds: Array, positive: Any) -> Any:
+    """Unfitted. With no positive class, there is a threshold for each of several labels."""
+    if positive is None:
+        return LabelThresholdClassifier(model, thresholds.tolist())
+    return FixedThresholdClassifier(model, threshold=thresholds.item(), pos_label=positive)
+
+
+def at_threshold(model: Any, X: Any, thresholds: Array, positive: Any) -> Any:
+    """The fitted model, answering for rows like X by these thresholds."""
+    decided = with_threshold(model, thresholds, positive)
     decided.estimator = decided.estimator_ = for_scorers(model, X)
     return decided

@@ -8,12 +8,13 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
-from gpuimb._inputs.label_sets import LabelSets, read_label_sets
-from gpuimb._inputs.labels import plain_label
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.targets import LabelSetData
+from gpuimb._core.text import plain_label
+from gpuimb._core.warn import warn
 from gpuimb.base import BaseSampler
+from gpuimb.extend import Data, LabelSetData, trusted
 from gpuimb.multilabel._ratios import mean_ratio, ratios_of, refuse_empty_labels
+
+_WORSE = 1.05
 
 
 class BaseMultilabelSampler(BaseSampler):
@@ -21,16 +22,22 @@ class BaseMultilabelSampler(BaseSampler):
     _rules: ClassVar = {"scarce_labels": rules.one_of("raise", "allow")}
     scarce_labels: str
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         """The method itself, which gpuimb calls. `targets` has each rare label's row count."""
         assert isinstance(data, LabelSetData)
-        return self._resample(data, list(targets))
+        recipe = self._resample(data, list(targets))
+        sizes, before = data.sizes_after(recipe), mean_ratio(self.imbalance_ratios_)
+        if any(sizes) and (after := mean_ratio(ratios_of(sizes))) > _WORSE * before:
+            warn(
+                f"{type(self).__name__} left the labels less balanced: their mean imbalance ratio "
+                f"went from {before:.3g} to {after:.3g}, because each row brings all its labels. "
+                "Try another sampler, or weights and a threshold for each label."
+            )
+        return recipe
 
     @abstractmethod
     def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe: ...
-
-    def _read_target(self, y: Any, n_rows: int) -> LabelSets:
-        return read_label_sets(y, n_rows)
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return sum(float(size) ** 2 for size in targets.values()) if self._reads_features else 0.0

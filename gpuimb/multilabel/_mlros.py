@@ -8,8 +8,8 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import to_host
-from gpuimb._core.recipe import Recipe, Take
-from gpuimb._sampling.targets import LabelSetData
+from gpuimb._core.recipe import Recipe
+from gpuimb.extend import LabelSetData, Take
 from gpuimb.multilabel._base import BaseMultilabelSampler
 from gpuimb.multilabel._ratios import mean_ratio
 
@@ -31,6 +31,9 @@ class MLROS(BaseMultilabelSampler):
         column of zeros, and leaves it out of the mean ratio.
     random_state : int, RandomState or None, default=None
         Fixes the random draws. An int gives the same rows on every call and every back end.
+    stop_at_mean : bool, default=True
+        False keeps every rare label in the turns until the full percentage is added, as R's
+        mldr.resampling does.
 
     Attributes
     ----------
@@ -52,16 +55,23 @@ class MLROS(BaseMultilabelSampler):
     ([['a'], ['b'], ['c'], ['d'], ['d']], [[1, 0], [1, 0], [1, 0], [0, 1], [0, 1]])
     """
 
-    _rules: ClassVar = {"percentage": rules.number(0, 1e6)}
+    _rules: ClassVar = {"percentage": rules.number(0, 1e6), "stop_at_mean": rules.BOOLEAN}
+    stop_at_mean = True  # also for a sampler that was pickled before it had the parameter
     _has_sample_indices = True
     _reads_features = False
 
     def __init__(
-        self, percentage: float = 25, *, scarce_labels: str = "raise", random_state: Any = None
+        self,
+        percentage: float = 25,
+        *,
+        scarce_labels: str = "raise",
+        random_state: Any = None,
+        stop_at_mean: bool = True,
     ) -> None:
         self.percentage = percentage
         self.scarce_labels = scarce_labels
         self.random_state = random_state
+        self.stop_at_mean = stop_at_mean
 
     def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe:
         draw = check_random_state(self.random_state).random_sample
@@ -79,7 +89,7 @@ class MLROS(BaseMultilabelSampler):
             for borne in labels[starts[row] : starts[row + 1]]:
                 counts[borne] += 1
                 commonest += counts[borne] > commonest
-            if commonest / counts[label] > mean:
+            if commonest / counts[label] > mean or not self.stop_at_mean:
                 turns.append((label, rows))
-        added = data.backend.asarray(np.array(copies, np.int64))
+        added = data.xp.asarray(np.array(copies, np.int64))
         return data.recipe(Take(slice(0, len(data))), Take(added))

@@ -9,7 +9,7 @@ from gpuimb._core import rules
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
-from gpuimb._sampling.targets import LabelSetData
+from gpuimb.extend import LabelSetData
 from gpuimb.multilabel._base import BaseMultilabelSampler
 
 
@@ -71,4 +71,4 @@ class MLRUS(BaseMultilabelSampler):
             warn(f"MLRUS removed every row of {listed(gone)}. Lower percentage.")
         dropped = np.zeros(len(data), bool)
         dropped[drawn] = True
-        return data.without(data.backend.asarray(dropped))
+        return data.without(data.xp.asarray(dropped))

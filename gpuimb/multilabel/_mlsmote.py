@@ -6,13 +6,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array
-from gpuimb._core.recipe import Block, Recipe, Take, Voted
+from gpuimb._core.recipe import Block, Recipe
 from gpuimb._core.text import listed
-from gpuimb._sampling.targets import LabelSetData
-from gpuimb._sampling.votes import is_most_common
+from gpuimb.extend import LabelSetData, Take, Voted
 from gpuimb.multilabel._base import BaseMultilabelSampler
-from gpuimb.over_sampling._family import neighbours_categories
 
 
 class MLSMOTE(BaseMultilabelSampler):
@@ -96,18 +93,9 @@ class MLSMOTE(BaseMultilabelSampler):
         n, k = len(seeds), min(int(self.k_neighbors), len(seeds) - 1)
         if not k:
             return Take(seeds)
-        search = (data.by_cosine if self.metric == "cosine" else data).search
-        neighbours = search.nearest(seeds, seeds, k).rows
+        neighbours = data.search.nearest(seeds, seeds, k).rows
         slot, gap = xp.asarray(rng.randint(0, k, n)), xp.asarray(rng.random_sample(n))
         quorum = {"ranking": (k + 1) // 2 + 1, "union": 1, "intersection": k + 1}[self.label_rule]
         voters = xp.concatenate([seeds[:, None], neighbours], axis=1)
         partners = neighbours[xp.arange(n), slot]
-        return Voted(seeds, partners, gap, _donors(data, neighbours), voters, quorum)
-
-
-def _donors(data: LabelSetData, neighbours: Array) -> Array | None:
-    """On a mixed table, each category is the commonest among the seed's neighbours."""
-    if not data.features.metric.n_codes:
-        return None
-    slots = [is_most_common(c).argmax(axis=1) for c in neighbours_categories(data, neighbours)]
-    return data.xp.take_along_axis(neighbours, data.xp.stack(slots, axis=1), axis=1)
+        return Voted(seeds, partners, gap, data.features.commonest(neighbours), voters, quorum)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import Array
-from gpuimb._core.text import listed
-from gpuimb._inputs.label_sets import label_name, read_label_sets
+from gpuimb._core.text import label_name, listed
+from gpuimb.extend import count_labels
 
 
 def ratios_of(sizes: list[int]) -> Array:
@@ -50,7 +50,7 @@ def imbalance_ratios(y: Any) -> Array:
     >>> imbalance_ratios([[1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 0, 1]])
     array([1., 2., 4.])
     """
-    labels = read_label_sets(y)
-    ratios = ratios_of(labels.counts())
-    refuse_empty_labels(labels.classes, ratios)
+    labels, counts = count_labels(y)
+    ratios = ratios_of(counts)
+    refuse_empty_labels(labels, ratios)
     return ratios

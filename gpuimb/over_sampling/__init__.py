@@ -2,8 +2,12 @@
 
 from gpuimb.over_sampling._adasyn import ADASYN
 from gpuimb.over_sampling._borderline_smote import BorderlineSMOTE
+from gpuimb.over_sampling._geometric_smote import GeometricSMOTE
 from gpuimb.over_sampling._kmeans_smote import KMeansSMOTE
+from gpuimb.over_sampling._polynomial_fit_smote import PolynomialFitSMOTE
+from gpuimb.over_sampling._prowsyn import ProWSyn
 from gpuimb.over_sampling._random import RandomOverSampler
+from gpuimb.over_sampling._safe_level_smote import SafeLevelSMOTE
 from gpuimb.over_sampling._smote import SMOTE
 from gpuimb.over_sampling._smoten import SMOTEN
 from gpuimb.over_sampling._smotenc import SMOTENC
@@ -18,6 +22,10 @@ __all__ = [
     "SVMSMOTE",
     "WKSMOTE",
     "BorderlineSMOTE",
+    "GeometricSMOTE",
     "KMeansSMOTE",
+    "PolynomialFitSMOTE",
+    "ProWSyn",
     "RandomOverSampler",
+    "SafeLevelSMOTE",
 ]

@@ -8,8 +8,8 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import to_host
 from gpuimb._core.recipe import Block
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.votes import largest_remainder
+from gpuimb._core.votes import largest_remainder
+from gpuimb.extend import Data
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 

@@ -6,9 +6,8 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
-from gpuimb._core.recipe import Blend, Block
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb._core.recipe import Block
+from gpuimb.extend import Blend, Data, Neighbourhood
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 
@@ -127,7 +126,7 @@ class BorderlineSMOTE(BaseSMOTE):
         new = self._smote(deficit, seeds, deficit.n, anyone)
         foreign = data.xp.flatnonzero(data.codes[new.partner] != deficit.code)
         shorter = check_random_state(self.random_state).uniform(0, 0.5, len(foreign))
-        new.gap[foreign] *= data.backend.asarray(shorter)
+        new.gap[foreign] *= data.xp.asarray(shorter)
         return [new]
 
     def _by_shares(self, deficit: Deficit, seeds: Array, n_own: int) -> list[Block]:

@@ -22,8 +22,8 @@ class CategoricalSMOTE(SMOTE):
     def _default_encoder(self) -> Any:
         raise NotImplementedError
 
-    def _remember(self, levels: list[Array]) -> None:
-        self._levels = levels
+    def _note_levels(self, levels: list[tuple[str, Array]]) -> None:
+        self._levels = [values for _, values in levels]
         self._encoder: Any = None
 
     @property

@@ -11,12 +11,9 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, owners
-from gpuimb._core.recipe import Blend, Block, Recipe, Take
-from gpuimb._core.warn import once_for_all_classes, warn
-from gpuimb._inputs.tables import category_codes
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.neighbourhood import Neighbourhood
-from gpuimb._sampling.votes import is_most_common
+from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.warn import once_for_all, warn
+from gpuimb.extend import Blend, Data, Neighbourhood, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
 
 
@@ -29,7 +26,7 @@ class Surroundings:
 
     @cached_property
     def rows(self) -> Array:
-        return self.data.rows_among(self._codes)
+        return self.data.xp.flatnonzero(self.data.is_any_of(self._codes))
 
     def of(self, table: Array, rows: Array) -> Array:
         """From a table with an entry for each of `self.rows`, those for some of them."""
@@ -73,7 +70,7 @@ class Deficit:
 
     def meanwhile(self, draw: Callable[[], Any]) -> Callable[[], Any]:
         """A user's own search may draw from the same stream, so that goes first."""
-        return self.data.backend.meanwhile(draw) if self.near.is_ours else draw
+        return self.data.meanwhile(draw) if self.near.is_ours else draw
 
     def check_size(self) -> None:
         if (size := len(self.rows)) <= self.k:
@@ -95,14 +92,6 @@ class NoSeedsError(Exception):
     def __init__(self, cause: str, error: type[Exception] | None) -> None:
         super().__init__(cause)
         self.error = error
-
-
-def neighbours_categories(data: Data, neighbours: Array) -> list[Array]:
-    """For each categorical column, the table of the neighbours' codes."""
-    rows = data.xp.unique(neighbours)
-    codes = data.backend.fetch(category_codes(data.features), rows).astype(np.int32)
-    places = data.xp.searchsorted(rows, neighbours)
-    return [codes[:, column][places] for column in range(codes.shape[1])]
 
 
 class BaseSMOTE(BaseOverSampler):
@@ -127,13 +116,14 @@ class BaseSMOTE(BaseOverSampler):
     def _missed_target(self) -> str:
         return "The method rounds its shares, or lacks seeds. Set ensure_counts=True to make it up."
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         parameter, attribute = self._neighbours_names
         near = Neighbourhood(parameter, getattr(self, parameter), self.metric)
         setattr(self, attribute, near.estimator)
         short = {code: n for code, n in targets.items() if n}
         around = Surroundings(data, short)
-        with once_for_all_classes():
+        with once_for_all():
             deficits = [
                 Deficit(data, code, data.rows_of(code), n, near, self._k(data, code, near), around)
                 for code, n in short.items()
@@ -199,7 +189,7 @@ class BaseSMOTE(BaseOverSampler):
         self, deficit: Deficit, neighbours: Array, counts: Array, slots: Array, gap: Array
     ) -> Blend:
         """`counts[i]` rows from the class's row i, each toward the neighbour in a drawn slot."""
-        put = deficit.data.backend.asarray
+        put = deficit.data.xp.asarray
         pairs = owners(put(counts)) * deficit.k + put(slots)
         return self._blend(deficit, deficit.rows, neighbours, pairs, gap)
 
@@ -208,16 +198,12 @@ class BaseSMOTE(BaseOverSampler):
     ) -> Blend:
         """A pair is a place in the flattened table of the seeds' neighbours."""
         data = deficit.data
-        pairs = data.backend.asarray(pairs)
+        pairs = data.xp.asarray(pairs)
         which = pairs // neighbours.shape[1]
-        donors = self._donors(data, neighbours, which) if data.features.metric.n_codes else None
-        return Blend(seeds[which], neighbours.ravel()[pairs], data.backend.asarray(gap), donors)
+        donors = self._donors(data, neighbours, which) if data.features.n_categories else None
+        return Blend(seeds[which], neighbours.ravel()[pairs], data.xp.asarray(gap), donors)
 
     def _donors(self, data: Data, neighbours: Array, which: Array) -> Array:
         """Each category is the commonest among the seed's neighbours. The nearest breaks a tie."""
-        seeds = data.xp.arange(len(neighbours))
-        donors = [
-            neighbours[seeds, is_most_common(codes).argmax(axis=1)]
-            for codes in neighbours_categories(data, neighbours)
-        ]
-        return data.xp.stack(donors, axis=1)[which]
+        donors: Any = data.features.commonest(neighbours)
+        return donors[which]

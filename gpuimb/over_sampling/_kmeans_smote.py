@@ -11,11 +11,9 @@ from sklearn.base import clone
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, tally, to_host
 from gpuimb._core.recipe import Block
-from gpuimb._interop.estimators import without_device_state
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import cluster_labels, embedded
-from gpuimb._sampling.votes import largest_remainder
-from gpuimb.cluster import _default_kmeans
+from gpuimb._core.votes import largest_remainder
+from gpuimb.cluster import WKMeans
+from gpuimb.extend import Data
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
 
@@ -113,10 +111,8 @@ class KMeansSMOTE(BaseSMOTE):
         if hasattr(self.kmeans_estimator, "fit"):
             kmeans = clone(self.kmeans_estimator)
         else:
-            n_clusters = self.kmeans_estimator or 8
-            kmeans = _default_kmeans(
-                data, "minibatch_kmeans", n_clusters=n_clusters, random_state=self.random_state
-            )
+            own = {"n_clusters": self.kmeans_estimator or 8, "random_state": self.random_state}
+            kmeans = data.models.default("minibatch_kmeans", **own) or WKMeans(beta=0.0, **own)
         self.kmeans_estimator_ = kmeans
         single = kmeans.n_clusters == 1
         self.cluster_balance_threshold_ = -np.inf if single else self.cluster_balance_threshold
@@ -126,16 +122,17 @@ class KMeansSMOTE(BaseSMOTE):
         kmeans = shared.kmeans
         # With an int seed every class would get the same clusters.
         if shared.clusters is None or not isinstance(getattr(kmeans, "random_state", 0), Integral):
-            shared.clusters = cluster_labels(data, embedded(data.features), kmeans)
+            shared.clusters = data.models.cluster(kmeans)
             if not hasattr(self.kmeans_estimator, "fit"):
                 fitted = "cluster_centers_", "labels_"
-                self.kmeans_estimator_ = without_device_state(kmeans, fitted)
+                self.kmeans_estimator_ = data.models.portable(kmeans, *fitted)
         return shared.clusters
 
     def _log_sparsity(self, data: Data, rows: Array) -> float:
         """A logarithm, because the exponent reaches the hundreds."""
         n, exponent = len(rows), self.density_exponent
-        mean_distance = to_host(data.search.distance_sums(rows, rows)).sum() / (n * n - n)
+        sums = data.search_by("euclidean").distance_sums(rows, rows)
+        mean_distance = to_host(sums).sum() / (n * n - n)
         if exponent == "auto":
             exponent = math.log(n, 1.6) ** 1.8 * 0.16
         return float(exponent * math.log(max(mean_distance, 1e-300)) - math.log(n))

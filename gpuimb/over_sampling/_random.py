@@ -8,12 +8,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, cast, spans
-from gpuimb._core.recipe import Block, Recipe, Take, Values
-from gpuimb._inputs.labels import plain_label
-from gpuimb._sampling.data import Data
-from gpuimb.backend.building.noise import skipped_over
-from gpuimb.backend.building.room import check_fits
+from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.text import plain_label
+from gpuimb.extend import Data, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
 
 
@@ -34,6 +31,9 @@ class RandomOverSampler(BaseOverSampler):
         rule gives, and 0.5 is half of it.
     cover : bool
         Repeat the whole class as often as it fits, and draw only the rest, without replacement.
+    clip : bool
+        Keep each new value within its column's range in the input. Without it, a warning says when
+        a column that had no negative values gets some.
 
     Attributes
     ----------
@@ -51,6 +51,7 @@ class RandomOverSampler(BaseOverSampler):
         "cover": rules.BOOLEAN,
     }
     _has_sample_indices = True
+    clip = False  # also for a sampler that was pickled before it had the parameter
 
     def __init__(
         self,
@@ -59,11 +60,13 @@ class RandomOverSampler(BaseOverSampler):
         random_state: Any = None,
         shrinkage: Any = None,
         cover: bool = False,
+        clip: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
         self.shrinkage = shrinkage
         self.cover = cover
+        self.clip = clip
 
     @property
     def _reads_features(self) -> bool:  # type: ignore[override]
@@ -72,6 +75,7 @@ class RandomOverSampler(BaseOverSampler):
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return 0.0
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         self.shrinkage_ = self._shrinkage_by_label()
         rng = check_random_state(self.random_state)
@@ -83,13 +87,14 @@ class RandomOverSampler(BaseOverSampler):
                 drawn = np.concatenate([whole, rng.permutation(size)[: n % size]])
             else:
                 drawn = rng.randint(0, size, n)
-            repeats = rows[data.backend.asarray(drawn)]
+            repeats = rows[data.xp.asarray(drawn)]
             if self.shrinkage_ is None:
                 blocks.append(Take(repeats))
             else:
-                blocks.append(
-                    _smoothed(data, rows, repeats, self.shrinkage_[data.classes[code]], rng)
-                )
+                width = data.features.n_numbers
+                bandwidth = (4 / ((width + 2) * len(data))) ** (1 / (width + 4))
+                factor = self.shrinkage_[data.classes[code]] * bandwidth
+                blocks.append(data.features.jittered(repeats, rows, factor, rng))
         return data.recipe(*blocks)
 
     def _shrinkage_by_label(self) -> Any:
@@ -103,25 +108,3 @@ class RandomOverSampler(BaseOverSampler):
                         f"{plain_label(label)!r}. Give each growing class a factor of 0 or more."
                     )
         return self.shrinkage
-
-
-def _smoothed(
-    data: Data, rows: Array, repeats: Array, shrinkage: float, rng: np.random.RandomState
-) -> Block:
-    features, backend = data.features, data.backend
-    width, stored = features.n_numeric, features.stored
-    bandwidth = (4 / ((width + 2) * len(data))) ** (1 / (width + 4))
-    if features.ranks is not None:  # noise belongs on the values' own scale
-        data = data.with_features(features._replace(ranks=None))
-    spread = data.search.spread(rows) * (1 if features.unit is None else features.unit)
-    scale = shrinkage * bandwidth * spread[:width]
-    if data.search.reads_again and shrinkage:  # the new rows may be as many as X's
-        return skipped_over(rng, repeats, scale)
-    size = len(repeats) * width * stored.dtype.itemsize
-    check_fits("Noise for every new row", size, backend.device, "Ask for fewer, or drop shrinkage")
-    values = data.xp.empty((len(repeats), width), stored.dtype)
-    for span in spans(len(repeats), max(1, 2**21 // stored.shape[1])):
-        noise = backend.asarray(rng.randn(span.stop - span.start, width) * scale)
-        start = cast(backend.fetch(stored, repeats[span])[:, :width], np.float64)
-        values[span] = cast(noise + start, stored.dtype)
-    return Values(repeats, values) if shrinkage else Take(repeats)

@@ -1,7 +1,6 @@
 """SMOTE for nominal features."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils import check_random_state
 
-from cpu_fallback.request import Metric
-from gpuimb._core.arrays import Array, device_of, move, tally
-from gpuimb._core.recipe import Blend, Block, Layout
+from gpuimb._core.arrays import Array
+from gpuimb._core.recipe import Block
 from gpuimb._core.text import listed
+from gpuimb._core.votes import modal_slot
 from gpuimb._core.warn import warn
-from gpuimb._inputs.features import Features, check_table
-from gpuimb._inputs.tables import table_features
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.votes import modal_slot
-from gpuimb.containers import Container
+from gpuimb.extend import Blend, Data, TableColumns
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
-from gpuimb.over_sampling._family import Deficit, neighbours_categories
+from gpuimb.over_sampling._family import Deficit
 
 
 def _is_continuous(levels: Array) -> bool:
@@ -29,32 +24,6 @@ def _is_continuous(levels: Array) -> bool:
         and all(isinstance(v, float) for v in levels.tolist())
         and bool((levels % 1).any())
     )
-
-
-def _class_shares(table: Array, offsets: Array, codes: Array) -> Array:
-    device = device_of(codes)
-    return move(table, device)[codes.astype(np.int64) + move(offsets, device)].reshape(
-        len(codes), -1
-    )
-
-
-def _class_counts(offsets: Array, n_classes: int, n_cells: int, codes: Array, own: Array) -> Array:
-    levels = codes.astype(np.int64) + move(offsets, device_of(codes))
-    return tally((levels * n_classes + own[:, None]).ravel(), n_cells)
-
-
-def _value_difference_features(data: Data) -> Features:
-    """Each code as its level's share in each class. Summing a column's absolute differences
-    before squaring then gives the value difference metric."""
-    matrix, n_classes = data.features.stored, len(data.classes)
-    sizes = np.array(data.features.n_levels)
-    offsets, n_cells = np.cumsum(sizes) - sizes, int(sizes.sum()) * n_classes
-    counts = matrix.totals(partial(_class_counts, offsets, n_classes, n_cells), data.codes)
-    table = counts.reshape(-1, n_classes)
-    table = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
-    shares = partial(_class_shares, move(table, matrix.device), move(offsets, matrix.device))
-    view = matrix.mapped(shares, matrix.shape[1] * n_classes, np.float64)
-    return Features(view, (), Metric(group=n_classes))
 
 
 class SMOTEN(CategoricalSMOTE):
@@ -94,6 +63,8 @@ class SMOTEN(CategoricalSMOTE):
     [['a'], ['a'], ['b'], ['c'], ['c'], ['c']]
     """
 
+    _missing_category_fix = "Fill them with a category of their own"
+
     def __init__(
         self,
         categorical_encoder: Any = None,
@@ -114,38 +85,35 @@ class SMOTEN(CategoricalSMOTE):
     def _default_encoder(self) -> Any:
         return OrdinalEncoder(dtype=np.int32)
 
-    def _features_of(self, X: Container) -> tuple[Features, Layout]:
-        check_table(X)
-        if X.is_sparse:
+    def _categorical_columns(self, columns: TableColumns) -> list[int]:
+        if columns.is_sparse:
             warnings.warn(
                 "SMOTEN holds a code for every cell, zeros included, so sparse input saves it "
                 "no memory.",
                 DataConversionWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
-        fix = "Fill them with a category of their own"
-        features, layout, levels = table_features(
-            X, [], range(X.n_columns), missing_category_fix=fix
-        )
-        if continuous := [X.label_of(j) for j, found in enumerate(levels) if _is_continuous(found)]:
+        return columns.positions
+
+    def _note_levels(self, levels: list[tuple[str, Array]]) -> None:
+        if continuous := [name for name, values in levels if _is_continuous(values)]:
             warn(
                 f"SMOTEN takes every value for a category, and {listed(continuous)} holds many "
                 "different fractions. For numbers use SMOTE, and for a mix SMOTENC."
             )
-        self._remember(levels)
-        return features, layout
+        super()._note_levels(levels)
 
     def _prepare(self, data: Data, needed: bool) -> Data:
-        if data.features.n_numeric:
+        if data.features.n_numbers:
             raise ValueError("SMOTEN takes categorical columns only. Use SMOTE or SMOTENC.")
-        return data.with_features(_value_difference_features(data))
+        return data.by_value_difference()
 
     def _grow(self, deficit: Deficit, measured: Data) -> list[Block]:  # type: ignore[override]
         data, xp, rows = deficit.data, deficit.data.xp, deficit.rows
         neighbours = measured.search.nearest(rows, rows, deficit.k).rows
         voters = xp.concatenate([rows[:, None], neighbours], axis=1)
         seeds = xp.arange(len(rows))
-        donors = [voters[seeds, modal_slot(codes)] for codes in neighbours_categories(data, voters)]
+        donors = [voters[seeds, modal_slot(codes)] for codes in data.features.categories_of(voters)]
         drawn = check_random_state(self.random_state).randint(0, len(rows), deficit.n)
-        which = data.backend.asarray(drawn)
+        which = data.xp.asarray(drawn)
         return [Blend(rows[which], donors=xp.stack(donors, axis=1)[which])]

@@ -9,19 +9,11 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
-from gpuimb._core.recipe import Block, Layout, Take
-from gpuimb._inputs.features import Features, check_table
-from gpuimb._inputs.scaling import moments
-from gpuimb._inputs.tables import (
-    CATEGORY_KINDS,
-    columns_named,
-    table_features,
-)
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.votes import is_most_common
-from gpuimb.containers import Container
+from gpuimb._core.recipe import Block
+from gpuimb._core.votes import is_most_common
+from gpuimb.extend import Data, TableColumns
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
-from gpuimb.over_sampling._family import Deficit, neighbours_categories
+from gpuimb.over_sampling._family import Deficit
 
 
 class SMOTENC(CategoricalSMOTE):
@@ -98,39 +90,32 @@ class SMOTENC(CategoricalSMOTE):
     def _default_encoder(self) -> Any:
         return OneHotEncoder(handle_unknown="ignore")
 
-    def _features_of(self, X: Container) -> tuple[Features, Layout]:
-        check_table(X)
+    def _categorical_columns(self, columns: TableColumns) -> list[int]:
         if isinstance(self.categorical_features, str):
-            categorical = [j for j, kind in enumerate(X.kinds()) if kind in CATEGORY_KINDS]
+            categorical = columns.of_categories()
         else:
-            categorical = columns_named(X, self.categorical_features, "categorical_features")
-        numeric = [j for j in range(X.n_columns) if j not in categorical]
+            categorical = columns.named(self.categorical_features, "categorical_features")
+        numeric = [j for j in columns.positions if j not in categorical]
         _check_mixed(len(numeric), len(categorical))
-        self.n_features_ = X.n_columns
-        self.categorical_features_, self.continuous_features_ = map(
-            np.array, (categorical, numeric)
-        )
-        features, layout, levels = table_features(X, numeric, categorical)
-        self._remember(levels)
-        return features, layout
+        self.n_features_ = len(columns.positions)
+        self.categorical_features_ = np.array(categorical)
+        self.continuous_features_ = np.array(numeric)
+        return categorical
 
     def _prepare(self, data: Data, needed: bool) -> None:
-        _check_mixed(data.features.n_numeric, data.features.metric.n_codes)
+        _check_mixed(data.features.n_numbers, data.features.n_categories)
         self.median_std_: dict[Any, float] = {}
 
     def _grow(self, deficit: Deficit, shared: None) -> list[Block]:
-        data, features = deficit.data, deficit.data.features
-        own = features.resampled(data.recipe(Take(deficit.rows))).searched()
-        median_std = float(np.median(moments(own)[1][: features.n_numeric]))
+        data = deficit.data
+        median_std = float(np.median(data.features.moments(deficit.rows, as_searched=True)[1]))
         self.median_std_[data.classes[deficit.code]] = median_std
-        metric = features.metric._replace(penalty=median_std**2)
-        data = data.with_features(features._replace(metric=metric))
-        return super()._grow(replace(deficit, data=data), shared)
+        return super()._grow(replace(deficit, data=data.weighted(penalty=median_std**2)), shared)
 
     def _donors(self, data: Data, neighbours: Array, which: Array) -> Array:
         """Ties are broken at random for each new row, by imbalanced-learn's draws."""
         xp, rng, donors = data.xp, check_random_state(self.random_state), []
-        for codes in neighbours_categories(data, neighbours):
+        for codes in data.features.categories_of(neighbours):
             order = stable_argsort(codes)
             codes, rows = (
                 xp.take_along_axis(table, order, axis=1) for table in (codes, neighbours)
@@ -140,7 +125,7 @@ class SMOTENC(CategoricalSMOTE):
             n_tied = tied.sum(axis=1)
             choice = _first_in_one_shuffle(to_host(n_tied[which]), rng)
             starts = (xp.cumsum(n_tied) - n_tied)[which]
-            donors.append(rows[tied][starts + data.backend.asarray(choice)])
+            donors.append(rows[tied][starts + data.xp.asarray(choice)])
         return xp.stack(donors, axis=1)
 
 

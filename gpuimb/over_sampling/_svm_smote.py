@@ -7,12 +7,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
-from gpuimb._interop.estimators import as_array, clone_for, without_device_state
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import default_model, embedded, model_labels, model_rows
-from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb.extend import Data, Neighbourhood
 from gpuimb.over_sampling._borderline_smote import danger_and_noise
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
 
@@ -63,6 +60,9 @@ class SVMSMOTE(BaseSMOTE):
     metric : "euclidean" or "cosine"
         How nearness is measured: by straight-line distance, or by the angle between two rows, which
         suits embeddings and text.
+    clip : bool
+        Keep each new value within its column's range in the input. Without it, a warning says when
+        a column that had no negative values gets some.
 
     Attributes
     ----------
@@ -83,6 +83,7 @@ class SVMSMOTE(BaseSMOTE):
         "svm_estimator": rules.having("fit", "predict") | rules.NONE,
         "out_step": rules.number(0, 1),
     }
+    clip = False  # also for a sampler that was pickled before it had the parameter
 
     def __init__(
         self,
@@ -95,6 +96,7 @@ class SVMSMOTE(BaseSMOTE):
         out_step: float = 0.5,
         ensure_counts: bool = False,
         metric: str = "euclidean",
+        clip: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)
         self.random_state = random_state
@@ -104,13 +106,14 @@ class SVMSMOTE(BaseSMOTE):
         self.out_step = out_step
         self.ensure_counts = ensure_counts
         self.metric = metric
+        self.clip = clip
 
     def _prepare(self, data: Data, needed: bool) -> _Shared:
         wide = Neighbourhood("m_neighbors", self.m_neighbors, self.metric)
         if self.svm_estimator is None:
-            svm = default_model(data, "svm", gamma="scale", random_state=self.random_state)
+            svm = data.models.default("svm", gamma="scale", random_state=self.random_state)
         else:
-            svm = clone_for(self.svm_estimator, data.classes)
+            svm = data.models.clone(self.svm_estimator)
         self.nn_m_, self.svm_estimator_ = wide.estimator, svm
         return _Shared(wide, check_random_state(self.random_state), svm)
 
@@ -118,16 +121,16 @@ class SVMSMOTE(BaseSMOTE):
         # One fit serves every class, unless each fit draws from the stream that we draw from.
         if shared.support is None or getattr(shared.svm, "random_state", None) is shared.rng:
             svm = shared.svm
-            svm.fit(model_rows(data, embedded(data.features), svm), model_labels(data, svm))
+            data.models.fit(svm)
             if not hasattr(svm, "support_"):
                 raise RuntimeError(
                     f"{type(svm).__name__} has no support_ after fitting. Give svm_estimator a "
                     "support vector machine, such as SVC."
                 )
             # With several classes, cuML lists a row once for each pair that it supports.
-            shared.support = data.backend.asarray(np.unique(to_host(as_array(svm.support_))))
+            shared.support = data.xp.unique(data.models.attribute(svm, "support_"))
             if self.svm_estimator is None:
-                self.svm_estimator_ = without_device_state(svm, ("support_",))
+                self.svm_estimator_ = data.models.portable(svm, "support_")
         return shared.support.astype(np.int64)
 
     def _grow(self, deficit: Deficit, shared: _Shared) -> list[Block]:

@@ -9,13 +9,10 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, ordered_row_sums, tally, to_host
 from gpuimb._core.recipe import Block
+from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import cluster_labels, embedded
-from gpuimb._sampling.neighbourhood import Neighbourhood
-from gpuimb._sampling.votes import largest_remainder
-from gpuimb.backend.search import Neighbours
 from gpuimb.cluster import WKMeans
+from gpuimb.extend import Data, Neighbourhood, Neighbours
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 
 _LOPSIDED = 0.9
@@ -28,7 +25,7 @@ class _Scope:
     data: Data  # whose features set the distance
     clusters: Array | None  # None to look among all rows
     rng: np.random.RandomState
-    tables: dict[int, Neighbours] = field(default_factory=dict)
+    tables: dict[tuple[bool, int], Neighbours] = field(default_factory=dict)
 
     def nearest(
         self,
@@ -56,17 +53,18 @@ class _Scope:
             found.squared[asking], found.rows[asking] = search(data, queries[asking], references, k)
         return found
 
-    def strangers(self, deficit: Deficit, p: int) -> Neighbours:
+    def around(self, deficit: Deficit, k: int, *, strangers: bool) -> Neighbours:
         """For one class, from a search that serves all the classes that grow."""
-        if p not in self.tables:
-            self.tables[p] = self.nearest(
-                deficit.near, deficit.around.rows, self.data.rows, p, True
-            )
-        return Neighbours(*(deficit.around.of(table, deficit.rows) for table in self.tables[p]))
+        if (strangers, k) not in self.tables:
+            asked = deficit.near, deficit.around.rows, self.data.rows, k, strangers
+            self.tables[strangers, k] = self.nearest(*asked)
+        return Neighbours(*(deficit.around.of(t, deficit.rows) for t in self.tables[strangers, k]))
 
     def n_strangers(self, deficit: Deficit, strangers: Neighbours, own: Neighbours) -> Array:
         """Among each row's k nearest: the best of the two lists, unless one was widened."""
         xp, rows, k = self.data.xp, deficit.rows, deficit.k
+        if len(rows) < len(deficit.around.rows):  # each class could need a search of its own
+            return deficit.n_strangers(self.around(deficit, k, strangers=False).rows)
         counts, is_known = xp.zeros(len(rows), np.int64), xp.zeros(len(rows), bool)
         if deficit.near.is_ours and strangers.rows.shape[1] >= k:
             theirs, ours = ([t[:, :k] for t in strangers], [t[:, ::-1] for t in own])
@@ -187,18 +185,18 @@ class WKSMOTE(BaseSMOTE):
             return _Scope(data, None, rng)
         n_clusters = min(self.n_clusters, len(data)) if self.ensure_counts else self.n_clusters
         self.clusterer_ = WKMeans(n_clusters, beta=self.beta, random_state=self.random_state)
-        clusters = cluster_labels(data, embedded(data.features), self.clusterer_)
+        clusters = data.models.cluster(self.clusterer_)
         if self.neighborhood == "cluster":
             return _Scope(data, clusters, rng)
         factors = self.clusterer_._factors(self.clusterer_.feature_weights_)
-        return _Scope(data.with_features(data.features.weighted(factors)), None, rng)
+        return _Scope(data.weighted(factors), None, rng)
 
     def _grow(self, deficit: Deficit, scope: _Scope) -> list[Block]:
         data, rows, k = deficit.data, deficit.rows, deficit.k
         p = self._usable_p(len(data) - len(rows))
         drawn = self._draws(deficit, deficit.n, scope.rng)
 
-        strangers = scope.strangers(deficit, p)
+        strangers = scope.around(deficit, p, strangers=True)
         partners = scope.nearest(deficit.near, rows, rows, k)
         border = to_host(2 * scope.n_strangers(deficit, strangers, partners) >= k)
         reach = to_host(ordered_row_sums(data.xp.sqrt(strangers.squared)))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from gpuimb._core import rules
-from gpuimb._sampling.strategy import OVER
 from gpuimb.base import BaseSampler
 
 __all__ = ["BaseOverSampler"]
@@ -25,7 +24,7 @@ class BaseOverSampler(BaseSampler):
         - a dict from label to the size wanted, or a function of y that returns one.
     """
 
-    _sampling_type = OVER
+    _sampling_type = "over-sampling"
     _only_adds = True
     _rules: ClassVar = {
         "sampling_strategy": rules.one_of("auto", "minority", "not minority", "not majority", "all")

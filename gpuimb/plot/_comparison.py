@@ -56,5 +56,6 @@ def plot_comparison(comparison: SamplerComparison, metrics: Sequence[str] | None
     ]
     axes[0, 0].set_yticks(places[1:], names[1:])
     axes[0, 0].set_ylim(len(places) - 0.4, 0.4)
-    figure.supxlabel("gain over no resampling", fontsize="medium")
+    about = "" if comparison.pos_label is None else f" (positive: {comparison.pos_label})"
+    figure.supxlabel(f"gain over no resampling{about}", fontsize="medium")
     return figure

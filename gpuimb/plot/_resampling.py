@@ -12,12 +12,14 @@ from sklearn.decomposition import PCA
 
 from gpuimb._core.arrays import Array, move, move_sparse, on_device, to_host
 from gpuimb._core.rules import check_values, integer
+from gpuimb._core.text import plain_label
 from gpuimb._inputs.features import check_table
-from gpuimb._inputs.labels import plain_label, read_labels
+from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired
 from gpuimb._inputs.tables import columns_named
 from gpuimb.containers import Container, open_container
 from gpuimb.plan import Plan
+from gpuimb.plot._targets import DRAWINGS
 
 _FEWEST_DRAWN = 200  # of a group, so that a rare one does not vanish from a sample
 _MOST_IN_LEGEND = 4  # classes: more would cover the points
@@ -108,6 +110,13 @@ def _spread_out_tails(panel: Any, points: Array) -> None:
             rescalers[axis]("symlog", linthresh=max(abs(middles[axis]), bulks[axis] / 40) / 2)
 
 
+def _panels(axes: Any) -> Array:
+    if axes is None:
+        options: dict[str, Any] = {"sharex": True, "sharey": True, "layout": "constrained"}
+        axes = plt.subplots(1, 2, figsize=(10, 4.6), **options)[1]
+    return np.ravel(np.asarray(axes, object))
+
+
 def plot_resampling(
     sampler: Any,
     X: Any,
@@ -120,7 +129,8 @@ def plot_resampling(
     """Draw the rows before and after resampling, and return the figure.
 
     Colour is the class. Kept rows are dots, removed rows pale crosses, new rows dark plus signs,
-    and repeated rows have a ring. The legend has the true counts.
+    and repeated rows have a ring. The legend has the true counts. For a label matrix it draws each
+    label's count, and for a quantity its histogram and its relevance.
 
     Parameters
     ----------
@@ -145,9 +155,16 @@ def plot_resampling(
         raise TypeError(f"{type(sampler).__name__} makes no Plan. Give one of gpuimb's samplers.")
     X, y, *_ = paired(X, y)
     container = open_container(X)
-    chosen, labels = _numeric_columns(container, columns), read_labels(y, len(container))
     plan = sampler if isinstance(sampler, Plan) else clone(sampler).plan(X, y)
     plan._open(container)
+    if draw := DRAWINGS.get(plan._target_kind):
+        *before, after = _panels(axes)
+        panels = {"Before": before[0], "After": after} if before else {"After": after}
+        draw(panels, {"Before": y, "After": plan.labels}, sampler)
+        for title, panel in panels.items():
+            panel.set_title(f"{title}: {len(plan if panel is after else container):,} rows")
+        return after.figure
+    chosen, labels = _numeric_columns(container, columns), read_labels(y, len(container))
     groups = _groups(plan, to_host(labels.codes), len(labels.classes))
     share = max_points / max(len(container), len(plan))
     fewest = max(min(_FEWEST_DRAWN, max_points // len(groups)), 1)
@@ -175,10 +192,7 @@ def plot_resampling(
     inputs = [values for group, values in drawn if group.fate == "input"]
     sample = sparse.vstack(inputs) if sparse.issparse(inputs[0]) else np.concatenate(inputs)
     project = _projection(sample)
-    if axes is None:
-        options: dict[str, Any] = {"sharex": True, "sharey": True, "layout": "constrained"}
-        axes = plt.subplots(1, 2, figsize=(10, 4.6), **options)[1]
-    *before, after = np.ravel(np.asarray(axes, object))
+    *before, after = _panels(axes)
     area = float(np.clip(15_000 / min(max_points, len(container)), 5, 18))
     for group, values in sorted(drawn, key=lambda item: -len(item[0].rows)):
         label = plain_label(labels.classes[group.code])

@@ -1,6 +1,7 @@
 """What the regression samplers share: cut y into runs, shrink the large ones, grow the small."""
 
 from abc import abstractmethod
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,25 +9,24 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
-from gpuimb._core.recipe import Block, Recipe, Take
-from gpuimb._inputs.memory import check_plan_fits
-from gpuimb._inputs.quantities import Quantities, cut_into_runs, read_numbers
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.targets import QuantityData
-from gpuimb._sampling.votes import largest_remainder
+from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.votes import largest_remainder
+from gpuimb._core.warn import warn
 from gpuimb.base import BaseSampler
+from gpuimb.extend import Data, QuantityData, Take, trusted
 from gpuimb.regression._relevance import (
-    box_plot_points,
-    checked_points,
-    curve_through,
+    RELEVANCE,
+    fitted_relevance,
     refuse_constant,
+    relevance_at,
 )
 
+_FEW_ROWS, _GREAT_GROWTH = 20, 20
 _SIZES = rules.Rule(
-    "a list of row counts",
+    "a list of row counts or factors",
     lambda value: (
         isinstance(value, list | tuple | np.ndarray)
-        and all(map(rules.integer(0).accepts, value))
+        and all(map(rules.number(0, 2.0**62).accepts, value))
         and any(value)
     ),
 )
@@ -36,25 +36,32 @@ class BaseRegressionSampler(BaseSampler):
     _target_kind = "quantities"
     _rules: ClassVar = {
         "sampling_strategy": rules.one_of("balance", "extreme") | _SIZES,
-        "relevance": rules.CALLABLE | rules.SEQUENCE | rules.NONE,
+        "relevance": RELEVANCE,
+        "keep_all": rules.BOOLEAN,
         "threshold": rules.number(0, 1, above=True),
     }
     relevance: Any
     threshold: float
+    keep_all = False  # also for a sampler that was pickled before it had the parameter
     random_state: Any
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         """The method itself, which gpuimb calls. `targets` has the size that each run ends with."""
         assert isinstance(data, QuantityData)
         rng, dropped = check_random_state(self.random_state), data.xp.zeros(len(data), bool)
         new: list[Block] = []
+        self._warn_of_surprises(data, targets)
         for run, size in enumerate(data.sizes):
             if targets[run] < size:
-                surplus = data.backend.asarray(rng.permutation(size)[targets[run] :])
+                surplus = data.xp.asarray(rng.permutation(size)[targets[run] :])
                 dropped[data.rows_of(run)[surplus]] = True
             elif targets[run] > size:
-                check_plan_fits(targets[run] - size, data.backend.device)
-                new += self._grow(data, run, targets[run] - size, rng)
+                data.check_room(targets[run] - size)
+                if size == 1 and self._reads_features:  # which has nothing to be blended with
+                    new.append(Take(data.xp.repeat(data.rows_of(run), targets[run] - 1)))
+                else:
+                    new += self._grow(data, run, targets[run] - size, rng)
         return data.recipe(Take(data.xp.flatnonzero(~dropped)), *new)
 
     @abstractmethod
@@ -63,14 +70,14 @@ class BaseRegressionSampler(BaseSampler):
     ) -> list[Block]:
         """`n` more rows for one run."""
 
-    def _read_target(self, y: Any, n_rows: int) -> Quantities:
-        container, values = read_numbers(y, n_rows)
+    def _is_rare(self, values: Array) -> Array:
         refuse_constant(values)
-        scores = self._relevance_of(values)
-        runs = cut_into_runs(container, values, scores >= self.threshold)
-        if len(runs.classes) > 1:
-            return runs
-        if runs.classes[0].is_rare:
+        self.relevance_ = fitted_relevance(self.relevance, values)
+        scores = relevance_at(self.relevance_, values)
+        is_rare = scores >= self.threshold
+        if is_rare.any() and not is_rare.all():
+            return is_rare
+        if is_rare.all():
             raise ValueError(
                 f"y has no common region: every relevance is at least threshold={self.threshold}. "
                 "Raise threshold, or give a relevance that is low for the usual values."
@@ -84,33 +91,42 @@ class BaseRegressionSampler(BaseSampler):
             f"relevance=[({usual if usual < top else values.min():g}, 0), ({top:g}, 1)]."
         )
 
-    def _relevance_of(self, values: Array) -> Array:
-        if self.relevance is None:
-            return curve_through(box_plot_points(values), values)
-        if not callable(self.relevance):
-            return curve_through(checked_points(self.relevance, "relevance"), values)
-        scores = np.asarray(self.relevance(values.copy()), np.float64)
-        if scores.shape != values.shape or not ((scores >= 0) & (scores <= 1)).all():
+    def _wanted(self, sizes: list[int]) -> list[int]:
+        strategy = self.sampling_strategy
+        if self.keep_all and isinstance(strategy, str) and strategy == "balance":
+            return [max(sizes)] * len(sizes)
+        if isinstance(strategy, str):
+            weights = np.ones(len(sizes)) if strategy == "balance" else 1 / np.array(sizes)
+            wanted = largest_remainder(weights, sum(sizes)).tolist()
+        elif len(strategy) != len(sizes):
             raise ValueError(
-                f"The relevance function was given {len(values):,} targets, and returned shape "
-                f"{scores.shape} with values from {scores.min():g} to {scores.max():g}. Return a "
-                "number from 0 to 1 for each target."
-            )
-        return scores
-
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]:
-        self.runs_, wanted = list(classes), self.sampling_strategy
-        if isinstance(wanted, str):
-            weights = np.ones(len(sizes)) if wanted == "balance" else 1 / np.array(sizes)
-            wanted = largest_remainder(weights, sum(sizes))
-        elif len(wanted) != len(sizes):
-            raise ValueError(
-                f"sampling_strategy has {len(wanted)} sizes, and y has {len(sizes)} runs: "
+                f"sampling_strategy has {len(strategy)} sizes, and y has {len(sizes)} runs: "
                 f"{self.runs_}. Give a size for each, in that order."
             )
-        sized = zip(classes, wanted, strict=True)
-        self.sampling_strategy_ = {(run.low, run.high): int(size) for run, size in sized}
+        else:
+            pairs = zip(strategy, sizes, strict=True)
+            wanted = [int(n) if isinstance(n, Integral) else round(n * size) for n, size in pairs]
+        return list(map(max, wanted, sizes)) if self.keep_all else wanted
+
+    def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]:
+        self.runs_ = list(classes)
+        sized = zip(classes, self._wanted(sizes), strict=True)
+        self.sampling_strategy_ = {(run.low, run.high): size for run, size in sized}
         return dict(enumerate(self.sampling_strategy_.values()))
+
+    def _warn_of_surprises(self, data: Data, targets: dict[int, int]) -> None:
+        """Sizes that the user gave are no surprise."""
+        factors = [3.0 if run.is_rare else 1.0 for run in self.runs_]
+        fix = f"Give sampling_strategy a factor for each run, as in {factors}"
+        for code, run in enumerate(self.runs_ if isinstance(self.sampling_strategy, str) else ()):
+            change = f"{type(self).__name__} takes {data.name(code)} from {run.size:,} rows to"
+            if run.is_rare and (size := targets[code]) < run.size:
+                warn(f"{change} {size:,}, and so drops rare ones. {fix}, or set keep_all=True.")
+            elif (
+                run.size < _FEW_ROWS
+                and (size := targets[code]) > _GREAT_GROWTH * (run.size - 1) + 1
+            ):
+                warn(f"{change} {size:,}, so a model will take very few rows for many. {fix}.")
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         growing = [float(size) for run, size in enumerate(sizes) if targets[run] > size]

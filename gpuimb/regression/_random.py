@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.recipe import Block, Take
-from gpuimb._sampling.targets import QuantityData
+from gpuimb._core.recipe import Block
+from gpuimb.extend import QuantityData, Take
 from gpuimb.regression._base import BaseRegressionSampler
 
 
@@ -18,21 +18,26 @@ class RandomSampler(BaseRegressionSampler):
 
     Parameters
     ----------
-    sampling_strategy : {"balance", "extreme"} or list of int, default="balance"
+    sampling_strategy : {"balance", "extreme"} or list, default="balance"
         The size that each run ends with. "balance" gives each an equal share of the input's size.
         "extreme" shares it in inverse proportion to their sizes, so that rare values become the
-        common ones. A list has a number of rows for each run, from the lowest values up.
-    relevance : callable, list of (target, relevance) pairs, or None, default=None
+        common ones. A list has an entry for each run, from the lowest values up: an int is a number
+        of rows, and a float a factor on the run's size, which suits cross-validation.
+    relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
         How much each target matters, from 0 to 1. None goes by the box plot, as the function
-        `relevance` does. Pairs are joined by a smooth curve. A callable is given all the targets
-        as a NumPy array, and returns a number for each.
+        `relevance` does, and "adjusted" by one that allows for skew. Pairs are joined by a smooth
+        curve. A callable is given all the targets as a NumPy array, and returns a number for each.
     threshold : float, default=0.5
         A target is rare when its relevance is at least this.
     random_state : int, RandomState or None, default=None
         Fixes the random draws. An int gives the same rows on every call and every back end.
+    keep_all : bool, default=False
+        Drop no row. "balance" then grows every run to the size of the largest.
 
     Attributes
     ----------
+    relevance_ : ndarray or callable
+        The points of the relevance curve, or the function that was given.
     runs_ : list of named tuples
         Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
     sampling_strategy_ : dict
@@ -62,13 +67,15 @@ class RandomSampler(BaseRegressionSampler):
         relevance: Any = None,
         threshold: float = 0.5,
         random_state: Any = None,
+        keep_all: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)
         self.relevance = relevance
         self.threshold = threshold
         self.random_state = random_state
+        self.keep_all = keep_all
 
     def _grow(
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
     ) -> list[Block]:
-        return [Take(data.rows_of(run)[data.backend.asarray(rng.randint(0, data.sizes[run], n))])]
+        return [Take(data.rows_of(run)[data.xp.asarray(rng.randint(0, data.sizes[run], n))])]

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from gpuimb._core import rules
 from gpuimb._core.arrays import Array
-from gpuimb._inputs.quantities import read_numbers
+from gpuimb.extend import numbers_of
 
+RELEVANCE = rules.one_of("adjusted") | rules.CALLABLE | rules.SEQUENCE | rules.NONE
+_SKEW_SAMPLE = 2001  # evenly spaced values
 _WHISKER = 1.5  # times the box's height
 
 
@@ -19,17 +22,44 @@ def refuse_constant(values: Array) -> None:
         )
 
 
+def _hinges(ordered: Array) -> list[float]:
+    half = (len(ordered) + 1) // 2
+    return [np.median(part) for part in (ordered[:half], ordered, ordered[-half:])]
+
+
 def box_plot_points(values: Array) -> Array:
     """0 at the median, and on each side 1 at the whisker if there are outliers beyond it."""
     ordered = np.sort(values)
-    half = (len(ordered) + 1) // 2
-    low, median, high = (np.median(v) for v in (ordered[:half], ordered, ordered[-half:]))
+    low, median, high = _hinges(ordered)
     first = np.searchsorted(ordered, low - _WHISKER * (high - low), side="left")
     last = np.searchsorted(ordered, high + _WHISKER * (high - low), side="right") - 1
     # Where most values are equal a whisker can lie on the median. The first outlier then stands in.
     below = [(ordered[first - (ordered[first] == median)], 1)] if first > 0 else []
     above = [(ordered[last + (ordered[last] == median)], 1)] if last < len(ordered) - 1 else []
     return np.array([*below, (median, 0), *above], np.float64)
+
+
+def _medcouple(ordered: Array) -> float:
+    """A skewness from -1 to 1 that outliers do not sway (Brys, Hubert and Struyf, 2004)."""
+    if len(ordered) > _SKEW_SAMPLE:
+        ordered = ordered[np.linspace(0, len(ordered) - 1, _SKEW_SAMPLE).round().astype(int)]
+    offsets = ordered - np.median(ordered)
+    above, below = offsets[offsets >= 0, None], offsets[offsets <= 0]
+    with np.errstate(invalid="ignore"):
+        leans = (above + below) / (above - below)
+    ties = np.arange(np.count_nonzero(offsets == 0))
+    leans[np.isnan(leans)] = np.sign(ties[:, None] + ties + 1 - len(ties)).ravel()
+    return float(np.median(leans))
+
+
+def adjusted_points(values: Array) -> Array:
+    """1 at both fences of the box plot that allows for skew (Hubert and Vandervieren, 2008)."""
+    ordered = np.sort(values)
+    (low, median, high), skew = _hinges(ordered), _medcouple(ordered)
+    if low == high:
+        return box_plot_points(values)
+    down, up = np.exp(skew * np.array([-4, 3] if skew >= 0 else [-3, 4])) * _WHISKER * (high - low)
+    return np.array([(low - down, 1), (median, 0), (high + up, 1)])
 
 
 def checked_points(given: Any, name: str) -> Array:
@@ -67,6 +97,29 @@ def curve_through(points: Array, at: Array) -> Array:
     return np.clip(curve, 0, 1)
 
 
+def fitted_relevance(given: Any, values: Array, name: str = "relevance") -> Any:
+    """From a `relevance` parameter and the training targets, a function or a curve's points."""
+    rules.check_values("Relevance", {name: RELEVANCE}, {name: given})
+    if given is None or isinstance(given, str):
+        refuse_constant(values)
+        return (box_plot_points if given is None else adjusted_points)(values)
+    is_flat = isinstance(given, np.ndarray) and given.shape == (1, 2)  # a box plot with no outliers
+    return given if callable(given) or is_flat else checked_points(given, name)
+
+
+def relevance_at(fitted: Any, values: Array) -> Array:
+    if not callable(fitted):
+        return curve_through(fitted, values)
+    scores = np.asarray(fitted(values.copy()), np.float64)
+    if scores.shape != values.shape or not ((scores >= 0) & (scores <= 1)).all():
+        raise ValueError(
+            f"The relevance function was given {len(values):,} targets, and returned shape "
+            f"{scores.shape} with values from {scores.min():g} to {scores.max():g}. Return a "
+            "number from 0 to 1 for each target."
+        )
+    return scores
+
+
 def relevance(y: Any, *, at: Any = None, points: Any = None) -> Array:
     """How rare each target is: 0 at the median, rising to 1 toward the outliers (Ribeiro, 2011).
 
@@ -80,8 +133,9 @@ def relevance(y: Any, *, at: Any = None, points: Any = None) -> Array:
         The targets: finite numbers, not all equal.
     at : array, series, list or None, default=None
         Other values to read y's curve at, such as a test set's targets. None reads it at y.
-    points : list of (target, relevance) pairs, or None, default=None
-        Draw the curve through these, and not through the box plot.
+    points : list of (target, relevance) pairs, "adjusted" or None, default=None
+        Draw the curve through these, and not through the box plot. "adjusted" is the box plot that
+        allows for skew, as in R's IRon.
 
     Returns
     -------
@@ -95,8 +149,6 @@ def relevance(y: Any, *, at: Any = None, points: Any = None) -> Array:
     >>> relevance([10, 55, 100], points=[(20, 0), (90, 1)])
     array([0. , 0.5, 1. ])
     """
-    _, values = read_numbers(y)
-    if points is None:
-        refuse_constant(values)
-    chosen = box_plot_points(values) if points is None else checked_points(points, "points")
-    return curve_through(chosen, values if at is None else read_numbers(at, name="at")[1])
+    values = numbers_of(y)
+    curve = fitted_relevance(points, values, "points")
+    return relevance_at(curve, values if at is None else numbers_of(at, "at"))

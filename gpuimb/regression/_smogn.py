@@ -6,9 +6,8 @@ import numpy as np
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, spans
-from gpuimb._core.recipe import Block, Noise, Take
-from gpuimb._inputs.scaling import moments
-from gpuimb._sampling.targets import QuantityData
+from gpuimb._core.recipe import Block
+from gpuimb.extend import Noise, QuantityData
 from gpuimb.regression._smoter import SMOTER
 
 _MEDIAN_SAMPLE = 256  # rows, which put a median within about 3 percentiles of the true one
@@ -24,18 +23,20 @@ class SMOGN(SMOTER):
     little Gaussian noise. In a run of over 256 rows, the median is taken to a random 256.
 
     Noise goes into every column that varies in the run, so it makes sparse rows dense, and can
-    carry a value just outside its column's range. Integer columns and targets are rounded.
+    carry a value just outside its column's range unless `clip` is set.
+    Integer columns and targets are rounded.
 
     Parameters
     ----------
-    sampling_strategy : {"balance", "extreme"} or list of int, default="balance"
+    sampling_strategy : {"balance", "extreme"} or list, default="balance"
         The size that each run ends with. "balance" gives each an equal share of the input's size.
         "extreme" shares it in inverse proportion to their sizes, so that rare values become the
-        common ones. A list has a number of rows for each run, from the lowest values up.
-    relevance : callable, list of (target, relevance) pairs, or None, default=None
+        common ones. A list has an entry for each run, from the lowest values up: an int is a number
+        of rows, and a float a factor on the run's size, which suits cross-validation.
+    relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
         How much each target matters, from 0 to 1. None goes by the box plot, as the function
-        `relevance` does. Pairs are joined by a smooth curve. A callable is given all the targets
-        as a NumPy array, and returns a number for each.
+        `relevance` does, and "adjusted" by one that allows for skew. Pairs are joined by a smooth
+        curve. A callable is given all the targets as a NumPy array, and returns a number for each.
     threshold : float, default=0.5
         A target is rare when its relevance is at least this.
     k_neighbors : int, default=5
@@ -47,9 +48,16 @@ class SMOGN(SMOTER):
         How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
     random_state : int, RandomState or None, default=None
         Fixes the random draws. An int gives the same rows on every call and every back end.
+    clip : bool
+        Keep each new value within its column's range in the input. Without it, a warning says when
+        a column that had no negative values gets some.
+    keep_all : bool, default=False
+        Drop no row. "balance" then grows every run to the size of the largest.
 
     Attributes
     ----------
+    relevance_ : ndarray or callable
+        The points of the relevance curve, or the function that was given.
     runs_ : list of named tuples
         Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
     sampling_strategy_ : dict
@@ -69,6 +77,7 @@ class SMOGN(SMOTER):
     """
 
     _rules: ClassVar = {"perturbation": rules.number(0)}
+    clip = False  # also for a sampler that was pickled before it had the parameter
 
     def __init__(
         self,
@@ -80,6 +89,8 @@ class SMOGN(SMOTER):
         perturbation: float = 0.02,
         metric: str = "euclidean",
         random_state: Any = None,
+        clip: bool = False,
+        keep_all: bool = False,
     ) -> None:
         super().__init__(
             sampling_strategy=sampling_strategy,
@@ -88,8 +99,10 @@ class SMOGN(SMOTER):
             k_neighbors=k_neighbors,
             metric=metric,
             random_state=random_state,
+            keep_all=keep_all,
         )
         self.perturbation = perturbation
+        self.clip = clip
 
     def _grow(
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
@@ -100,15 +113,15 @@ class SMOGN(SMOTER):
         is_near = xp.sqrt(squared) < reach
         sources, donors = blends.source[~is_near], None
         keys = xp.asarray(rng.randint(0, 2**63, len(sources), np.int64))
-        if n_categories := features.metric.n_codes:  # each as often as the run has it
+        if n_categories := features.n_categories:  # each as often as the run has it
             donors = rows[xp.asarray(rng.randint(0, len(rows), (len(sources), n_categories)))]
-        _, spread = moments(features.resampled(data.recipe(Take(rows))).stored)
+        _, spread = features.moments(rows)
         noise = Noise(
             sources,
             keys,
             scale=xp.minimum(reach[~is_near], self.perturbation),
-            columns=tuple(range(features.n_numeric)),
-            spread=tuple(spread[: features.n_numeric].tolist()),
+            columns=tuple(range(features.n_numbers)),
+            spread=tuple(spread.tolist()),
             target_spread=float(data.host_targets_of(run).std()),
             donors=donors,
         )
@@ -117,7 +130,7 @@ class SMOGN(SMOTER):
     def _median_distances(
         self, data: QuantityData, rows: Array, rng: np.random.RandomState
     ) -> Array:
-        xp, search, others = data.xp, self._search(data), rows
+        xp, search, others = data.xp, data.search, rows
         if len(rows) > _MEDIAN_SAMPLE:
             others = rows[xp.asarray(rng.permutation(len(rows))[:_MEDIAN_SAMPLE])]
         medians, lower, upper = xp.empty(len(rows)), (len(others) - 1) // 2, len(others) // 2

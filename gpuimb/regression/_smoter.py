@@ -6,9 +6,8 @@ import numpy as np
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
-from gpuimb._core.recipe import Blend, Block
-from gpuimb._sampling.targets import QuantityData
-from gpuimb.backend.search import Search
+from gpuimb._core.recipe import Block
+from gpuimb.extend import Blend, QuantityData
 from gpuimb.regression._base import BaseRegressionSampler
 
 
@@ -19,18 +18,19 @@ class SMOTER(BaseRegressionSampler):
     at random. In one that is under it, the rows take equal turns to seed a new row, at a random
     point on the line to one of their nearest rows in that run. Its target lies the same part of
     the way between the two targets, and is rounded if y holds integers. The output has the kept
-    rows in their order, and then the new ones.
+    rows in their order, and then the new ones. A run of one row gets copies of it.
 
     Parameters
     ----------
-    sampling_strategy : {"balance", "extreme"} or list of int, default="balance"
+    sampling_strategy : {"balance", "extreme"} or list, default="balance"
         The size that each run ends with. "balance" gives each an equal share of the input's size.
         "extreme" shares it in inverse proportion to their sizes, so that rare values become the
-        common ones. A list has a number of rows for each run, from the lowest values up.
-    relevance : callable, list of (target, relevance) pairs, or None, default=None
+        common ones. A list has an entry for each run, from the lowest values up: an int is a number
+        of rows, and a float a factor on the run's size, which suits cross-validation.
+    relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
         How much each target matters, from 0 to 1. None goes by the box plot, as the function
-        `relevance` does. Pairs are joined by a smooth curve. A callable is given all the targets
-        as a NumPy array, and returns a number for each.
+        `relevance` does, and "adjusted" by one that allows for skew. Pairs are joined by a smooth
+        curve. A callable is given all the targets as a NumPy array, and returns a number for each.
     threshold : float, default=0.5
         A target is rare when its relevance is at least this.
     k_neighbors : int, default=5
@@ -39,9 +39,13 @@ class SMOTER(BaseRegressionSampler):
         How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
     random_state : int, RandomState or None, default=None
         Fixes the random draws. An int gives the same rows on every call and every back end.
+    keep_all : bool, default=False
+        Drop no row. "balance" then grows every run to the size of the largest.
 
     Attributes
     ----------
+    relevance_ : ndarray or callable
+        The points of the relevance curve, or the function that was given.
     runs_ : list of named tuples
         Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
     sampling_strategy_ : dict
@@ -71,6 +75,7 @@ class SMOTER(BaseRegressionSampler):
         k_neighbors: int = 5,
         metric: str = "euclidean",
         random_state: Any = None,
+        keep_all: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)
         self.relevance = relevance
@@ -78,14 +83,12 @@ class SMOTER(BaseRegressionSampler):
         self.k_neighbors = k_neighbors
         self.metric = metric
         self.random_state = random_state
+        self.keep_all = keep_all
 
     def _grow(
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
     ) -> list[Block]:
         return [self._blends(data, run, n, rng)[0]]
-
-    def _search(self, data: QuantityData) -> Search:
-        return (data.by_cosine if self.metric == "cosine" else data).search
 
     def _blends(
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
@@ -93,17 +96,16 @@ class SMOTER(BaseRegressionSampler):
         """The new rows, each seed's place in its run, and its squared distance to its partner."""
         xp, rows, size, k = data.xp, data.rows_of(run), data.sizes[run], int(self.k_neighbors)
         if size <= k:
-            lower = f"Lower k_neighbors to {size - 1}, widen" if size > 1 else "Widen"
             raise ValueError(
                 f"{type(self).__name__}: {data.name(run)} has {size} rows, too few for "
-                f"k_neighbors={k}. {lower} the run with threshold or relevance, or use "
-                "RandomSampler."
+                f"k_neighbors={k}. Lower k_neighbors to {size - 1}, widen the run with threshold or "
+                "relevance, or use RandomSampler."
             )
-        near = self._search(data).nearest(rows, rows, k)
+        near = data.search.nearest(rows, rows, k)
         turns = np.r_[np.tile(np.arange(size), n // size), rng.permutation(size)[: n % size]]
         seed, slot, gap = map(xp.asarray, (turns, rng.randint(0, k, n), rng.random_sample(n)))
         sources, partners, donors = rows[seed], near.rows[seed, slot], None
-        if n_categories := data.features.metric.n_codes:  # each from either parent, by chance
+        if n_categories := data.features.n_categories:  # each from either parent, by chance
             from_source = xp.asarray(rng.random_sample((n, n_categories)) < 0.5)
             donors = xp.where(from_source, sources[:, None], partners[:, None])
         return Blend(sources, partners, gap, donors), seed, near.squared[seed, slot]

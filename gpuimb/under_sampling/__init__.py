@@ -7,6 +7,7 @@ from gpuimb.under_sampling._edited import (
     EditedNearestNeighbours,
     RepeatedEditedNearestNeighbours,
 )
+from gpuimb.under_sampling._importance import ImportanceUnderSampler
 from gpuimb.under_sampling._instance_hardness import InstanceHardnessThreshold
 from gpuimb.under_sampling._near_miss import NearMiss
 from gpuimb.under_sampling._neighbourhood_cleaning import NeighbourhoodCleaningRule
@@ -18,6 +19,7 @@ __all__ = [
     "ClusterCentroids",
     "CondensedNearestNeighbour",
     "EditedNearestNeighbours",
+    "ImportanceUnderSampler",
     "InstanceHardnessThreshold",
     "NearMiss",
     "NeighbourhoodCleaningRule",

@@ -6,14 +6,10 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array
-from gpuimb._core.recipe import Block, Recipe, Take, Values
-from gpuimb._interop.estimators import as_array, without_device_state
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import embedded, model_rows
-from gpuimb.backend.matrix import Dense
-from gpuimb.backend.search import Search
-from gpuimb.cluster import _default_kmeans
+from gpuimb._core.arrays import Array, cast
+from gpuimb._core.recipe import Block, Recipe
+from gpuimb.cluster import WKMeans
+from gpuimb.extend import Data, Take, Values, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -65,6 +61,7 @@ class ClusterCentroids(BaseUnderSampler):
         self.estimator = estimator
         self.voting = voting
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         features = data.features
         if self.voting == "soft" and features.needs_source:
@@ -72,10 +69,11 @@ class ClusterCentroids(BaseUnderSampler):
                 "A centroid has no categories, and no missing or passthrough values. Use "
                 "voting='hard'."
             )
-        real_rows = features.needs_source or features.stored.is_sparse
+        real_rows = features.needs_source or features.is_sparse
         self.voting_ = ("hard" if real_rows else "soft") if self.voting == "auto" else self.voting
         if self.estimator is None:
-            kmeans = _default_kmeans(data, "kmeans", random_state=self.random_state)
+            own = {"n_clusters": 8, "random_state": self.random_state}
+            kmeans = data.models.default("kmeans", **own) or WKMeans(beta=0.0, **own)
         else:
             kmeans = clone(self.estimator)
         if "n_clusters" not in kmeans.get_params():
@@ -94,20 +92,17 @@ class ClusterCentroids(BaseUnderSampler):
     def _centroids(self, data: Data, kmeans: Any, rows: Array, n: int) -> Block:
         if not n:
             return Take(rows[:0])
-        xp, matrix = data.xp, embedded(data.features)
-        kmeans.set_params(n_clusters=n)
-        kmeans.fit(model_rows(data, matrix, kmeans, rows))
+        models = data.models
+        models.fit(kmeans.set_params(n_clusters=n), rows)
         if not hasattr(kmeans, "cluster_centers_"):
             raise RuntimeError(
                 f"{type(kmeans).__name__} has no cluster_centers_ after fitting. Give a clusterer "
                 "such as KMeans."
             )
         if self.estimator is None:
-            self.estimator_ = without_device_state(kmeans, ("cluster_centers_", "labels_"))
-        centres = xp.ascontiguousarray(data.backend.asarray(as_array(kmeans.cluster_centers_)))
+            self.estimator_ = models.portable(kmeans, "cluster_centers_", "labels_")
+        centres = models.attribute(kmeans, "cluster_centers_")
         if self.voting_ == "hard":
-            search = Search(data.backend, matrix)
-            return Take(search.nearest(xp.arange(n), rows, 1, source=Dense(centres)).rows[:, 0])
-        if data.features.unit is not None:
-            centres = centres * data.backend.asarray(data.features.unit)
-        return Values(rows[xp.zeros(n, np.int64)], centres, has_source=False)
+            return Take(models.nearest_to(centres, rows))
+        centres = cast(centres, np.float64) * data.xp.asarray(data.features.units)
+        return Values(rows[data.xp.zeros(n, np.int64)], centres, has_source=False)

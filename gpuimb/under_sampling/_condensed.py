@@ -12,8 +12,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling._tomek_links import TIES, link_ends
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
@@ -47,7 +46,7 @@ class _Condensing(BaseCleaningSampler):
     _rules: ClassVar = {
         "metric": rules.METRIC,
         "n_neighbors": rules.NEIGHBOURS | rules.NONE,
-        "n_seeds_S": rules.integer(),
+        "n_seeds_S": rules.integer(1, 10**8),
     }
     _has_sample_indices = True
 
@@ -74,6 +73,7 @@ class _Condensing(BaseCleaningSampler):
     ) -> Array:
         """The class's rows to keep, seeds first."""
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         voters = self.n_neighbors or 1
         voters = KNeighborsClassifier(voters) if isinstance(voters, Integral) else voters
@@ -88,7 +88,7 @@ class _Condensing(BaseCleaningSampler):
             estimator = clone(near.estimator)
             estimator.classes_ = data.classes[sorted({code, data.minority})]
             self.estimators_.append(estimator)
-            drawn = data.backend.asarray(rng.randint(0, len(rows), self.n_seeds_S))
+            drawn = data.xp.asarray(rng.randint(0, len(rows), self.n_seeds_S))
             if code == data.minority:  # a store of one class gets no row wrong
                 return rows[drawn]
             undrawn = data.xp.ones(len(rows), bool)
@@ -172,7 +172,7 @@ class CondensedNearestNeighbour(_Condensing):
                 stored = np.zeros(len(wrong), bool)
                 for row in range(len(wrong)):
                     stored[row] = np.count_nonzero(would_vote[row] & stored) < missing[row]
-                store = xp.concatenate([store, rest[start + wrong[data.backend.asarray(stored)]]])
+                store = xp.concatenate([store, rest[start + wrong[data.xp.asarray(stored)]]])
             start, run = stop, 2 * run if 4 * len(wrong) < most else run
         return store
 
@@ -252,11 +252,10 @@ class OneSidedSelection(_Condensing):
             wrong = _misjudged(data, code, rest, seeds, near)
         return data.xp.concatenate([seeds, rest[wrong]])
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         condensed = super().choose(data, targets)
         left = data.resampled(condensed)
         return condensed.select(
-            data.xp.flatnonzero(
-                ~(link_ends(left, self.ties, self.metric) & left.is_any_of(targets))
-            )
+            data.xp.flatnonzero(~(link_ends(left, self.ties) & left.is_any_of(targets)))
         )

@@ -5,13 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cpu_fallback.request import NO_ROW
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
-from gpuimb._core.recipe import Recipe, Take
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.neighbourhood import Neighbourhood
-from gpuimb._sampling.votes import mode
+from gpuimb._core.recipe import Recipe
+from gpuimb._core.votes import mode
+from gpuimb.extend import NO_ROW, Data, Neighbourhood, Take, trusted
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
 # A class's share of the rows. The shortcut takes two searches, where the plain way takes one.
@@ -178,6 +176,7 @@ class EditedNearestNeighbours(_Edited):
     [[0], [1], [2], [9], [11]]
     """
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         editor = self._editor(data, once=True)
         editor.edit(targets, editor.near.k)
@@ -247,6 +246,7 @@ class RepeatedEditedNearestNeighbours(_Edited):
         )
         self.max_iter = max_iter
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         editor = self._editor(data)
         self.n_iter_ = 0
@@ -318,6 +318,7 @@ class AllKNN(_Edited):
         )
         self.allow_minority = allow_minority
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         editor = self._editor(data)
         ks = range(1, editor.near.k + 1)

@@ -11,17 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, device_of, move, to_host
+from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
-from gpuimb._interop.estimators import (
-    as_array,
-    clone_for,
-    library_of,
-    seed_estimator,
-    without_device_state,
-)
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import default_model, embedded, model_labels, model_rows
+from gpuimb.extend import Data, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -88,27 +80,20 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         return "Rows tied at the threshold all stay. Use an estimator with finer probabilities."
 
     def _own_class_probability(self, data: Data, model: Any, rng: Any) -> Array:
-        matrix, codes, labels = (
-            embedded(data.features),
-            to_host(data.codes),
-            model_labels(data, model),
-        )
+        models, codes = data.models, to_host(data.codes)
         splitter = self.cv
         if isinstance(splitter, Integral):
             splitter = StratifiedKFold(splitter, shuffle=True, random_state=rng)
         probability = np.zeros(len(data))
 
-        on_host = data.backend.device is None and library_of(model) == "sklearn"
-        n_threads = getattr(data.backend, "n_threads", 1) if on_host else 1
+        n_threads = models.n_threads(model)
         # A forest's many trees share out among threads more evenly than a few folds do.
         for_trees, for_folds = (n_threads, 1) if self.estimator is None else (1, n_threads)
 
         def score(fold: Any, train: Array, test: Array) -> None:
-            taught = labels[move(train, device_of(labels))]
-            rows = model_rows(data, matrix, fold, train)  # last, since it waits for the device
             with parallel_config("threading", n_jobs=for_trees):
-                fold.fit(rows, taught)
-            table = to_host(as_array(fold.predict_proba(model_rows(data, matrix, fold, test))))
+                models.fit(fold, train)
+            table = to_host(models.predict_proba(fold, test))
             for column, code in enumerate(np.unique(codes[train])):
                 probability[test[codes[test] == code]] = table[codes[test] == code, column]
 
@@ -118,18 +103,19 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         )
         return probability
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         rng = check_random_state(self.random_state)
         if self.estimator is None:
-            model = default_model(data, "forest", n_estimators=100, random_state=self.random_state)
-            self.estimator_ = without_device_state(model, ())
+            model = data.models.default("forest", n_estimators=100, random_state=self.random_state)
+            self.estimator_ = data.models.portable(model)
         else:
-            self.estimator_ = model = seed_estimator(clone_for(self.estimator, data.classes), rng)
+            self.estimator_ = model = data.models.clone(self.estimator, rng)
         probability = self._own_class_probability(data, model, rng)
 
         def surest(code: int, rows: Array) -> Array:
             own = probability[to_host(rows)]
             threshold = np.percentile(own, (1.0 - targets[code] / len(rows)) * 100.0)
-            return rows[data.backend.asarray(own >= threshold)]
+            return rows[data.xp.asarray(own >= threshold)]
 
         return data.keeping(targets, surest)

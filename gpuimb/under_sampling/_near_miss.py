@@ -8,8 +8,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, by_blocks, joined, least, ordered_row_sums
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.warn import warn
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.neighbourhood import Neighbourhood
+from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 _FEW_KEPT, _MANY_ROWS = 0.1, 50_000  # where a bounded search repays its sample
@@ -28,9 +27,9 @@ def _scores(data: Data, squared: Array, n_minority: int) -> Array:
     scikit-learn's brute-force search rounds distances between float32 rows to float32. Doing so
     wherever imbalanced-learn would use that search keeps its order among nearly equal scores.
     """
-    matrix, sqrt = data.search.matrix, data.xp.sqrt
-    brute_force = matrix.shape[1] > 15 or squared.shape[1] >= n_minority // 2
-    if brute_force and matrix.dtype == np.float32:
+    search, sqrt = data.search_by("euclidean"), data.xp.sqrt
+    brute_force = search.width > 15 or squared.shape[1] >= n_minority // 2
+    if brute_force and search.dtype == np.float32:
         return by_blocks(lambda s: ordered_row_sums(_to_24_bits(sqrt(_to_24_bits(s)))), squared)
     return by_blocks(lambda s: ordered_row_sums(sqrt(s)), squared)
 
@@ -126,6 +125,7 @@ class NearMiss(BaseUnderSampler):
         short = self.version == 3 and not self.shortlist_only
         return "Its shortlist is too short: raise n_neighbors_ver3." if short else ""
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         if self.shortlist_only and self.version != 3:
             raise ValueError("shortlist_only belongs to NearMiss-3. Set version=3, or drop it.")

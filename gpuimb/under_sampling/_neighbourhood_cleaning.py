@@ -9,11 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
-from gpuimb._sampling import run
-from gpuimb._sampling.data import Data
-from gpuimb._sampling.inner_models import embedded, model_labels, model_rows
-from gpuimb._sampling.neighbourhood import Neighbourhood, our_metric
-from gpuimb._sampling.votes import mode
+from gpuimb._core.votes import mode
+from gpuimb.extend import Data, Neighbourhood, recipe_of, trusted
 from gpuimb.under_sampling._edited import EditedNearestNeighbours
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
@@ -98,20 +95,19 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
             editor = clone(self.edited_nearest_neighbours)
         self.edited_nearest_neighbours_ = editor
         if getattr(editor, "_follows_its_plan", False):
-            return run.choose_as_step(editor, data).sources()
-        rows = model_rows(data, embedded(data.features), editor)
-        editor.fit_resample(rows, model_labels(data, editor))
-        return data.backend.asarray(editor.sample_indices_)
+            return recipe_of(editor, data).sources()
+        return data.models.rows_kept_by(editor)
 
     def _voters(self) -> Neighbourhood:
         voters = self.n_neighbors
         if isinstance(voters, Integral):
             voters = KNeighborsClassifier(voters)
         elif isinstance(voters, NearestNeighbors):
-            cosine = {"metric": "cosine"} if our_metric(voters) == "cosine" else {}
+            cosine = {"metric": "cosine"} if voters.metric == "cosine" else {}
             voters = KNeighborsClassifier(voters.n_neighbors - 1, **cosine)
         return Neighbourhood("n_neighbors", voters, self.metric, extra=0)
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         near, xp = self._voters(), data.xp
         self.nn_ = near.estimator

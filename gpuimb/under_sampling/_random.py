@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
-from gpuimb._sampling.data import Data
+from gpuimb.extend import Data, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
 
@@ -50,12 +50,13 @@ class RandomUnderSampler(BaseUnderSampler):
         self.random_state = random_state
         self.replacement = replacement
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         rng = check_random_state(self.random_state)
 
         def draw(code: int, rows: Array) -> Array:
             size, n = len(rows), targets[code]
             drawn = rng.randint(0, size, n) if self.replacement else rng.permutation(size)[:n]
-            return rows[data.backend.asarray(drawn)]
+            return rows[data.xp.asarray(drawn)]
 
         return data.keeping(targets, draw)

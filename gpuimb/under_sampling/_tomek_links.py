@@ -4,20 +4,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cpu_fallback.request import NO_ROW
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
-from gpuimb._sampling.data import Data
+from gpuimb.extend import NO_ROW, Data, trusted
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
 TIES = rules.one_of("first", "all")
 
 
-def link_ends(data: Data, ties: str, metric: str) -> Array:
+def link_ends(data: Data, ties: str) -> Array:
     """A mask of the rows in links. Each link has an end outside the largest class, so only those
     rows search, and only the rows that they find check the way back."""
-    data = data.by_cosine if metric == "cosine" else data
     largest = max(data.present, key=data.sizes.__getitem__)
     ends, rows = data.xp.zeros(len(data), bool), data.rows_outside(largest)
     if ties == "first":
@@ -102,5 +100,6 @@ class TomekLinks(BaseCleaningSampler):
         mutual = nearest[nearest] == np.arange(len(y))
         return mutual & (y[nearest] != y) & np.isin(y, list(class_type))
 
+    @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        return data.without(link_ends(data, self.ties, self.metric) & data.is_any_of(targets))
+        return data.without(link_ends(data, self.ties) & data.is_any_of(targets))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from gpuimb._core import rules
-from gpuimb._sampling.strategy import CLEAN, UNDER
 from gpuimb.base import BaseSampler
 
 __all__ = ["BaseCleaningSampler", "BaseUnderSampler"]
@@ -27,7 +26,7 @@ class BaseUnderSampler(BaseSampler):
         - a dict from label to the size wanted, or a function of y that returns one.
     """
 
-    _sampling_type = UNDER
+    _sampling_type = "under-sampling"
     _keeps_index = True
     _rules: ClassVar = {
         "sampling_strategy": _NAMES
@@ -47,6 +46,6 @@ class BaseCleaningSampler(BaseSampler):
         list of labels, or a function of y that returns a list.
     """
 
-    _sampling_type = CLEAN
+    _sampling_type = "clean-sampling"
     _keeps_index = True
     _rules: ClassVar = {"sampling_strategy": _NAMES | rules.instance(list) | rules.CALLABLE}

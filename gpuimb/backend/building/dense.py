@@ -1,7 +1,6 @@
 """Write a recipe's rows into a numeric array. Every container builds its numbers through here."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,23 +51,50 @@ def _blend_large_integers(start: Array, end: Array, gap: Array) -> Array:
     return (xp.where(upward, first + step, first - step) ^ flip).astype(start.dtype)
 
 
+def _steps(block: Blend | Noise, start: Array, pool: Array) -> Array:
+    """What is added to rows that are no plain blend, in float64. A missing value adds nothing."""
+    xp, steps = namespace(start), steps_of(block) if isinstance(block, Noise) else 0.0
+    if block.gap is not None:
+        point = getattr(block, "point", None)
+        end = cast(pool[block.partner], np.float64) if point is None else xp.asarray(point)
+        steps = block.gap[:, None] * (end - start) + steps
+    return xp.where(steps == steps, steps, 0.0)
+
+
 def write_numbers(
     backend: LocalBackend, pool: Array, block: Block, layout: Layout, out: Array
 ) -> None:
     """The numeric columns of a block of new rows, whose row numbers point into `pool`."""
     xp = backend.xp
+    assert not isinstance(block, Take)
     if isinstance(block, Values):
         # An integer column's missing values are put back by its container.
         values = block.values if out.dtype.kind == "f" else xp.nan_to_num(block.values)
         out[...] = rounded(values, out.dtype)
-        return
-    if isinstance(block, Noise):
+    elif isinstance(block, Blend) and block.point is None:
+        _write_blends(backend, pool, block, layout, out)
+    else:
         for span in row_spans(len(out), 4 * out.shape[1], backend.device):
-            start, steps = pool[block.source[span]], steps_of(block.part(span))
-            moved = rounded(cast(start, np.float64) + steps, out.dtype)
-            out[span] = xp.where(steps == 0, start, moved)  # float64 would round a large integer
-        return
-    assert isinstance(block, Blend)
+            wide = cast(start := pool[block.source[span]], np.float64)
+            steps = _steps(block.part(span), wide, pool)
+            # float64 would round a large integer.
+            out[span] = xp.where(steps == 0, start, rounded(wide + steps, out.dtype))
+    if block.bounds is not None:
+        low, high = (
+            rounded(xp.asarray(ends), out.dtype) for ends in np.array(block.bounds).T.copy()
+        )
+        for span in row_spans(len(out), out.shape[1], backend.device):
+            out[span] = xp.where(out[span] < low, low, xp.where(out[span] > high, high, out[span]))
+
+
+def is_plain_blend(block: Block) -> bool:
+    return isinstance(block, Blend) and block.point is None and block.bounds is None
+
+
+def _write_blends(
+    backend: LocalBackend, pool: Array, block: Blend, layout: Layout, out: Array
+) -> None:
+    xp = backend.xp
     floats = xp.ascontiguousarray(
         cast(pool, layout.dtype if pool.dtype.kind == "f" else np.float64)
     )
@@ -90,6 +116,16 @@ def write_numbers(
             out[span] = xp.where(reach >= _EXACT_IN_FLOAT64, exact, out[span])
 
 
+def _write_all_then_mend(
+    backend: LocalBackend, values: Any, block: Block, layout: Layout, out: Array
+) -> None:
+    """Where few columns are not blended, that beats picking out those that are."""
+    write_numbers(backend, values, block, layout, out)
+    donors = {column: block.donor_of(slot) for slot, column in enumerate(layout.categorical)}
+    for column in set(range(out.shape[1])) - set(layout.numeric or ()):
+        out[:, column] = values[donors.get(column, block.source), column]
+
+
 def _write_block(
     backend: LocalBackend, stored: Stored, block: Block, layout: Layout, out: Array
 ) -> None:
@@ -98,6 +134,16 @@ def _write_block(
         return
     if layout.numeric is None and stored.direct is not None and not layout.has_missing:
         write_numbers(backend, stored.direct, block, layout, out)
+        return
+    n_others = out.shape[1] - len(layout.numeric or ())
+    is_direct = stored.direct is not None and stored.direct.dtype == layout.dtype
+    if (
+        is_direct
+        and is_plain_blend(block)
+        and not layout.has_missing
+        and 4 * n_others < out.shape[1]
+    ):
+        _write_all_then_mend(backend, stored.direct, block, layout, out)
         return
     rows, block = compacted(block, stored.n_rows)
     pool = backend.xp.empty((len(rows), out.shape[1]), out.dtype)
@@ -111,9 +157,8 @@ def _write_block(
         numbers = backend.xp.empty((len(out), len(columns)), out.dtype)
         write_numbers(backend, pool[:, columns], block, layout, numbers)
         out[:, columns] = numbers
-    if isinstance(block, Blend | Noise):
-        for slot, column in enumerate(layout.categorical):
-            out[:, column] = pool[:, column][block.donor_of(slot)]
+    for slot, column in enumerate(layout.categorical):
+        out[:, column] = pool[:, column][block.donor_of(slot)]
 
 
 def write_rows(
@@ -133,20 +178,13 @@ def built_array(array: Array, recipe: Recipe, layout: Layout, out: Array | None 
     backend = builder_on(device_of(array))
     if out is None:
         out = backend.xp.empty((len(recipe), *array.shape[1:]), array.dtype)
-    direct = None if recipe.only_takes else Dense(array).direct
-    write_rows(
-        backend, Stored(len(array), partial(backend.take, array), direct), recipe, layout, out
-    )
+    if recipe.only_takes:
+        write_rows(backend, Stored(len(array), partial(backend.take, array)), recipe, layout, out)
+        return out
+
+    def take(rows: Array | slice, flat: Array) -> None:
+        backend.take(array, rows, flat.reshape(len(flat), *array.shape[1:]))
+
+    flat = out.reshape(len(out), -1) if out.ndim != 2 else out
+    write_rows(backend, Stored(len(array), take, Dense(array).direct), recipe, layout, flat)
     return out
-
-
-def for_columns(recipe: Recipe, slots: Sequence[int]) -> Recipe:
-    """The recipe for some of the numeric columns alone."""
-    columns = recipe.xp.asarray(slots)
-    blocks = [
-        replace(block, values=block.values[:, columns]) if isinstance(block, Values) else block
-        for block in recipe.blocks
-    ]
-    blocks = [b.for_columns(slots) if isinstance(b, Noise) else b for b in blocks]
-    plain = (replace(b, donors=None) if isinstance(b, Blend | Noise) else b for b in blocks)
-    return Recipe(plain, recipe.device, recipe.order)

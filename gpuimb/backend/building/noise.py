@@ -4,6 +4,7 @@ So a Plan stores one integer for a noisy row, and any batch, worker or device ca
 Integer arithmetic picks one of 65,536 equally likely normal quantiles, which rounds nowhere.
 """
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -59,18 +60,22 @@ def skipped_over(rng: np.random.RandomState, source: Array, spread: Array) -> Re
     )
 
 
+def normals(keys: Array, columns: Sequence[int]) -> Array:
+    """SplitMix64 (Steele, Lea and Flood, 2014), seeded by the key, read at the column's place."""
+    places = (np.array(columns, np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = keys.astype(np.uint64)[:, None] + namespace(keys).asarray(places)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits >>= np.uint64(64 - _BITS)
+    return move(_quantiles(), device_of(keys)).take(bits.view(np.int64))
+
+
 def steps_of(block: Noise) -> Array:
     """What is added to each of the block's rows, with a column for each of its `columns`."""
     if isinstance(block, Replayed):
         return _replayed(block)
-    xp, device = namespace(block.key), device_of(block.key)
-    # SplitMix64 (Steele, Lea and Flood, 2014), seeded by the key, read at the column's place.
-    places = (np.array(block.columns, np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = block.key.astype(np.uint64)[:, None] + xp.asarray(places)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    steps = move(_quantiles(), device)[(bits >> np.uint64(64 - _BITS)).astype(np.int64)]
-    steps *= xp.asarray(np.array(block.spread, np.float64))
+    steps = normals(block.key, block.columns)
+    steps *= namespace(steps).asarray(np.array(block.spread, np.float64))
     steps *= block.scale[:, None]
     return steps

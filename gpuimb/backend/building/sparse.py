@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import as_indices, cast, device_of, joined, owners, sparse_on, with_values
-from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Take, Values, compacted
-from gpuimb.backend.building.dense import built_array, rounded
+from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, compacted
+from gpuimb.backend.building.dense import built_array, is_plain_blend, rounded
 from gpuimb.backend.matrix import row_spans
 
 
@@ -46,11 +46,10 @@ def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
 def _block(csr: Any, block: Block, layout: Layout, xp: Any) -> Any:
     if isinstance(block, Take):
         return csr[as_indices(block.source, xp)]
-    if layout.numeric is not None or layout.has_missing or isinstance(block, Noise):
-        return _by_dense_tiles(csr, block, layout)
-    if isinstance(block, Values):
-        return type(csr)(rounded(block.values, csr.dtype))
-    return _blended(csr, block, layout, xp)
+    if layout.numeric is None and not layout.has_missing and is_plain_blend(block):
+        assert isinstance(block, Blend)
+        return _blended(csr, block, layout, xp)
+    return _by_dense_tiles(csr, block, layout)
 
 
 def assembled(recipe: Recipe, rows_of: Callable[[Block], Any]) -> Any:

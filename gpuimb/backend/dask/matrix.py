@@ -1,8 +1,9 @@
 """A matrix whose rows are on the workers, each partition as an ordinary local matrix."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ MATRIX_TOOLS = RowTools(_pick, _join)
 def _call(method: str, arguments: tuple[Any, ...], matrix: Matrix) -> Any:
     with on_device(matrix.device):
         return getattr(matrix, method)(*arguments)
+
+
+def _totals(combine: Any, arguments: tuple[Any, ...], matrix: Matrix) -> Array:
+    with on_device(matrix.device):
+        return matrix.totals(*arguments, combine=combine)
 
 
 def _resampled(layout: Layout, span: slice, recipe: Recipe, rows: Matrix) -> Matrix:
@@ -68,14 +74,14 @@ class Partitioned(Matrix):
             self.known_largest = float(np.max(compute(self._each("largest").tasks)))
         return self.known_largest
 
-    def totals(self, measure: Callable[..., Array], *per_row: Array) -> Array:
+    def totals(self, measure: Callable[..., Array], *per_row: Array, combine: Any = add) -> Array:
         parts = self.partitions
         cuts = [slice(*ends) for ends in pairwise(parts.starts)]
         tasks = (
-            task(_call, "totals", (measure, *(values[cut] for values in per_row)))(part)
+            task(_totals, combine, (measure, *(values[cut] for values in per_row)))(part)
             for cut, part in zip(cuts, parts.tasks, strict=True)
         )
-        return np.sum(compute(tasks), axis=0)
+        return reduce(combine, compute(tasks))
 
     def beside(self, other: Matrix) -> Matrix:
         def route() -> Partitions:

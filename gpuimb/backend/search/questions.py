@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpu_fallback.request import NO_ROW, Found, Kind, Metric, Request, Rows
-from gpuimb._core.arrays import Array, cast, checked_rows, joined, spans, tally, to_host
+from gpuimb._core.arrays import Array, checked_rows, joined, spans, tally, to_host
 from gpuimb._core.rules import check_values, integer
 from gpuimb.backend.base import Backend
 from gpuimb.backend.matrix import Matrix
@@ -23,7 +23,7 @@ class Neighbours(NamedTuple):
     squared : array of float
         The squared distances.
     rows : array of int
-        The neighbours' row numbers. Where there are too few, the rest hold 2**63 - 1.
+        The neighbours' row numbers. Where a radius holds too few, the rest are `NO_ROW`.
     """
 
     squared: Array
@@ -31,21 +31,26 @@ class Neighbours(NamedTuple):
 
 
 class Search:
-    """Searches among one matrix's rows. Queries and references are arrays of row numbers.
+    """Exact questions about distances between rows. Get one from `data.search`.
 
-    Order is by squared float64 distance, then by row number. A query is left out of its own
-    answer unless `keep_self` is set, or the queries are rows of another matrix, `source`.
+    Queries and references are arrays of row numbers. Answers are ordered by squared float64
+    distance, and then by row number. A query is left out of its own answer unless `keep_self`.
+
+    Attributes
+    ----------
+    width : int
+        The number of columns that are searched.
+    dtype : dtype
+        Their type: float32 or float64.
+    reads_again : bool
+        Whether each search reads the rows anew, from a file or a cluster.
     """
 
     def __init__(self, backend: Backend, matrix: Matrix, metric: Metric = EUCLIDEAN) -> None:
         self.backend, self.matrix, self.metric = backend, matrix, metric
-        self.xp = backend.xp
+        self.xp, self.reads_again = backend.xp, matrix.reads_again
+        self.width, self.dtype = matrix.shape[1], matrix.dtype
         self._ascending: Array | None = None  # the last references: checking costs a device a wait
-
-    @property
-    def reads_again(self) -> bool:
-        """Whether each search reads its rows anew from a file or a cluster."""
-        return self.matrix.is_distributed or self.matrix.cells_at_once > 0
 
     def in_rounds(self, queries: Array) -> list[slice]:
         """Runs of queries whose lists are small beside the rows, where those are on a cluster."""
@@ -94,13 +99,28 @@ class Search:
         k: int,
         *,
         keep_self: bool = False,
-        source: Matrix | None = None,
         within: Array | None = None,
     ) -> Neighbours:
-        """`within` is a squared radius per query: farther rows are not looked for."""
+        """Each query's `k` nearest references, or those `within` its squared radius, if given."""
         within = None if within is None else self._radii(within, queries)
-        request = self._request(Kind.NEAREST, queries, references, k, keep_self, source, within)
+        request = self._request(Kind.NEAREST, queries, references, k, keep_self, None, within)
+        return Neighbours(*self._complete(self._answer(request), request, within is None)[:2])
+
+    def _nearest_to(
+        self, source: Matrix | None, queries: Array, references: Array, k: int
+    ) -> Neighbours:
+        """For rows of another matrix."""
+        request = self._request(Kind.NEAREST, queries, references, k, source=source)
         return Neighbours(*self._answer(request)[:2])
+
+    def _complete(self, found: Found, request: Request, is_wanted: bool = True) -> Found:
+        if is_wanted and self.backend.checks_rows and bool((found.ids[:, -1] == NO_ROW).any()):
+            raise ValueError(
+                f"The search was asked for {request.k} neighbours among "
+                f"{len(request.references.ids):,} rows, which are too few, since a row is not its "
+                "own neighbour. Lower k, or leave so small a class alone."
+            )
+        return found
 
     def _radii(self, squared: Array, queries: Array) -> Array:
         squared = self.xp.asarray(squared, np.float64)
@@ -143,7 +163,9 @@ class Search:
         return found
 
     def farthest(self, queries: Array, references: Array, k: int) -> Neighbours:
-        found = self._answer(self._request(Kind.FARTHEST, queries, references, k, True))
+        """Each query's `k` farthest references, the farthest first."""
+        request = self._request(Kind.FARTHEST, queries, references, k, True)
+        found = self._complete(self._answer(request), request)
         return Neighbours(-found.keys, found.ids)
 
     def count_within(
@@ -193,6 +215,7 @@ class Search:
 
     @property
     def block_rows(self) -> int:
+        """The most rows that `squared_distances` should be given on either side."""
         most = 1024 if self.backend.device is None else 4096
         return int(np.clip(2**20 // self.matrix.shape[1], 128, most))
 
@@ -207,17 +230,3 @@ class Search:
                 totals[part] = backend.running_sum(xp.sqrt(table, out=table), totals[part])
             backend.progress.advance((part.stop - part.start) / len(queries))
         return totals
-
-    def spread(self, rows: Array) -> Array:
-        """Each column's standard deviation, on the host, with NumPy's order of operations."""
-        backend, matrix = self.backend, self.matrix
-        parts = spans(len(rows), max(1, 2**21 // matrix.shape[1]))
-        mean = squares = self.xp.zeros(matrix.shape[1], matrix.dtype)
-        for part in parts:
-            mean = backend.running_sum(backend.fetch(matrix, rows[part]), mean)
-        centre = cast(backend.asarray(to_host(mean) / len(rows)), np.float64)
-        for part in parts:
-            offsets = cast(backend.fetch(matrix, rows[part]), np.float64) - centre
-            offsets = cast(cast(offsets, matrix.dtype), np.float64)
-            squares = backend.running_sum(cast(offsets * offsets, matrix.dtype), squares)
-        return np.sqrt(to_host(squares) / len(rows))

@@ -28,6 +28,7 @@ from gpuimb._core.arrays import (
 )
 from gpuimb._interop.estimators import as_array, reads_device
 from gpuimb._interop.placement import host_array, on_host
+from gpuimb.backend.base import host_working_memory
 
 _SMALLEST_PROBABILITY = 1e-15
 _BLOCK_CELLS = 2**23
@@ -36,7 +37,18 @@ _CACHED_ROWS = 2**14
 
 def blocks(n_rows: int, n_columns: int) -> list[slice]:
     """Small beside X, but long enough to repay one call to each weak learner."""
-    return spans(n_rows, max(_BLOCK_CELLS // n_columns, 1024))
+    return spans(n_rows, max(min(_BLOCK_CELLS, host_working_memory() // 32) // n_columns, 1024))
+
+
+def is_too_large_to_copy(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype != np.float32 and len(blocks(*X.shape)) > 4
+
+
+def in_blocks(function: Callable[[Any], Array], X: Any) -> Array:
+    """For a function that would convert all its rows."""
+    if not is_too_large_to_copy(X):
+        return function(X)
+    return joined([function(X[block]) for block in blocks(*X.shape)])
 
 
 def device_of_rows(X: Any) -> Device:

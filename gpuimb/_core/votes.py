@@ -36,3 +36,10 @@ def largest_remainder(weights: ArrayLike, total: int) -> Array:
     order = np.argsort(np.round(shares - exact, 9), kind="stable")
     shares[order[: total - shares.sum()]] += 1
     return shares
+
+
+def interleaved(counts: Array, phases: Array) -> Array:
+    """Each number as often as its count, spread evenly. `phases`, under 1, say how each starts."""
+    numbers = np.repeat(np.arange(len(counts)), counts)
+    turns = np.arange(len(numbers)) - (np.cumsum(counts) - counts)[numbers]
+    return numbers[np.argsort((turns + phases[numbers]) / counts[numbers], kind="stable")]

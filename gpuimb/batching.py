@@ -1,0 +1,119 @@
+"""Balanced batches of row numbers, for a training loop that loads its own rows."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gpuimb._core import rules
+from gpuimb._core.arrays import Array, spans, to_host
+from gpuimb._core.votes import interleaved, largest_remainder
+from gpuimb._inputs.labels import read_labels
+from gpuimb._sampling.strategy import OVER, resolve_strategy
+from gpuimb.over_sampling.base import BaseOverSampler
+
+__all__ = ["BalancedBatchSampler"]
+
+
+class BalancedBatchSampler:
+    """Lists of row numbers in which rare classes come more often, from the labels alone.
+
+    Give it to PyTorch's `DataLoader` as `batch_sampler`. Each batch has the classes' shares as
+    nearly as its size allows, and no row comes again until all of its class have come. Every pass
+    draws anew. The last batch may be short.
+
+    Parameters
+    ----------
+    y : array
+        One label for each row of the data set.
+    batch_size : int
+        The number of rows in a batch, on each rank.
+    sampling_strategy : str, float, dict or callable
+        "auto" gives the classes equal shares. Another name, or a float, gives the shares that an
+        over-sampler's output would have. With those, an epoch is as long as y. A dict maps a label
+        to its number of rows in an epoch, and a function of y returns such a dict.
+    random_state : int, RandomState or None
+        The seed. With several ranks it must be an int, the same on all.
+    rank : int
+        Which of the processes this is, from 0.
+    world_size : int
+        How many processes share each epoch. All get equally many batches.
+
+    >>> batches = BalancedBatchSampler([0] * 7 + [1], 4, random_state=0)
+    >>> len(batches), [batch.count(7) for batch in batches]
+    (2, [2, 2])
+    """
+
+    _rules: ClassVar = {
+        **BaseOverSampler._rules,
+        "batch_size": rules.integer(),
+        "random_state": rules.RANDOM_STATE,
+        "world_size": rules.integer(),
+    }
+
+    def __init__(
+        self,
+        y: Any,
+        batch_size: int,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        rules.check_values("BalancedBatchSampler", self._rules, locals())
+        rules.check_values(
+            "BalancedBatchSampler", {"rank": rules.integer(0, world_size - 1)}, locals()
+        )
+        if world_size > 1 and not rules.integer(0).accepts(random_state):
+            raise ValueError(
+                "Several ranks must draw the same epoch to share it out. Give each the same int as "
+                "random_state."
+            )
+        self.batch_size, self.rank, self.world_size = batch_size, rank, world_size
+        self._seed, self._epoch = check_random_state(random_state).randint(2**31), 0
+        labels = read_labels(y)
+        codes, sizes = to_host(labels.codes), labels.counts()
+        self._rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
+        if callable(sampling_strategy):
+            sampling_strategy = sampling_strategy(labels.classes[codes])
+        is_exact, by_label = isinstance(sampling_strategy, Mapping), list(labels.classes)
+        # From sizes of 0, a dict may ask for fewer rows than a class has.
+        before = dict(zip(by_label, [0] * len(sizes) if is_exact else sizes, strict=True))
+        if isinstance(sampling_strategy, float) and min(sizes) >= sampling_strategy * max(sizes):
+            sampling_strategy = {}
+        added = resolve_strategy(sampling_strategy, before, OVER, lambda function: function)
+        self._shares = [
+            before[label] + added[label] if label in added else size
+            for label, size in zip(by_label, sizes, strict=True)
+        ]
+        self._rows_per_rank = -(-(sum(self._shares) if is_exact else len(codes)) // world_size)
+        if not self._rows_per_rank:
+            raise ValueError("sampling_strategy asks for no rows at all. Give some class a size.")
+
+    def __len__(self) -> int:
+        return int(-(-self._rows_per_rank // self.batch_size))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that of this epoch. Later passes count on from it."""
+        rules.check_values("set_epoch", {"epoch": rules.integer(0, 2**32 - 1)}, locals())
+        self._epoch = epoch
+
+    def _drawn(self, rng: np.random.RandomState) -> Array:
+        counts = largest_remainder(self._shares, self._rows_per_rank * self.world_size)
+        by_class = [
+            rows[rng.rand(-(-n // len(rows)), len(rows)).argsort(axis=1).ravel()[:n]]
+            for rows, n in zip(self._rows, counts, strict=True)
+        ]
+        places = np.argsort(interleaved(counts, rng.rand(len(counts))), kind="stable")
+        drawn = np.empty(len(places), np.int64)
+        drawn[places] = np.concatenate(by_class)
+        return drawn.reshape(self.world_size, -1)[self.rank]
+
+    def __iter__(self) -> Iterator[list[int]]:
+        rng = np.random.RandomState([self._seed, self._epoch])
+        self._epoch += 1
+        rows = self._drawn(rng)
+        for span in spans(len(rows), self.batch_size):
+            yield rng.permutation(rows[span]).tolist()

@@ -1,0 +1,79 @@
+"""Thresholds and corrected probabilities, made of scikit-learn's own parts."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import logit, xlogy
+from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, LabelEncoder
+from sklearn.utils import Bunch
+
+from gpuimb._core.arrays import Array
+from gpuimb.compose._plain_ensembles import has_softmax, refuse
+
+
+def at_last_step(model: Any, change: Callable[[Any], Any]) -> Any:
+    if type(model) is not Pipeline:
+        return change(model)
+    *before, (name, last) = model.steps
+    return Pipeline([*before, (name, at_last_step(last, change))])
+
+
+def at_threshold(inner: Any, threshold: float, positive: Any, method: str = "auto") -> Any:
+    result = FixedThresholdClassifier(
+        inner, threshold=threshold, pos_label=positive, response_method=method
+    )
+    result.estimator_ = inner
+    return result
+
+
+def for_each_label(model: Any, inner: Any, change: Callable[[Any, int], Any]) -> Any:
+    """From a model that has a classifier for each label, one with each of those changed."""
+    members = getattr(inner, "estimators_", [])
+    is_apart = isinstance(inner, OneVsRestClassifier | MultiOutputClassifier)
+    if not is_apart or any(len(getattr(member, "classes_", ())) != 2 for member in members):
+        refuse(
+            model,
+            "scikit-learn can change a label's decision only in a classifier of that label alone, "
+            "fitted on both outcomes. Ship to_sklearn(model.estimator_), and apply the thresholds "
+            "or the priors to its predict_proba.",
+        )
+    members = [change(member, label) for label, member in enumerate(members)]
+    result = MultiOutputClassifier(clone(members[0]))
+    result.estimators_, result.classes_ = members, [np.arange(2)] * len(members)
+    return result
+
+
+def shifted(model: Any, inner: Any, shifts: Array) -> Any:
+    """With each class's log-probability moved, before they are normalised again."""
+    if shifts.ndim == 2:
+        members = for_each_label(model, inner, lambda part, j: shifted(model, part, shifts[j]))
+        inner = copy(inner)
+        inner.estimators_ = members.estimators_
+        return inner
+    intercept = np.diff(shifts) if len(shifts) == 2 else shifts
+    if has_softmax(inner):
+        inner = copy(inner)
+        inner.intercept_ = inner.intercept_ + intercept
+        return inner
+    # A stack whose second stage is a logistic model, of the first's log-odds.
+    last = LogisticRegression()
+    last.classes_, last.n_features_in_ = np.arange(len(shifts)), len(intercept)
+    last.coef_, last.intercept_ = np.eye(len(intercept)), intercept
+    logs = FunctionTransformer(logit if len(shifts) == 2 else partial(xlogy, 1.0))
+    finite = FunctionTransformer(np.nan_to_num, kw_args={"posinf": 700, "neginf": -700})
+    second = make_pipeline(logs, finite, last)
+    stack = StackingClassifier([("model", clone(inner))], second, stack_method="predict_proba")
+    stack.estimators_, stack.named_estimators_ = [inner], Bunch(model=inner)
+    stack.final_estimator_, stack.stack_method_ = second, ["predict_proba"]
+    stack.classes_, stack._label_encoder = inner.classes_, LabelEncoder().fit(inner.classes_)
+    return stack
