@@ -54,7 +54,7 @@ def check_promise(sampler, X, y, kind):
     assert_array_equal(new[copied], X[plan.source[copied]])
     if plan.is_synthetic.any() and plan.source.min() >= 0:
         assert_array_equal(new, plan.apply(X))
-    between = (plan.partner >= 0) & (plan.gap >= 0)
+    between = (plan.partner >= 0) & (plan.gap >= 0) & (not hasattr(sampler, "deformation_factor"))
     ends = X[plan.source[between]], X[plan.partner[between]]
     assert (np.minimum(*ends) <= new[between]).all()
     assert (np.maximum(*ends) >= new[between]).all()

@@ -25,12 +25,13 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from gpuimb import FunctionSampler
+from gpuimb._targets import KINDS, About
 from gpuimb.compose import TableSampler, WeightedClassifier, to_sklearn
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.metrics import classification_summary
 from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection import SamplerComparison, compare_samplers
-from gpuimb.model_selection._folds import Rows
+from gpuimb.model_selection._folds import InnerFolds, Rows
 from gpuimb.model_selection._threshold import HeldOut, best_thresholds
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
@@ -144,7 +145,11 @@ def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
 
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
 def test_each_tuning_fold_holds_out_rows_from_all_through_sorted_data(groups):
-    for _, held_out in tuning_splits(Rows(numbered(X), y, None, groups), None, MODEL):
+    rows, inner = (
+        Rows(numbered(X), y, None, groups, None, {}),
+        InnerFolds(KINDS["classes"], None, 0),
+    )
+    for _, held_out in inner.splits(rows, np.arange(400), About(1), None):
         assert np.bincount(held_out.X[:, 0].astype(int) // 100, minlength=4).min() > 10
 
 

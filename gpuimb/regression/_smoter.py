@@ -98,8 +98,8 @@ class SMOTER(BaseRegressionSampler):
         if size <= k:
             raise ValueError(
                 f"{type(self).__name__}: {data.name(run)} has {size} rows, too few for "
-                f"k_neighbors={k}. Lower k_neighbors to {size - 1}, widen the run with threshold or "
-                "relevance, or use RandomSampler."
+                f"k_neighbors={k}. Lower k_neighbors to {size - 1}, widen the run with threshold "
+                "or relevance, or use RandomSampler."
             )
         near = data.search.nearest(rows, rows, k)
         turns = np.r_[np.tile(np.arange(size), n // size), rng.permutation(size)[: n % size]]

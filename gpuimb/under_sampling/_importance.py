@@ -18,7 +18,6 @@ _MOST_FOR_PILOT, _FEWEST_FOR_PILOT = 10_000, 500  # rows of each side
 _WIDEST = 256  # columns of sparse rows that the default pilot looks at
 _FLOOR = 0.1  # of a class's mean chance, so that no weight is over ten times the usual
 _SUREST = 12.0  # log-odds
-POWER = 0.5
 
 
 def keeping_chances(scores: Array, n: int) -> Array:
@@ -73,7 +72,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
     >>> X = np.random.RandomState(0).randn(2000, 2)
     >>> plan = ImportanceUnderSampler(random_state=0).plan(X, X[:, 0] > 2.3)
     >>> len(plan), int(plan.labels.sum())
-    (220, 20)
+    (253, 23)
     """
 
     _rules: ClassVar = {"pilot": rules.having("fit", "predict_proba") | rules.NONE}
@@ -128,7 +127,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
             log_odds = self._by_trees(data, seen, y, rng)
         else:
             log_odds = self._by_pilot(data, seen, y, rng)
-        return np.exp(np.clip(log_odds, -_SUREST, _SUREST) * POWER), is_seen
+        return np.exp(np.clip(log_odds, -_SUREST, _SUREST) / 2), is_seen
 
     def _by_trees(self, data: Data, seen: Array, y: Array, rng: Any) -> Array:
         features, columns = data.features, None

@@ -12,9 +12,9 @@ from scipy.special import expit
 
 from gpuimb._core.arrays import Array, cast, namespace
 
-N_TREES, DEPTH, RATE = 30, 6, 0.5
+N_TREES, DEPTH, RATE = 60, 6, 0.5
 UNIT = 2.0**-10  # of the log-odds
-_BINS, _COLUMNS_TRIED, _PENALTY = 16, 12, 3.0
+_BINS, _COLUMNS_TRIED, _PENALTY = 16, 16, 3.0
 _FEWEST_OF_A_LEVEL = 10  # rows: a rarer category says more about its rows than about itself
 
 
