@@ -4,6 +4,7 @@ It needs smote-variants, imbalanced-learn-extra and iterative-stratification.
 """
 
 import logging
+import os
 import warnings
 from functools import partial
 
@@ -21,10 +22,10 @@ from gpuimb.model_selection import MultilabelStratifiedKFold
 
 METHODS = {
     over.GeometricSMOTE: GeometricSMOTE().fit_resample,
-    over.SafeLevelSMOTE: smote_variants.Safe_Level_SMOTE(n_jobs=-1).sample,
-    over.ProWSyn: smote_variants.ProWSyn(n_jobs=-1).sample,
+    over.SafeLevelSMOTE: smote_variants.Safe_Level_SMOTE(n_jobs=os.cpu_count()).sample,
+    over.ProWSyn: smote_variants.ProWSyn(n_jobs=os.cpu_count()).sample,
     over.PolynomialFitSMOTE: smote_variants.polynom_fit_SMOTE_star().sample,
-    SMOTEIPF: smote_variants.SMOTE_IPF(n_jobs=-1).sample,
+    SMOTEIPF: smote_variants.SMOTE_IPF(n_jobs=os.cpu_count()).sample,
 }
 
 

@@ -1,49 +1,57 @@
-"""A raw table of payments, with ids, times, categories and gaps, to calibrated probabilities."""
+"""A raw table of payments: find the way to lose least, fit it on every row, and export it."""
 
 import numpy as np
 import pandas as pd
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import average_precision_score, brier_score_loss
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.preprocessing import OrdinalEncoder
 
-from gpuimb.compose import ResampledClassifier, TableSampler
-from gpuimb.over_sampling import SMOTE
+from gpuimb.compose import MinimumCostClassifier, to_sklearn
+from gpuimb.metrics import savings_score
+from gpuimb.model_selection import compare_samplers
+from gpuimb.under_sampling import ImportanceUnderSampler, RandomUnderSampler
 
-rng, n = np.random.default_rng(0), 20_000
+rng, n = np.random.default_rng(0), 30_000
 fraud = rng.random(n) < 0.02
 payments = pd.DataFrame(
     {
-        "id": 2**60 + np.arange(n),
         "time": pd.Timestamp("2025-01-01") + pd.to_timedelta(rng.integers(10**7, size=n), "s"),
-        "amount": rng.lognormal(3 + 1.5 * fraud).round(2),
-        "account_days": pd.array(rng.geometric(np.where(fraud, 0.01, 0.002)), "Int32"),
+        "amount": rng.lognormal(3 + 0.5 * fraud, 1.4).round(2),
+        "account_days": np.where(rng.random(n) < 0.1, np.nan, rng.geometric(0.002 + 0.008 * fraud)),
         "channel": np.where(rng.random(n) < 0.3 + 0.5 * fraud, "web", "shop"),
         "abroad": rng.random(n) < 0.05 + 0.3 * fraud,
+        "fraud": fraud,
     }
-)
-payments.loc[rng.random(n) < 0.1, "account_days"] = None
-X_train, X_test, y_train, y_test = train_test_split(payments, fraud, stratify=fraud, random_state=0)
+).sort_values("time")
+X, y = payments.drop(columns="fraud"), payments.fraud
+past, future = slice(0, 24_000), slice(24_000, n)
 
-# The sampler sees the raw table, so it never interpolates an id or an encoded category.
-sampler = TableSampler(SMOTE(random_state=0), passthrough=["id"], scale=True, missing="ignore")
-classifier = make_pipeline(
-    make_column_transformer(
+# A missed fraud loses its amount, and a review costs 5. Every fold is scored on later payments.
+costs = {"false_negative": "amount", "false_positive": 5}
+result = compare_samplers(
+    [ImportanceUnderSampler(random_state=0), RandomUnderSampler(random_state=0)],
+    HistGradientBoostingClassifier(max_iter=20, max_depth=3, early_stopping=False),
+    X[past],
+    y[past],
+    cv=TimeSeriesSplit(3),
+    scoring="average_precision",
+    costs=costs,
+    preprocess=make_column_transformer(
         (OrdinalEncoder(), ["channel", "abroad"]), ("passthrough", ["amount", "account_days"])
-    ).set_output(transform="pandas"),
-    HistGradientBoostingClassifier(max_iter=30, max_depth=3, random_state=0),
+    ),
 )
-balanced = ResampledClassifier(sampler, classifier)
-# Each calibration fold is resampled for training only, and calibrated on untouched rows.
-calibrated = CalibratedClassifierCV(balanced, method="isotonic", cv=3)
+print(result)
 
-print(f"true fraud rate   {y_test.mean():.3f}")
-for name, model in {"balanced": balanced, "calibrated": calibrated}.items():
-    risk = model.fit(X_train, y_train).predict_proba(X_test)[:, 1]
-    print(
-        f"{name:<11} mean {risk.mean():.3f}, Brier score {brier_score_loss(y_test, risk):.4f}, "
-        f"average precision {average_precision_score(y_test, risk):.2f}"
-    )
+# The winner of a comparison looks a little better than it is, so score it on other rows.
+called = result.best("savings").fit(X[past], y[past]).predict(X[future])
+saved = savings_score(y[future], called, false_negative=X[future].amount, false_positive=5)
+print(f"\nOn the latest payments it saves {saved:.2f} of the loss.")
+
+winner = result.best("savings").fit(X, y)
+if isinstance(winner, MinimumCostClassifier):  # scikit-learn has no threshold for each row
+    p = to_sklearn(winner.estimator_).predict_proba(X)[:, 1]
+    flagged = p * X.amount > (1 - p) * 5
+else:
+    flagged = to_sklearn(winner).predict(X)
+print("The export decides alike:", np.array_equal(flagged, winner.predict(X)))

@@ -16,11 +16,10 @@ def printed_by(name, capsys, *needs):
     return capsys.readouterr().out
 
 
-def test_calibration_brings_the_mean_risk_back(capsys):
+def test_the_fraud_job_saves_money_and_exports(capsys):
     output = printed_by("fraud_table", capsys, "pandas")
-    truth, balanced, calibrated = map(float, re.findall(r"(?:rate|mean) +([\d.]+)", output))
-    assert balanced > 3 * truth
-    assert calibrated == pytest.approx(truth, rel=0.25)
+    assert float(re.search(r"saves ([\d.]+)", output)[1]) > 0.3
+    assert output.endswith("alike: True\n")
 
 
 def test_batches_train_a_network(capsys):

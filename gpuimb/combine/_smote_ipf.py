@@ -23,6 +23,9 @@ class SMOTEIPF(BaseCombined):
     The rows, old and new, are split into parts, and one tree is fitted on each. The rows that the
     trees get wrong are dropped, and that is repeated until few are.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SMOTEIPF(), classifier)`.
+
     Parameters
     ----------
     smote : over-sampler or None

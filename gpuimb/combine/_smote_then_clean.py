@@ -39,6 +39,9 @@ class SMOTEENN(_SMOTEThenClean):
     By default a row goes if any of its 3 neighbours differs. For the published vote, pass
     `enn=EditedNearestNeighbours(sampling_strategy="all", kind_sel="mode")`.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SMOTEENN(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable
@@ -102,6 +105,9 @@ class SMOTEENN(_SMOTEThenClean):
 
 class SMOTETomek(_SMOTEThenClean):
     """SMOTE, then remove both ends of every Tomek link (Batista, Bazzan and Monard, 2003).
+
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SMOTETomek(), classifier)`.
 
     Parameters
     ----------

@@ -19,6 +19,9 @@ class ADASYN(BaseSMOTE):
     A row is harder the more of its nearest rows are of other classes. Each row's share is rounded
     on its own, so the total is only near the target.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(ADASYN(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable

@@ -25,6 +25,9 @@ def danger_and_noise(
 class BorderlineSMOTE(BaseSMOTE):
     """SMOTE from the rows near the class boundary only (Han, Wang and Mao, 2005).
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(BorderlineSMOTE(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable

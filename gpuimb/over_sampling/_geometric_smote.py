@@ -18,6 +18,9 @@ class GeometricSMOTE(BaseOverSampler):
     The ball reaches to a surface point, which is one of the seed's neighbours. New rows have
     values in every column, so sparse rows come out dense.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(GeometricSMOTE(), classifier)`.
+
     Parameters
     ----------
     k_neighbors : int or neighbours object

@@ -29,6 +29,9 @@ class KMeansSMOTE(BaseSMOTE):
     A cluster suits if the class holds enough of it. Clusters in which the class is spread thinly
     get more of the new rows.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(KMeansSMOTE(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable

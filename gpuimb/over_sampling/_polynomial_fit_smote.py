@@ -17,6 +17,9 @@ class PolynomialFitSMOTE(BaseOverSampler):
 
     The lines can cross other classes, so it suits a class that lies in one clump.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(PolynomialFitSMOTE(), classifier)`.
+
     Parameters
     ----------
     topology : "star", "bus" or "mesh"

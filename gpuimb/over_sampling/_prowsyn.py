@@ -22,6 +22,9 @@ class ProWSyn(BaseOverSampler):
     class. Those are set aside, and the next level is found in the same way. The last takes the
     rest. A new row lies between two random rows of one level.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(ProWSyn(), classifier)`.
+
     Parameters
     ----------
     n_neighbors : int or neighbours object

@@ -17,6 +17,9 @@ from gpuimb.over_sampling.base import BaseOverSampler
 class RandomOverSampler(BaseOverSampler):
     """Repeat rows at random. Without `shrinkage`, X may hold anything, in any number of dimensions.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(RandomOverSampler(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable

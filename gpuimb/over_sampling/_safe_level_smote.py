@@ -18,6 +18,9 @@ class SafeLevelSMOTE(BaseOverSampler):
     parent's level is beside the other's, the nearer to it the new row must lie. Two parents of
     level 0 make no row.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SafeLevelSMOTE(), classifier)`.
+
     Parameters
     ----------
     k_neighbors : int or neighbours object

@@ -17,6 +17,9 @@ class SMOTE(BaseSMOTE):
     Each new row lies at a random point on the line from a random row, its seed, to one of that
     row's nearest rows of the same class, its partner.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SMOTE(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable

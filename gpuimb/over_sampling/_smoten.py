@@ -32,6 +32,9 @@ class SMOTEN(CategoricalSMOTE):
     Distance is the value difference metric. A new row takes, in each column, the category that is
     commonest among a random row and its neighbours; a tie goes to the first in sorted order.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SMOTEN(), classifier)`.
+
     Parameters
     ----------
     categorical_encoder : encoder or None

@@ -22,6 +22,9 @@ class SMOTENC(CategoricalSMOTE):
     Each differing category adds the square of the class's median standard deviation to a squared
     distance. A new row takes each category that is commonest among its seed's neighbours.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SMOTENC(...), classifier)`.
+
     Parameters
     ----------
     categorical_features : "auto", or column names, positions or a mask

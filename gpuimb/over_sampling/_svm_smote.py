@@ -29,6 +29,9 @@ class SVMSMOTE(BaseSMOTE):
     its neighbours, and a safe one makes them in the opposite direction, to widen the class. The
     SVM's fit takes nearly all the time, and grows faster than the square of the number of rows.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(SVMSMOTE(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable

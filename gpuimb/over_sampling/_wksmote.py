@@ -85,6 +85,9 @@ class WKSMOTE(BaseSMOTE):
     After Zhang Zhonglin, Zhao Zhemei and Ma Haiyun, "A weighted oversampling method that optimises
     the distribution of synthetic samples". The formulas are reconstructed from the paper's prose.
 
+    Resampling before a split or a search leaks test rows into training. Use a pipeline:
+    `gpuimb.pipeline.make_pipeline(WKSMOTE(), classifier)`.
+
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable
