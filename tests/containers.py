@@ -64,6 +64,14 @@ ON_HOST = {
     "torch": lambda X: library("torch").tensor(X),
     "dlpack": lambda X: Foreign(X.copy()),
 }
+
+
+def _cuda_tensor(X):
+    if not library("torch").cuda.is_available():
+        pytest.skip("this PyTorch has no GPU")
+    return library("torch").tensor(X, device="cuda")
+
+
 ON_DEVICE = {
     "cupy": lambda X: import_module("cupy").asarray(X),
     "cupy fortran": lambda X: import_module("cupy").asarray(np.asfortranarray(X)),
@@ -71,7 +79,7 @@ ON_DEVICE = {
 }
 ON_REAL_GPU = {
     "cudf": lambda X: library("cudf").DataFrame(_columns(X)),
-    "torch cuda": lambda X: library("torch").tensor(X, device="cuda"),
+    "torch cuda": _cuda_tensor,
 }
 
 

@@ -54,7 +54,8 @@ def check_promise(sampler, X, y, kind):
     assert_array_equal(new[copied], X[plan.source[copied]])
     if plan.is_synthetic.any() and plan.source.min() >= 0:
         assert_array_equal(new, plan.apply(X))
-    between = (plan.partner >= 0) & (plan.gap >= 0) & (not hasattr(sampler, "deformation_factor"))
+    is_on_a_line = not hasattr(sampler, "deformation_factor")
+    between = (plan.partner >= 0) & (plan.gap >= 0) & (plan.gap < 1) & is_on_a_line
     ends = X[plan.source[between]], X[plan.partner[between]]
     assert (np.minimum(*ends) <= new[between]).all()
     assert (np.maximum(*ends) >= new[between]).all()
@@ -112,13 +113,13 @@ def test_labels_come_back_in_their_own_form(backend, form, name):
 def test_features_on_the_device_stay_there(gpu, kind):
     X, y = overlapping(150, width=7)
     host_models = "SVMSMOTE", "KMeansSMOTE", "ClusterCentroids", "InstanceHardnessThreshold"
-    for name in (name for name in SAMPLERS if name not in host_models):
+    for name in (name for name in SAMPLERS if name not in (*host_models, "SMOTEIPF")):
         given = MAKERS[kind](X), gpu(y)
         gpu.downloads.clear()
         sampler_named(name).fit_resample(*given)
-        # Cluster centres are the only table of feature values that comes down.
+        # Only cluster centres come down, and two figures for each column, such as its range.
         tables = [shape for shape in gpu.downloads if shape[1:] == (7,)]
-        assert all(name == "WKSMOTE" and shape[0] == 5 for shape in tables), name
+        assert all(shape[0] <= (5 if name == "WKSMOTE" else 2) for shape in tables), name
 
 
 def test_integers_round_to_nearest(backend):

@@ -227,3 +227,12 @@ INNER = make_pipeline(SMOTE(random_state=0), LogisticRegression())
 )
 def test_any_meta_estimator_exports(model, data):
     assert_array_equal(to_sklearn(model.fit(*data)).predict(data[0]), model.predict(data[0]))
+
+
+def test_a_model_of_all_labels_at_once_gets_row_weights_and_not_class_weights():
+    forest = RandomForestClassifier(2, random_state=0)
+    weighted = compare_samplers([], forest, X, TAGS, cv=2, weighted=True).estimators[1]
+    assert (type(weighted).__name__, weighted.estimator.class_weight) == (
+        "WeightedClassifier",
+        None,
+    )

@@ -12,7 +12,7 @@ from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
 from gpuimb import compose, multilabel, over_sampling, regression, under_sampling
 from gpuimb._core.arrays import Array
-from gpuimb._interop.estimators import library_of
+from gpuimb._interop.estimators import last_step, library_of
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.samplers import chained_samplers, gives_weights
 from gpuimb._targets import About, TargetKind
@@ -66,10 +66,13 @@ def by_name(given: Any) -> dict[str, Any]:
 
 def with_balanced_weights(estimator: Any, kind: TargetKind, about: About) -> Any:
     last, prefix = estimator, ""
+    # A model of all labels at once multiplies their class weights, which soon overwhelms it.
+    has_one_target = kind.name == "classes" or isinstance(last_step(estimator), _FOR_EACH_LABEL)
     while hasattr(last, "steps") or isinstance(last, _FOR_EACH_LABEL):
         name, last = last.steps[-1] if hasattr(last, "steps") else ("estimator", last.estimator)
         prefix += f"{name}__"
-    if library_of(last) in ("sklearn", "lightgbm") and "class_weight" in last.get_params():
+    is_known = library_of(last) in ("sklearn", "lightgbm")
+    if has_one_target and is_known and "class_weight" in last.get_params():
         return clone(estimator).set_params(**{f"{prefix}class_weight": "balanced"})
     weight_keyword(estimator)
     if kind.of_rankings:
