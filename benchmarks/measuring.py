@@ -12,7 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import joblib
+import numpy as np
 import psutil
+from joblib.externals.loky import get_reusable_executor
 
 import gpuimb
 
@@ -34,7 +36,11 @@ def _one_call(sampler, X, y):
     with gpuimb.config_context(backend="cpu"), warnings.catch_warnings(action="ignore"):
         started = time.perf_counter()
         rows = sampler.fit_resample(X, y)[0]
-        return time.perf_counter() - started, joblib.hash(rows)
+        seconds = time.perf_counter() - started
+    get_reusable_executor().shutdown()  # idle workers would keep this process for five minutes
+    if isinstance(rows, np.ndarray):
+        rows = np.add(rows, 0, order="C")  # equal values hash alike in any layout, -0.0 too
+    return seconds, joblib.hash(rows)
 
 
 def first_calls(samplers, X, y, most=3, budget=3.0):
