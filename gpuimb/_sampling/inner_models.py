@@ -155,6 +155,8 @@ class Models:
         if hasattr(clusterer, "_fit_on"):  # it reads the matrix where it is
             return clusterer._fit_on(self._backend, self._matrix)
         rows = self._rows(clusterer, None)
+        # Until a block this large is freed, glibc maps k-means' scratch arrays anew at every step.
+        np.empty(min(32 * rows.shape[0], 30 << 20), np.uint8)
         labels = clusterer.fit_predict(rows) if hasattr(clusterer, "fit_predict") else None
         labels = clusterer.fit(rows).predict(rows) if labels is None else labels
         return self._backend.asarray(as_array(labels).ravel())
