@@ -104,17 +104,20 @@ def test_the_mesh_joins_any_two_rows_of_the_class():
     assert (seeds != partners).all()
 
 
-@pytest.mark.parametrize(("voting", "fewest_wrong"), [("majority", 2), ("consensus", 3)])
-def test_the_filter_drops_what_its_trees_get_wrong(voting, fewest_wrong):
+@pytest.mark.parametrize(
+    ("voting", "fewest_wrong", "depth"), [("majority", 2, None), ("consensus", 3, 2)]
+)
+def test_the_filter_drops_what_its_trees_get_wrong(voting, fewest_wrong, depth):
     rows, labels = SMOTE(random_state=0).fit_resample(X, y)
     rng, kept, n_quiet = np.random.RandomState(0), np.arange(len(rows)), 0
     while n_quiet < 2:
         dealt, n_wrong = sorted(rng.permutation(kept), key=labels.__getitem__), 0
         for part in (sorted(dealt[i::3]) for i in range(3)):
-            tree = DecisionTreeClassifier(random_state=rng.randint(2**31 - 1))
+            tree = DecisionTreeClassifier(max_depth=depth, random_state=rng.randint(2**31 - 1))
             n_wrong += tree.fit(rows[part], labels[part]).predict(rows[kept]) != labels[kept]
         n_quiet = n_quiet + 1 if (n_wrong >= fewest_wrong).mean() < 0.03 else 0
         kept = kept[n_wrong < fewest_wrong]
     sampler = SMOTEIPF(n_folds=3, voting=voting, patience=2, tolerance=0.03, random_state=0)
+    sampler.set_params(estimator=depth and DecisionTreeClassifier(max_depth=depth))
     assert len(kept) < len(rows)
     assert_array_equal(sampler.fit_resample(X, y)[0], rows[kept])

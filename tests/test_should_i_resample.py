@@ -225,10 +225,10 @@ def test_the_best_is_the_plainest_that_is_not_beaten(second, third, expected):
     assert "abc"[result.best("m").C - 1] == expected
 
 
-def test_one_fold_cannot_choose():
+def test_one_fold_chooses_with_a_warning():
     found = compare_samplers([], MODEL, X, y, cv=[(range(300), range(300, 400))])
-    with pytest.raises(ValueError, match="two folds or more"):
-        found.best("mcc")
+    with pytest.warns(UserWarning, match="no error bars"):
+        assert found.best_name("mcc") == "no resampling"
 
 
 def test_a_result_that_holds_a_lambda_still_pickles():

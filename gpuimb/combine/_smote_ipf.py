@@ -35,7 +35,8 @@ class SMOTEIPF(BaseCombined):
     n_folds : int
         The number of parts.
     voting : "majority" or "consensus"
-        Whether a row goes when more than half of the trees get it wrong, or when all do.
+        Whether a row goes when more than half of the trees get it wrong, or when all do. A full
+        tree learns its own part by heart, so "consensus" needs an `estimator` of limited depth.
     patience : int
         How many rounds in a row must each drop few rows.
     tolerance : float

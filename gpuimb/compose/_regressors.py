@@ -32,7 +32,8 @@ class ResampledRegressor(RegressorWrapper):
     >>> from sklearn.dummy import DummyRegressor
     >>> from gpuimb.regression import RandomSampler
     >>> X, y = [[0]] * 6, [2, 2, 2, 2, 2, 50]
-    >>> ResampledRegressor(RandomSampler(), DummyRegressor()).fit(X, y).predict([[0]])
+    >>> sampler = RandomSampler(sampling_strategy=[3, 3])
+    >>> ResampledRegressor(sampler, DummyRegressor()).fit(X, y).predict([[0]])
     array([26.])
     """
 

@@ -84,7 +84,8 @@ def _from_counts(metric: str, tp: Array, fp: Array) -> Array:
 
 
 def best_thresholds(scorer: Any, held: HeldOut) -> Array:
-    columns = zip(held.scores.T.astype(np.float64), held.flags.T, strict=True)
+    # A model compares in its scores' own type, so the threshold must lie between them in it.
+    columns = zip(held.scores.T * 1.0, held.flags.T, strict=True)
     return np.array([_best_threshold(scorer, scores, flags, held) for scores, flags in columns])
 
 

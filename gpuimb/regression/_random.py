@@ -52,7 +52,7 @@ class RandomSampler(BaseRegressionSampler):
     Examples
     --------
     >>> X, y = [["a"], ["b"], ["c"], ["d"], ["e"], ["f"]], [1, 2, 2, 2, 2, 50]
-    >>> sampler = RandomSampler(relevance=[(2, 0), (50, 1)], random_state=0)
+    >>> sampler = RandomSampler(sampling_strategy=[3, 3], random_state=0)
     >>> sampler.fit_resample(X, y)
     ([['a'], ['b'], ['c'], ['f'], ['f'], ['f']], [1, 2, 2, 50, 50, 50])
     """
