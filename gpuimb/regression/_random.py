@@ -52,7 +52,8 @@ class RandomSampler(BaseRegressionSampler):
     Examples
     --------
     >>> X, y = [["a"], ["b"], ["c"], ["d"], ["e"], ["f"]], [1, 2, 2, 2, 2, 50]
-    >>> sampler = RandomSampler(sampling_strategy=[3, 3], random_state=0)
+    >>> relevance = [(2, 0), (50, 1)]
+    >>> sampler = RandomSampler(relevance=relevance, sampling_strategy=[3, 3], random_state=0)
     >>> sampler.fit_resample(X, y)
     ([['a'], ['b'], ['c'], ['f'], ['f'], ['f']], [1, 2, 2, 50, 50, 50])
     """
