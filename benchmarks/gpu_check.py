@@ -27,7 +27,7 @@ from gpuimb.backend.choice import why_no_gpu
 
 ROOT = Path(__file__).parents[1]
 RECORD = ROOT / "benchmarks" / "results" / "gpu.json"
-SEARCH_TESTS = "tests/test_search.py"
+SEARCH_TESTS = "tests/backend/test_search.py"
 
 
 def source_hash():

@@ -14,7 +14,7 @@ from gpuimb._core.arrays import device_of, to_host
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.plan import Plan
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
-from tests.containers import ON_HOST, description_of, values_of
+from tests.containers.kinds import ON_HOST, description_of, values_of
 from tests.optional import Optional
 
 pd, da = Optional("pandas"), Optional("dask.array")

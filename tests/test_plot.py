@@ -11,7 +11,7 @@ from gpuimb import over_sampling as over
 from gpuimb.compose import TableSampler
 from gpuimb.model_selection import compare_samplers
 from tests.cases import counts_may_miss, overlapping, resample, sampler_named
-from tests.test_table_sampler import table
+from tests.compose.test_table_sampler import table
 
 plot = pytest.importorskip("gpuimb.plot", exc_type=ImportError)
 pytestmark = counts_may_miss

@@ -10,7 +10,7 @@ from gpuimb import under_sampling as under
 from gpuimb._core.arrays import to_host
 from tests.cases import SAMPLERS, counts_may_miss, overlapping, sampler_named
 from tests.conftest import running_on
-from tests.containers import (
+from tests.containers.kinds import (
     ON_DEVICE,
     ON_HOST,
     ON_REAL_GPU,

@@ -15,7 +15,7 @@ from gpuimb.compose import TableSampler
 from tests import definitions
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.conftest import running_on
-from tests.containers import description_of, library
+from tests.containers.kinds import description_of, library
 from tests.optional import Optional
 
 pd = Optional("pandas")

@@ -28,11 +28,11 @@ from gpuimb.multilabel import MLSMOTE
 from gpuimb.neighbors import kneighbors
 from gpuimb.regression import SMOTER
 from tests import barriers
+from tests.backend.cuda.test_backend import memory_limit, on_cpu
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
 from tests.definitions import neighbours
 from tests.model_cases import ensemble_named, every_ensemble
 from tests.optional import Optional
-from tests.test_cuda import memory_limit, on_cpu
 
 cupy, cupy_sparse = Optional("cupy"), Optional("cupyx.scipy.sparse")
 X, y = overlapping(120, dtype=np.float32)

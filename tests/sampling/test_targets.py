@@ -18,10 +18,10 @@ from gpuimb.extend import check_sampler
 from gpuimb.over_sampling import SMOTE
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling import RandomUnderSampler
+from tests.backend.test_memory import MIB, peak_of
 from tests.cases import heavy_tailed, overlapping, resample, tagged
-from tests.containers import ON_DEVICE, ON_HOST, description_of, values_of
+from tests.containers.kinds import ON_DEVICE, ON_HOST, description_of, values_of
 from tests.optional import Optional
-from tests.test_memory import MIB, peak_of
 
 pd, pl, pa = map(Optional, ("pandas", "polars", "pyarrow"))
 da, dd = Optional("dask.array"), Optional("dask.dataframe")

@@ -1,0 +1,1 @@
+"""Searches and budgets, on every back end."""

@@ -1,0 +1,1 @@
+"""Wrappers of samplers and of models."""

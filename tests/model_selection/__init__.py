@@ -1,0 +1,1 @@
+"""Folds, and the comparison of samplers."""

@@ -1,0 +1,1 @@
+"""Over-samplers that imbalanced-learn lacks."""

@@ -1,0 +1,1 @@
+"""What holds for every sampler, or for several families."""

@@ -1,0 +1,1 @@
+"""Under-samplers that imbalanced-learn lacks."""
