@@ -16,26 +16,42 @@ CUDA_SOURCES := $(wildcard gpuimb/backend/cuda/kernels/*.cu*)
 TEST_SOURCES := $(wildcard tests/simulator/*.cpp tests/simulator/*.h tests/kernels/emulated/*.*)
 WHEELS := manylinux_2_28_x86_64 manylinux_2_28_aarch64 macosx_11_0_arm64 win_amd64
 
-.PHONY: demo test test-kernels test-old-polars test-cupy test-rapids gpu-rehearsal gpu-work lint
-.PHONY: peer-tests wheels wheel-check api-docs
+NEWEST_PYTHON ?= python3.15
+UV := $(BIN)/uv --quiet --system-certs
+# In CI, a skip fails unless tests/skips.py lists it for that run.
+pytest = -m pytest -q $(if $(CI),--allow-skips=$(1))
+PARALLEL := -n auto --maxprocesses 4
+
+.PHONY: demo test test-kernels test-oldest test-newest test-cupy test-rapids gpu-rehearsal gpu-work
+.PHONY: lint peer-tests wheels wheel-check api-docs docs
 
 demo: $(VENV)/.runtime $(KERNELS)
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test $(KERNELS)
-	$(BIN)/python -m pytest -q -m "not emulated" -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python $(call pytest,cpu) -m "not emulated" $(PARALLEL) --dist loadfile
 
 # Needs g++, and Debian's qemu-user and libc6-arm64-cross.
 test-kernels: $(VENV)/.test $(KERNELS)
-	$(BIN)/python -m pytest -q tests/kernels -m emulated -n 2
+	$(BIN)/python $(call pytest,none) tests/kernels -m emulated -n 2
 	bash .ci/test-with-sanitizers $(BIN)/python
 
-test-old-polars: $(VENV)/.test $(KERNELS)
-	$(PIP) --upgrade --no-deps --target build/old-polars polars==1.30.0
-	PYTHONPATH=build/old-polars $(BIN)/python -m pytest -q tests/test_lazy_*.py -k "not dask"
+QUICK := -m "not emulated and not cuda and not slow" $(PARALLEL) --dist loadfile
+
+test-oldest: $(VENV)/.test $(KERNELS)
+	$(UV) venv --clear --python $(BIN)/python build/oldest
+	$(UV) pip install --python build/oldest --resolution lowest-direct -r pyproject.toml --extra test-versions
+	build/oldest/bin/python $(call pytest,oldest) $(QUICK)
+
+# imbalanced-learn, which only the tests need, would hold scikit-learn back.
+test-newest: $(VENV)/.test $(KERNELS)
+	$(UV) venv --clear --python $(NEWEST_PYTHON) build/newest
+	$(UV) pip install --python build/newest -r pyproject.toml --extra test-versions
+	$(UV) pip install --python build/newest --upgrade --no-deps scikit-learn
+	build/newest/bin/python $(call pytest,newest) $(QUICK)
 
 test-cupy: $(VENV)/.simulator $(KERNELS)
-	$(BIN)/python -m tests.simulator -m pytest tests -q -rs -m cuda -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m tests.simulator $(call pytest,simulator) tests -m cuda $(PARALLEL) --dist worksteal
 
 gpu-work: $(VENV)/.simulator $(KERNELS)
 	$(BIN)/python -m tests.simulator -m benchmarks.gpu_work
@@ -65,6 +81,11 @@ wheel-check: wheels
 api-docs: $(VENV)/.test
 	$(BIN)/python docs/make_api.py
 
+docs: $(VENV)/.docs
+	rm -rf build/pages && mkdir -p build/pages
+	cp -R README.md LICENSE docs examples build/pages
+	$(BIN)/mkdocs build
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -79,21 +100,21 @@ $(VENV)/.test: $(VENV)/.runtime
 	$(PIP) -e ".[test,lint,$(or $(GPU_EXTRA),test-no-gpu)]"
 	touch $@
 
+$(VENV)/.docs: $(VENV)/.runtime
+	$(PIP) -e ".[docs]"
+	touch $@
+
 $(VENV)/.simulator: $(VENV)/.test
 	$(PIP) -e ".[test-no-gpu]"
 	touch $@
 
-# RAPIDS takes over 4 GB and pins older libraries, so it has an environment of its own.
-RAPIDS_VENV ?= .venv-rapids
-RAPIDS_TEST := $(RAPIDS_VENV)/bin/python -m pytest -q --confcutdir tests/rapids
+# The oldest RAPIDS that the extras allow, and the one that the stand-in for cuML copies.
+# Each takes over 4 GB and pins other libraries, so each has an environment of its own.
+test-rapids: test-rapids-26.6 test-rapids-26.10
 
-test-rapids: $(RAPIDS_VENV)/.test $(KERNELS)
-	$(RAPIDS_TEST) tests/rapids/test_cuml.py tests/rapids/test_cudf.py
-	RAPIDS_NO_INITIALIZE=1 $(RAPIDS_TEST) -p cudf.pandas tests/rapids/test_cudf_pandas.py
-
-# Python 3.11's own pip cannot resolve the extras of RAPIDS' CUDA packages.
-$(RAPIDS_VENV)/.test: pyproject.toml
-	$(PYTHON) -m venv $(RAPIDS_VENV)
-	$(RAPIDS_VENV)/bin/python -m pip install --quiet "pip>=25"
-	$(RAPIDS_VENV)/bin/python -m pip install --quiet -e ".[test-rapids]"
-	touch $@
+test-rapids-%: RUN = build/rapids-$*/bin/python $(call pytest,rapids) --confcutdir tests/rapids
+test-rapids-%: $(VENV)/.test $(KERNELS)
+	$(UV) venv --clear --python $(BIN)/python build/rapids-$*
+	$(UV) pip install --python build/rapids-$* -r pyproject.toml --extra test-rapids "cuml-cu13==$*.*"
+	$(RUN) tests/rapids/test_cuml.py tests/rapids/test_cudf.py
+	RAPIDS_NO_INITIALIZE=1 $(RUN) -p cudf.pandas tests/rapids/test_cudf_pandas.py

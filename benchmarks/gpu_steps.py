@@ -155,7 +155,7 @@ def tunings(scale):
 def timings(scale):
     million = _rows(10**6, scale)
     yield "search", partial(search, million, beside_torch=True)
-    yield "search, float32 filter", partial(tuned_search, million, Tuning(halves=False))
+    yield "search, float32 filter", partial(tuned_search, million, Tuning(float16=False))
     yield "first use", first_use
     sizes = [_rows(n, scale) for n in (3000, 10_000, 30_000, 100_000)]
     yield "crossover", partial(crossover, sizes)

@@ -55,18 +55,18 @@ def counted(sampler, X, y):
     with gpuimb.config_context(backend="cuda"), mock.patch.object(CudaBackend, "search", watched):
         rows = sampler.fit_resample(X, y)[0]
     used = {name: count - before[name] for name, count in simulator.counts().items()}
-    in_halves, in_floats, measured = sum(backend.work.get() for backend in backends).tolist()
+    in_float16, in_float32, measured = sum(backend.work.get() for backend in backends).tolist()
     with gpuimb.config_context(backend="cpu"):
         same_rows = np.array_equal(rows, sampler.fit_resample(X, y)[0])
     return {
         "rows": len(X),
         "pairs": sum(pairs),
-        "pairs_filtered": in_halves + in_floats,
-        "pairs_share": (in_halves + in_floats) / sum(pairs),
-        "tensor_core_share": in_halves / (in_halves + in_floats),
+        "pairs_filtered": in_float16 + in_float32,
+        "pairs_share": (in_float16 + in_float32) / sum(pairs),
+        "tensor_core_share": in_float16 / (in_float16 + in_float32),
         "float64_share": measured / sum(pairs),
-        "loaded_bytes_per_pair": used["loaded"] / (in_halves + in_floats),
-        "tensor_products_per_256_pairs": 256 * used["tensor_products"] / max(in_halves, 1),
+        "loaded_bytes_per_pair": used["loaded"] / (in_float16 + in_float32),
+        "tensor_products_per_256_pairs": 256 * used["tensor_products"] / max(in_float16, 1),
         "uploaded_over_input": used["uploaded"] / X.nbytes,
         "launches": used["launches"],
         "waits": used["waits"],

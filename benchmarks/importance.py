@@ -55,7 +55,7 @@ def compare(name, X, y, n_seeds, pilots):
         print_row(name, way, f"{precision:.3f}", f"{seconds:.2f}", f"{ratio:.2f}")
 
 
-def thinned(X, y, share=0.01):
+def made_rare(X, y, share=0.01):
     """The second commonest class against the rest, cut to a share of the rows."""
     y = y == np.argsort(np.bincount(y - y.min()))[-2] + y.min()
     kept = ~y | (np.random.RandomState(0).rand(len(y)) < share * (~y).sum() / y.sum())
@@ -72,7 +72,7 @@ def main():
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     print(hardware())
     print_header("Data", "Training", "Average precision", "Seconds", "Mean risk, over the true")
-    sets = {p.name.partition(".")[0]: thinned(*workloads.from_csv(p)) for p in options.data or ()}
+    sets = {p.name.partition(".")[0]: made_rare(*workloads.from_csv(p)) for p in options.data or ()}
     for name, data in (
         sets or {"standard": workloads.standard(options.rows, minority=0.004)}
     ).items():

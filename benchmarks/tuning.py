@@ -4,7 +4,7 @@ from gpuimb.backend.cuda.index import Tuning
 
 TUNINGS = [
     Tuning(),
-    *(Tuning(halves=halves) for halves in (True, False)),
+    *(Tuning(float16=float16) for float16 in (True, False)),
     *(Tuning(region_bits=n) for n in (0, 3, 5)),
     *(Tuning(stage_bits=n) for n in (1, 5)),
     *(Tuning(blocks_per_sm=n) for n in (12, 256)),

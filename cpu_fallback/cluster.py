@@ -32,7 +32,7 @@ def _plain_step(
 def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array, xp: Any) -> Array:
     """With the squares multiplied out, so that only stored values are touched.
 
-    `rows` has the two passes over those, as `_SparseRows` has, on any device.
+    `rows` has the two passes over those, as `_HostSparseRows` has, on any device.
     """
     if weights is not None:
         rows.assign(centres, weights, labels)
@@ -41,7 +41,7 @@ def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array,
     return xp.stack([sums, xp.maximum(seconds - centres * (firsts + sums), 0)])
 
 
-class _SparseRows:
+class _HostSparseRows:
     def __init__(self, csr: Any) -> None:
         self.csr = csr.astype(np.float64, copy=False)
 
@@ -64,7 +64,7 @@ def cluster_step(
     Returns, per cluster and column, the sum and the sum of squares of row minus centre.
     """
     if sparse.issparse(values):
-        return sparse_step(_SparseRows(values), centres, weights, labels, np)
+        return sparse_step(_HostSparseRows(values), centres, weights, labels, np)
     stripes = spans(len(values), _STRIPE_ROWS)
     sums = np.zeros((len(stripes), 2, *centres.shape))
     kernels, values = native.kernels(), np.ascontiguousarray(values)

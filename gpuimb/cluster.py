@@ -32,7 +32,7 @@ class _Solution(NamedTuple):
     n_iter: int
 
 
-def _seed_centres(backend: Backend, matrix: Matrix, k: int, rng: Any) -> Array:
+def _initial_centres(backend: Backend, matrix: Matrix, k: int, rng: Any) -> Array:
     """k-means++ on a sample. Few centres are each the best of several draws; many come in lots."""
     size = min(len(matrix), max(_SEEDING_ROWS * 32 // max(matrix.shape[1], 32), 4 * k))
     rows = np.arange(size) if size == len(matrix) else np.sort(rng.randint(len(matrix), size=size))
@@ -190,7 +190,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"init must hold finite centres, in the shape {shape}.")
             return centres
         if self.init == "k-means++":
-            return _seed_centres(backend, matrix, self.n_clusters, rng)
+            return _initial_centres(backend, matrix, self.n_clusters, rng)
         rows = backend.asarray(rng.choice(len(matrix), self.n_clusters, replace=False))
         return to_host(backend.fetch(matrix, rows)).astype(np.float64)
 
@@ -227,10 +227,10 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _solve(self, backend: Backend, matrix: Matrix, centres: Array) -> _Solution:
         weights = np.full(matrix.shape[1], 1 / matrix.shape[1])
-        n_iter, settled, factors = 0, False, self._factors(weights)
+        n_iter, converged, factors = 0, False, self._factors(weights)
         met_at: dict[int, int] = {}
         backend.progress.start("clustering")
-        while n_iter < self.max_iter and not settled:
+        while n_iter < self.max_iter and not converged:
             _, sizes, sums, squares = self._step(backend, matrix, centres, factors)
             shifts = sums / np.maximum(sizes, 1)[:, None]  # an empty cluster stays where it is
             spreads = (squares - sums * shifts).sum(axis=0)
@@ -238,13 +238,13 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             centres, previous, weights = centres + shifts, weights, self._weights(spreads)
             factors = self._factors(weights)
             moved = np.square(shifts).sum(axis=0) @ factors
-            settled = moved <= self.tol * (spreads @ factors) / len(matrix) and (
+            converged = moved <= self.tol * (spreads @ factors) / len(matrix) and (
                 np.abs(weights - previous).max() <= self.tol
             )
             n_iter += 1
             # On flags the rounds can go in a circle, and whole laps change nothing.
             lap = n_iter - met_at.setdefault(hash((centres.tobytes(), weights.tobytes())), n_iter)
-            n_iter += (self.max_iter - n_iter) // lap * lap if lap and not settled else 0
+            n_iter += (self.max_iter - n_iter) // lap * lap if lap and not converged else 0
             backend.progress.advance(1 / self.max_iter)
         last = self._step(backend, matrix, centres, factors)
         with np.errstate(divide="ignore"):

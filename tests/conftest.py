@@ -22,7 +22,7 @@ if find_spec("hypothesis"):
     settings.load_profile("quick")
 
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
-collect_ignore = ["simulator", "peer"]
+collect_ignore = ["simulator", "peer", "released/api.py", "released/__main__.py"]
 _POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}
 _POINTEES |= {"half": "u2", "Query": "i4", "Group": "i4", "Box": "f4", "Turn": "u8"}
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
+import gpuimb
 from benchmarks.everyday import blobs, text
 from benchmarks.measuring import peak_allocated
 from gpuimb import FunctionSampler
@@ -13,14 +14,14 @@ from gpuimb.model_selection import compare_samplers
 from tests.cases import counts_may_miss, overlapping, resample, sampler_named
 from tests.compose.test_table_sampler import table
 
-plot = pytest.importorskip("gpuimb.plot", exc_type=ImportError)
+plt = pytest.importorskip("matplotlib.pyplot")
 pytestmark = counts_may_miss
 
 
 @pytest.fixture(autouse=True)
 def closed_afterwards():
     yield
-    __import__("matplotlib.pyplot").pyplot.close("all")
+    plt.close("all")
 
 
 def points(panel, *fates):
@@ -32,7 +33,7 @@ def points(panel, *fates):
 def test_kept_removed_and_new_rows_are_told_apart(backend, name):
     X, y = overlapping()
     sampler = sampler_named(name, sampling_strategy={0: 5} if "Centroids" in name else "auto")
-    _, after = plot.plot_resampling(sampler, backend(X), y, columns=[1, 3]).axes
+    _, after = gpuimb.plot.plot_resampling(sampler, backend(X), y, columns=[1, 3]).axes
     given, output = (
         set(map(tuple, rows[:, [1, 3]].tolist())) for rows in (X, resample(sampler, X, y)[0])
     )
@@ -44,7 +45,7 @@ def test_kept_removed_and_new_rows_are_told_apart(backend, name):
 
 def test_large_data_is_sampled_but_counted_whole():
     X, y = np.random.default_rng(0).normal(size=(200_000, 5)), np.arange(200_000) < 300
-    before, after = plot.plot_resampling(over.SMOTE().plan(X, y), X, y, max_points=2000).axes
+    before, after = gpuimb.plot.plot_resampling(over.SMOTE().plan(X, y), X, y, max_points=2000).axes
     assert len(points(after, "kept", "new")) < 2400
     assert len(points(before, "True")) == 200
     assert "True, new: 199,400" in after.get_legend_handles_labels()[1]
@@ -52,12 +53,12 @@ def test_large_data_is_sampled_but_counted_whole():
 
 def test_a_mixed_table_is_drawn_by_its_numbers():
     sampler = TableSampler(over.SMOTE(), passthrough=["id"], missing="ignore")
-    after = plot.plot_resampling(sampler, *table(gaps=True)).axes[1]
+    after = gpuimb.plot.plot_resampling(sampler, *table(gaps=True)).axes[1]
     assert np.isfinite(list(points(after, "new"))).all()
     with pytest.raises(ValueError, match="numeric columns"):
-        plot.plot_resampling(sampler, *table(), columns=["amount", "shop"])
+        gpuimb.plot.plot_resampling(sampler, *table(), columns=["amount", "shop"])
     with pytest.raises(TypeError, match="no Plan"):
-        plot.plot_resampling(FunctionSampler(), *table())
+        gpuimb.plot.plot_resampling(FunctionSampler(), *table())
 
 
 def test_the_comparison_chart_shows_gains_and_failures():
@@ -65,7 +66,7 @@ def test_the_comparison_chart_shows_gains_and_failures():
     result = compare_samplers(
         samplers, DummyClassifier(strategy="stratified", random_state=0), *overlapping()
     )
-    (panel,) = plot.plot_comparison(result, "g_mean").axes
+    (panel,) = gpuimb.plot.plot_comparison(result, "g_mean").axes
     assert [tick.get_text() for tick in panel.get_yticklabels()] == [
         "over",
         "broken\n(5 folds failed)",
@@ -75,12 +76,15 @@ def test_the_comparison_chart_shows_gains_and_failures():
 
 def test_wide_sparse_rows_are_drawn_without_a_dense_copy():
     X, y = text(1000, 40_000, 2, words=20)
-    assert peak_allocated(lambda: plot.plot_resampling(sampler_named("SMOTE"), X, y)) < 60 * 2**20
+    assert (
+        peak_allocated(lambda: gpuimb.plot.plot_resampling(sampler_named("SMOTE"), X, y))
+        < 60 * 2**20
+    )
 
 
 def test_many_classes_get_a_short_legend_and_heavy_tails_a_logarithmic_axis():
     X, y = blobs(1500, 2, 60, 0.3)
     X[:, 0] = np.exp(3 * X[:, 0])
-    panel = plot.plot_resampling(sampler_named("SMOTE"), X, y).axes[1]
+    panel = gpuimb.plot.plot_resampling(sampler_named("SMOTE"), X, y).axes[1]
     assert [label.get_text().split(":")[0] for label in panel.get_legend().texts] == ["kept", "new"]
     assert (panel.get_xscale(), panel.get_yscale()) == ("log", "linear")

@@ -52,9 +52,9 @@ def slow_resampling(y, grow, rng):
 
 
 def slow_pairs(run, n, rng, metric="euclidean", k=5):
-    seeds = [*list(run) * (n // len(run)), *rng.permutation(run)[: n % len(run)]]
+    sources = [*list(run) * (n // len(run)), *rng.permutation(run)[: n % len(run)]]
     pairs = []
-    for seed, slot, gap in zip(seeds, rng.randint(0, k, n), rng.random_sample(n), strict=True):
+    for seed, slot, gap in zip(sources, rng.randint(0, k, n), rng.random_sample(n), strict=True):
         others = run[run != seed]
         pairs.append((seed, others[np.argsort(cdist(X[[seed]], X[others], metric)[0])[slot]], gap))
     return pairs
@@ -129,9 +129,9 @@ def test_smogn_noise_is_independent_and_gaussian_with_the_papers_spread(shrink, 
     sampler = SMOGN(sampling_strategy=[0, 1, 6000], perturbation=perturbation, random_state=0)
     plan, run = sampler.plan(wide, y), slow_runs(y)[2]
     noisy, table = plan.is_synthetic & (plan.partner < 0), np.c_[wide, y]
-    seeds = plan.source[noisy]
-    reach = np.median(cdist(wide[seeds], wide[run]), axis=1, keepdims=True) / 2
-    steps = np.c_[plan.apply(wide), plan.labels][noisy] - table[seeds]
+    sources = plan.source[noisy]
+    reach = np.median(cdist(wide[sources], wide[run]), axis=1, keepdims=True) / 2
+    steps = np.c_[plan.apply(wide), plan.labels][noisy] - table[sources]
     z = steps / table[run].std(axis=0) / np.minimum(reach, perturbation)
     assert len(z) > 4000
     assert_allclose(np.cov(z.T), np.eye(9), atol=0.07)
@@ -143,10 +143,10 @@ def test_smogns_sampled_median_nearly_agrees_with_the_true_one():
     options = {"sampling_strategy": [0, 1, 3000], "random_state": 0}
     # Both draw the same pairs, before SMOGN draws its sample.
     pairs, ours = SMOTER(**options).plan(many, target), SMOGN(**options).plan(many, target)
-    seeds, partners = pairs.source[pairs.is_synthetic], pairs.partner[pairs.is_synthetic]
-    run = np.unique(seeds)
-    reach = np.median(cdist(many[seeds], many[run]), axis=1) / 2
-    is_near = np.linalg.norm(many[seeds] - many[partners], axis=1) < reach
+    sources, partners = pairs.source[pairs.is_synthetic], pairs.partner[pairs.is_synthetic]
+    run = np.unique(sources)
+    reach = np.median(cdist(many[sources], many[run]), axis=1) / 2
+    is_near = np.linalg.norm(many[sources] - many[partners], axis=1) < reach
     assert len(run) > 500
     assert 0.2 < is_near.mean() < 0.8
     assert 0.93 < (np.isin(pairs.gap[pairs.is_synthetic], ours.gap) == is_near).mean() < 1

@@ -15,7 +15,7 @@ peer = Optional("imblearn.utils")
 X, y = overlapping(weights=(0.6, 0.3))
 
 
-def thinned(y, share):
+def fewer_of_each(y, share):
     return {1: int(share * (y == 1).sum())}
 
 
@@ -25,7 +25,7 @@ def thinned(y, share):
         ("auto", "over-sampling", {}),
         ({2: 5, 0: 9}, "under-sampling", {}),
         ([0], "clean-sampling", {}),
-        (thinned, "under-sampling", {"share": 0.5}),
+        (fewer_of_each, "under-sampling", {"share": 0.5}),
         ("anything", "bypass", {}),
     ],
 )
@@ -49,7 +49,7 @@ def test_a_neighbours_object_is_cloned_as_it_is():
 
 
 def test_make_imbalance_keeps_the_peers_rows(backend, capsys):
-    options = {"sampling_strategy": thinned, "share": 0.1, "random_state": 0}
+    options = {"sampling_strategy": fewer_of_each, "share": 0.1, "random_state": 0}
     found = make_imbalance(backend(X), backend(y), verbose=True, **options)
     assert "1: 6," in capsys.readouterr().out
     for ours, theirs in zip(found, peer_datasets.make_imbalance(X, y, **options), strict=True):

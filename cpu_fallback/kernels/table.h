@@ -89,7 +89,7 @@ INLINE uint64_t rank_of(double key) {
 }
 
 // Puts at least the first `k` entries in order, by their keys' leading bits. Equal keys keep the
-// order that they have. Each level of recursion settles at least eight bits.
+// order that they have. Each level of recursion fixes at least eight bits.
 static void sort_first(Entry* entries, int64 n, int64 k, Entry* spare) {  // NOLINT(misc-no-recursion)
     constexpr int64 FEW = 24;
     if (n > FEW) {

@@ -44,7 +44,9 @@ def rows_of(data: Any, rows: Array) -> Any:
 
 def placed_for(estimator: Any, data: Any) -> Any:
     if not reads_device(estimator):
-        return on_host(data)
+        twin = on_host(data)
+        # Under cudf.pandas 26.6, a real pandas frame does not pass for a DataFrame.
+        return data if is_proxy(data) and not isinstance(twin, type(data)) else twin
     wait_for(place_of(data))
     return data
 

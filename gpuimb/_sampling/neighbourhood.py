@@ -140,11 +140,11 @@ class Neighbourhood:
         """The cosine distance is half the squared distance that was searched by."""
         return found._replace(squared=found.squared**2 / 4) if self.metric == "cosine" else found
 
-    def strangers(self, data: Data, queries: Array, references: Array, k: int) -> Neighbours:
+    def enemies(self, data: Data, queries: Array, references: Array, k: int) -> Neighbours:
         """The nearest among the references of other classes than each query's."""
         if self.is_ours:
             search = self.search_of(data)
-            return self._in_metric(search.nearest_strangers(queries, references, k, data.codes))
+            return self._in_metric(search.nearest_enemies(queries, references, k, data.codes))
         xp, own = data.xp, data.codes[queries]
         found = Neighbours(xp.zeros((len(queries), k)), xp.zeros((len(queries), k), np.int64))
         for code in to_host(xp.unique(own)).tolist():

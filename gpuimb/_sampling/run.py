@@ -55,7 +55,7 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
     if build and sampler._sampling_type == OVER:
         check_plan_fits(sum(targets.values()), table.device)
         check_output_fits(table, len(table) + sum(targets.values()))
-        table.check_seeds_fit(sum(sizes[code] for code, n in targets.items() if n))
+        table.check_sources_fit(sum(sizes[code] for code, n in targets.items() if n))
     measures = sampler._reads_features and not sampler._takes_any_columns
     if table.is_streamed and measures and isinstance(labels, Labels):
         table.hold(np.flatnonzero(to_host(labels.codes) != np.argmax(sizes)))

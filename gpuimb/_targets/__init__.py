@@ -8,13 +8,15 @@ from sklearn.base import is_classifier, is_regressor
 from gpuimb._inputs.labels import is_one_hot, open_target
 from gpuimb._interop.samplers import samplers_in
 from gpuimb._targets.base import About, TargetKind
-from gpuimb._targets.classes import Classes
-from gpuimb._targets.label_sets import LabelSets
-from gpuimb._targets.quantities import Quantities
+from gpuimb._targets.classes import ClassKind
+from gpuimb._targets.label_sets import LabelSetKind
+from gpuimb._targets.quantities import QuantityKind
 
 __all__ = ["KINDS", "About", "TargetKind", "kind_of"]
 
-KINDS: dict[str, TargetKind] = {kind.name: kind for kind in (Classes(), LabelSets(), Quantities())}
+KINDS: dict[str, TargetKind] = {
+    kind.name: kind for kind in (ClassKind(), LabelSetKind(), QuantityKind())
+}
 
 
 def kind_of(samplers: Iterable[Any], estimator: Any, y: Any) -> TargetKind:

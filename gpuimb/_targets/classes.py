@@ -14,7 +14,7 @@ from gpuimb._targets.base import About, TargetKind, ranking_method
 from gpuimb.metrics._summary import OF_LABELS, OF_SCORES, classification_summary
 
 
-class Classes(TargetKind):
+class ClassKind(TargetKind):
     name = "classes"
     of_predictions, of_rankings = OF_LABELS, OF_SCORES
     usual_scores = "f_measure", "g_mean", "mcc", *OF_SCORES

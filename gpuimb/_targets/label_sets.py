@@ -16,7 +16,7 @@ from gpuimb._targets.splitters import MultilabelStratifiedKFold
 from gpuimb.metrics._summary import OF_LABELS, OF_SCORES, classification_summary, label_scores
 
 
-class LabelSets(TargetKind):
+class LabelSetKind(TargetKind):
     name = "label sets"
     of_predictions, of_rankings = OF_LABELS, OF_SCORES
     usual_scores = "f_measure", "g_mean", "mcc", *OF_SCORES

@@ -14,7 +14,7 @@ from gpuimb.metrics import sera
 from gpuimb.regression._relevance import fitted_relevance, relevance_at
 
 
-class Quantities(TargetKind):
+class QuantityKind(TargetKind):
     name = "quantities"
     weighted_name = "relevance weights"
     of_predictions = usual_scores = "neg_sera", "neg_root_mean_squared_error", "r2"

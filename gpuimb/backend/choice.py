@@ -89,7 +89,7 @@ def _warn_once(obstacle: str) -> None:
     warn(f"gpuimb uses the CPU, because {obstacle}. `python -m gpuimb` prints a bug report.")
 
 
-def _repays_a_gpu(job: Job | None) -> bool:
+def _is_faster_on_gpu(job: Job | None) -> bool:
     if job is None:
         return False
     return gpu_seconds(job, is_warm=bool(_faults)) < cpu_seconds(job, CpuBackend().n_threads)
@@ -101,7 +101,7 @@ def choose_device(input_device: Device, job: Job | None = None) -> tuple[Device,
         return None, "backend='cpu' is set"
     reason = "the input is on that device"
     if device is None:
-        if setting == "auto" and not _repays_a_gpu(job):
+        if setting == "auto" and not _is_faster_on_gpu(job):
             return None, "the input is on the host, and the job would not repay a copy to a GPU"
         if (obstacle := why_no_gpu()) is not None:
             return _refuse(obstacle) if setting == "cuda" else (None, obstacle)

@@ -10,13 +10,13 @@ from gpuimb.backend.choice import running_locally
 from gpuimb.backend.matrix import Matrix
 
 
-class Placed(Protocol):
+class Located(Protocol):
     device: Device
     is_distributed: bool
 
 
 @contextmanager
-def running(who: str, given: Placed, matrix: Matrix | None, pairs: float) -> Iterator[Backend]:
+def running(who: str, given: Located, matrix: Matrix | None, pairs: float) -> Iterator[Backend]:
     """For a call that compares about this many `pairs` of the matrix's rows."""
     if given.is_distributed:
         from gpuimb.backend.dask.backend import DaskBackend

@@ -132,7 +132,7 @@ class PriorAdjustedClassifier(ClassifierWrapper):
         self.strength = strength
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit the estimator, with `params`, and note each class's share."""
+        """Fit the estimator, with `params`, and record each class's share."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         self._require_probabilities("The adjustment is made to probabilities")
         self._kind_name = kind_of([], self, y).name

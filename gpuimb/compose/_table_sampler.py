@@ -35,7 +35,7 @@ class TableSampler(SamplerWrapper):
 
     Numbers are interpolated. Each category that differs adds the square of the numeric columns'
     median standard deviation to a squared distance, and a new row takes each category that is
-    commonest among its seed's neighbours. Passthrough and time columns stay out of the distance
+    commonest among its source's neighbours. Passthrough and time columns stay out of the distance
     and come from the source row. A column of vectors of one length is interpolated too, and is
     scaled as one column.
 

@@ -66,11 +66,11 @@ def to_sklearn(model: Any) -> Any:
         refuse(model, "a sampler acts only on training rows. Pass the model that was fitted.")
     check_is_fitted(model)
     result = _converted(model)
-    _Search(model).dump(result)
+    _Inspector(model).dump(result)
     return deepcopy(result)
 
 
-class _Search(pickle.Pickler):
+class _Inspector(pickle.Pickler):
     """Visits all that a pickle would hold, and refuses anything of gpuimb's."""
 
     def __init__(self, model: Any) -> None:

@@ -194,7 +194,7 @@ class Container(ABC):
         """Something that this container built, in a form that unpickles with no GPU."""
         return built
 
-    def check_seeds_fit(self, n_rows: int) -> None:  # noqa: B027
+    def check_sources_fit(self, n_rows: int) -> None:  # noqa: B027
         """Refuse to make new rows from this many, where they would have to be sent elsewhere."""
 
     def can_keep_labels(self, y_index: Any) -> bool:

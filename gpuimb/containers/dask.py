@@ -13,7 +13,7 @@ from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.room import check_fits
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask.matrix import Partitioned
-from gpuimb.backend.dask.partitions import Held, Partitions, RowTools, check_broadcast
+from gpuimb.backend.dask.partitions import Cached, Partitions, RowTools, check_broadcast
 from gpuimb.backend.dask.scheduling import OWN, Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.containers.base import Container
@@ -162,7 +162,7 @@ class DaskContainer(StreamedContainer):
         return float(self.empty.dtype.itemsize * np.prod(self.shape[1:]))
 
     def _surveying(self, run: Callable[[Any], list[Any]], tasks: list[Task]) -> list[Any]:
-        """The first pass also notes each partition's fingerprint, and later ones check it."""
+        """The first pass also records each partition's fingerprint, and later ones check it."""
         if self._is_surveyed:
             return run(tasks)
         results = run([*tasks, *map(task(fingerprint), self.parts.tasks)])
@@ -179,7 +179,7 @@ class DaskContainer(StreamedContainer):
         largest = self.parts.mapped(partial(opened, _largest_number)).tasks
         kept = self._surveying(persist, [*held.tasks, *largest])
         self._largest = float(np.max(compute(kept[len(held.tasks) :])))
-        self.parts.held = Held(rows, Partitions(kept[: len(held.tasks)], held.sizes))
+        self.parts.cached = Cached(rows, Partitions(kept[: len(held.tasks)], held.sizes))
 
     def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
         return self._surveying(compute, self.parts.mapped(function).tasks)
@@ -206,7 +206,7 @@ class DaskContainer(StreamedContainer):
         tasks = [task(_answered)(frozen, part) for part in self.parts.tasks]
         return _collection(Partitions(tasks, self.parts.sizes), empty, numbered=True)
 
-    def check_seeds_fit(self, n_rows: int) -> None:
+    def check_sources_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)
 
     def _build(self, recipe: Recipe, layout: Layout) -> Any:

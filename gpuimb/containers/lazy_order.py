@@ -164,7 +164,7 @@ class _Texts:
             return pl.LazyFrame.deserialize(io.StringIO(text), format="json")
 
 
-class _Pin:
+class _PolarsPin:
     def __init__(self, frame: Any, texts: _Texts, text: str | None = None) -> None:
         """Without its `text`, the frame is all that is wanted for now."""
         self._frame, self._texts, self._text = frame, texts, text
@@ -196,10 +196,10 @@ class _Pin:
         return stored(frame) if is_steady(frame) else frame
 
 
-def pin_of(X: Any, y: Any) -> _Pin | None:
+def pin_of(X: Any, y: Any) -> _PolarsPin | None:
     texts = _Texts()
     if X is y:
-        return _Pin(X, texts)
+        return _PolarsPin(X, texts)
     try:
         whole, step = texts.text_of(X), texts.tree_of(y)
     except pl.exceptions.PolarsError as error:  # such as a function that cannot be pickled
@@ -215,4 +215,4 @@ def pin_of(X: Any, y: Any) -> _Pin | None:
         step = parts.get("input")
     if step is None or is_steady(shared := texts.frame_of(text)):
         return None
-    return _Pin(shared, texts, text)
+    return _PolarsPin(shared, texts, text)

@@ -4,6 +4,7 @@ import copyreg
 import io
 import pickle
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -44,6 +45,12 @@ def real_pandas() -> Any:
     return _Unproxied(import_module("pandas")) if _is_active() else sys.modules.get("pandas")
 
 
+def unpickled(stored: bytes) -> Any:
+    """Stored Plans name this function, so it must stay here."""
+    with _suspended() if _is_active() else nullcontext():
+        return pickle.loads(stored)
+
+
 class _PlainPickle:
     """Unpickles as its value, by pandas' own rules: cudf.pandas' would need it installed."""
 
@@ -59,7 +66,7 @@ class _PlainPickle:
         }
         with _suspended():
             pickler.dump(self.value)
-        return pickle.loads, (stream.getvalue(),)
+        return unpickled, (stream.getvalue(),)
 
 
 def for_pickle(value: Any) -> Any:

@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device
@@ -112,7 +113,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         candidates = list(ParameterGrid(_GRID if self.param_grid is None else self.param_grid))
         if not candidates:
             raise ValueError("param_grid is an empty list. Give a dict, or None for the default.")
-        forest = self._forest(data.X, candidates, rng.randint(LARGEST_SEED))
+        forest = self._forest(data, candidates, rng.randint(LARGEST_SEED))
         labels = self.classes_[data.codes]
         folds = check_cv(self.cv, data.codes, classifier=True).split(data.codes, data.codes)
         scores = np.array(
@@ -155,12 +156,15 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         ]
         return sampler.set_params(**dict.fromkeys(unseeded, seed))
 
-    def _forest(self, X: Any, candidates: list[dict[str, Any]], seed: int) -> Any:
+    def _forest(self, data: Training, candidates: list[dict[str, Any]], seed: int) -> Any:
+        X = data.X
         device, _ = choose_device(device_of_rows(X))
         if device is not None and device_of_rows(X) is not None and not hasattr(X, "indptr"):
             with on_device(device):
                 forest = backend_on(device).model("forest", random_state=seed)
-            if all(forest_takes(forest, candidate) for candidate in candidates):
+            # Before 26.8, cuML's forest takes no weights.
+            can_weigh = data.weights is None or has_fit_parameter(forest, "sample_weight")
+            if can_weigh and all(forest_takes(forest, candidate) for candidate in candidates):
                 return forest
         return RandomForestClassifier(random_state=seed)
 

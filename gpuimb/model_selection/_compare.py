@@ -24,7 +24,7 @@ from gpuimb.config import get_config
 from gpuimb.containers import is_streamed, open_container
 from gpuimb.model_selection import _candidates
 from gpuimb.model_selection._comparison import SamplerComparison
-from gpuimb.model_selection._folds import InnerFolds, Rows, as_rows, outer_folds, split
+from gpuimb.model_selection._folds import Dataset, InnerFolds, as_rows, outer_folds, split
 from gpuimb.model_selection._scoring import SAVINGS, read_scoring
 from gpuimb.model_selection._threshold import read_tuning, with_threshold
 from gpuimb.model_selection._trial import Outcome, Rules, Trial
@@ -164,7 +164,7 @@ def compare_samplers(
     kind = kind_of((part for part in objects if hasattr(part, "fit_resample")), estimator, y)
     if "sample_weight" in params and sample_weight is None:
         sample_weight = params.pop("sample_weight")
-    data = Rows(
+    data = Dataset(
         X,
         kind.plain(y, len(table)),
         checked_weights(sample_weight, len(table)),
@@ -263,7 +263,7 @@ def _relevance_in(given: list[Any]) -> Any:
     return next((p.relevance for p in parts if getattr(p, "relevance", None) is not None), None)
 
 
-def _check_decidable(estimator: Any, kind: TargetKind, data: Rows, about: About) -> None:
+def _check_decidable(estimator: Any, kind: TargetKind, data: Dataset, about: About) -> None:
     if kind.positives(data.y, about).shape[1] > 1 and data.costs is not None:
         raise ValueError("costs are for two classes, and y is a label matrix. Leave them out.")
     if not ranking_method(estimator):

@@ -18,7 +18,7 @@ INNER_FOLDS = 3
 Fold = tuple[Array, Array]
 
 
-class Rows(NamedTuple):
+class Dataset(NamedTuple):
     X: Any
     y: Array
     weights: Array | None
@@ -26,16 +26,16 @@ class Rows(NamedTuple):
     costs: Array | None
     params: dict[str, Any]  # those that have a value for each row
 
-    def at(self, rows: Any) -> "Rows":
+    def at(self, rows: Any) -> "Dataset":
         rows = np.asarray(rows)
         weights, groups, costs = (None if v is None else v[rows] for v in self[2:5])
         params = {name: rows_of(values, rows) for name, values in self.params.items()}
-        return Rows(rows_of(self.X, rows), self.y[rows], weights, groups, costs, params)
+        return Dataset(rows_of(self.X, rows), self.y[rows], weights, groups, costs, params)
 
 
 class Split(NamedTuple):
-    train: Rows
-    test: Rows
+    train: Dataset
+    test: Dataset
 
 
 def as_rows(X: Any) -> Any:
@@ -44,7 +44,7 @@ def as_rows(X: Any) -> Any:
     return np.fromiter(X, object, len(X)) if is_documents else X
 
 
-def split(data: Rows, train_rows: Any, test_rows: Any, preprocess: Any) -> Split:
+def split(data: Dataset, train_rows: Any, test_rows: Any, preprocess: Any) -> Split:
     train, test = data.at(train_rows), data.at(test_rows)
     if preprocess is None:
         return Split(train, test)
@@ -53,7 +53,7 @@ def split(data: Rows, train_rows: Any, test_rows: Any, preprocess: Any) -> Split
     return Split(train, test._replace(X=step.transform(placed_for(step, test.X))))
 
 
-def outer_folds(cv: Any, data: Rows, kind: TargetKind) -> list[Fold]:
+def outer_folds(cv: Any, data: Dataset, kind: TargetKind) -> list[Fold]:
     splitter = kind.splitter(cv) if rules.integer(2).accepts(cv) else check_cv(cv)
     # scikit-learn's splitters read only X's length, and refuse device data.
     rows = data.X if place_of(data.X) is None or hasattr(splitter, "estimator") else data.y
@@ -82,19 +82,19 @@ class InnerFolds(NamedTuple):
     gap: int
 
     @classmethod
-    def like(cls, folds: list[Fold], data: Rows, kind: TargetKind) -> "InnerFolds":
+    def like(cls, folds: list[Fold], data: Dataset, kind: TargetKind) -> "InnerFolds":
         clocks = [] if data.groups is None else [np.unique(data.groups, return_inverse=True)[1]]
         for times in *clocks, np.arange(len(data.y)):
             if (gap := min(times[test].min() - times[train].max() for train, test in folds)) > 0:
                 return cls(kind, times, int(gap) - 1)
         return cls(kind, None, 0)
 
-    def for_all_rows(self, data: Rows) -> Any:
+    def for_all_rows(self, data: Dataset) -> Any:
         """For a model's own use later, when it is given no groups: blocks are the next best."""
         is_ordered = self.times is not None or data.groups is not None
         return self.kind.splitter(5, **({} if is_ordered else {"shuffle": True, "random_state": 0}))
 
-    def _folds(self, train: Rows, rows: Array) -> list[Fold]:
+    def _folds(self, train: Dataset, rows: Array) -> list[Fold]:
         if self.times is not None:
             times = self.times[rows]
             parts = [
@@ -111,7 +111,7 @@ class InnerFolds(NamedTuple):
             splitter = (StratifiedGroupKFold if train.y.ndim == 1 else GroupKFold)(INNER_FOLDS)
         return list(splitter.split(train.y, train.y, train.groups))
 
-    def splits(self, data: Rows, rows: Array, about: About, preprocess: Any) -> list[Split]:
+    def splits(self, data: Dataset, rows: Array, about: About, preprocess: Any) -> list[Split]:
         train = data.at(rows)
         flags = self.kind.positives(train.y, about).reshape(len(rows), -1)
         n_positive = int(flags.sum(axis=0).max())

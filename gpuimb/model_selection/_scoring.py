@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from gpuimb._interop.fitting import for_scorers
 from gpuimb._targets import About, TargetKind
 from gpuimb._targets.base import ranking_method
-from gpuimb.model_selection._folds import Rows
+from gpuimb.model_selection._folds import Dataset
 
 SAVINGS = "savings"
 
@@ -73,7 +73,7 @@ def read_scoring(
 
 
 def scores_of(
-    model: Any, test: Rows, scorers: dict[str, Any], kind: TargetKind, about: About
+    model: Any, test: Dataset, scorers: dict[str, Any], kind: TargetKind, about: About
 ) -> dict[str, float]:
     """All but the savings."""
     scorers = {name: scorer for name, scorer in scorers.items() if scorer != SAVINGS}

@@ -17,7 +17,7 @@ from gpuimb._interop.fitting import for_scorers
 from gpuimb._targets import About
 from gpuimb.compose import LabelThresholdClassifier
 from gpuimb.metrics._summary import OF_LABELS
-from gpuimb.model_selection._folds import Rows
+from gpuimb.model_selection._folds import Dataset
 from gpuimb.model_selection._scoring import SAVINGS, as_scorer, given
 
 _MOST_SCORER_CALLS = 100
@@ -50,7 +50,7 @@ def _scored(scorer: Any, predicted: Array, y: Array, weights: Any, params: Any) 
     return float(given(scorer, params)(model, X, y, **weighted))
 
 
-def read_tuning(metric: Any, scorers: Mapping[str, Any], data: Rows, about: About) -> Any:
+def read_tuning(metric: Any, scorers: Mapping[str, Any], data: Dataset, about: About) -> Any:
     """A field of the classification summary, `SAVINGS`, or a scorer of predicted labels."""
     refusal = ValueError(
         f"tune_threshold={metric!r} is not a score of predicted labels, which alone a threshold "
@@ -107,7 +107,7 @@ def _best_threshold(scorer: Any, scores: Array, is_positive: Array, held: HeldOu
         )
     if is_positive.all() or not is_positive.any():
         return float(thresholds[-1 if is_positive.any() else 0])
-    # Lowering a threshold can only pay when that lets a positive row through.
+    # Lowering a threshold can only help when that lets a positive row through.
     worthwhile = np.flatnonzero(np.diff(tp, prepend=-1.0))
     picks = np.linspace(0, len(worthwhile) - 1, _MOST_SCORER_CALLS).round().astype(int)
     thresholds, y = thresholds[np.unique(worthwhile[picks])], held.y

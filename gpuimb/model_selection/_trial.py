@@ -15,7 +15,7 @@ from gpuimb._interop.placement import host_array, place_of, placed_for
 from gpuimb._interop.samplers import resample
 from gpuimb._targets import About, TargetKind
 from gpuimb.model_selection._candidates import Candidate
-from gpuimb.model_selection._folds import Rows, Split
+from gpuimb.model_selection._folds import Dataset, Split
 from gpuimb.model_selection._scoring import SAVINGS, scores_of, takes
 from gpuimb.model_selection._threshold import HeldOut, at_threshold, best_thresholds
 
@@ -57,7 +57,7 @@ class Rules(NamedTuple):
         is_optional = is_for_scorers or candidate.is_whole
         return not is_optional or bool(has_fit_parameter(candidate.estimator, name))
 
-    def _fitted(self, candidate: Candidate, train: Rows) -> tuple[Any, list[float]]:
+    def _fitted(self, candidate: Candidate, train: Dataset) -> tuple[Any, list[float]]:
         (sampler, estimator, _), X, y = candidate, train.X, train.y
         params = {n: v for n, v in self.params.items() if self._is_for_fit(n, candidate)}
         values = {name: train.params[name] for name in params if name in train.params}
@@ -72,7 +72,7 @@ class Rules(NamedTuple):
         model = fit_learner(clone(estimator), X, host_array(y), weights, **(params | values))
         return model, [middle - start, _now(X) - middle, len(y)]
 
-    def _ranking(self, model: Any, test: Rows) -> Array:
+    def _ranking(self, model: Any, test: Dataset) -> Array:
         return self.kind.ranking(model, placed_for(model, test.X), self.about)
 
     def _held_out(self, trial: Trial) -> HeldOut:
@@ -93,7 +93,7 @@ class Rules(NamedTuple):
             joined(scores), self.kind.positives(y, self.about), y, weights, costs, params
         )
 
-    def _by_rule(self, model: Any, held: HeldOut, test: Rows) -> list[float]:
+    def _by_rule(self, model: Any, held: HeldOut, test: Dataset) -> list[float]:
         assert test.costs is not None
         scores, flags = (
             self._ranking(model, test)[:, 0],

@@ -16,14 +16,14 @@ class MLSMOTE(BaseMultilabelSampler):
     """Make rows between neighbours that share a rare label (Charte et al., 2015).
 
     A label is rare when its imbalance ratio is above the mean: see `imbalance_ratios`. For each
-    rare label, every input row that bears it seeds one new row, at a random point on the line to
-    one of its nearest rows among those. The seed and all those neighbours vote on the new row's
-    labels. The new rows follow the input rows, label by label.
+    rare label, every input row that bears it is the source of one new row, at a random point on the
+    line to one of its nearest rows among those. The source and all those neighbours vote on the new
+    row's labels. The new rows follow the input rows, label by label.
 
     Parameters
     ----------
     k_neighbors : int, default=5
-        How many nearest rows a seed has to choose a partner from, and to vote with.
+        How many nearest rows a source has to choose a partner from, and to vote with.
     label_rule : {"ranking", "union", "intersection"}, default="ranking"
         A new row gets the labels that more than half of the voters bear, that any of them bears,
         or that all of them bear.
@@ -89,13 +89,13 @@ class MLSMOTE(BaseMultilabelSampler):
         return data.recipe(Take(slice(0, len(data))), *(self._grow(data, j, rng) for j in rare))
 
     def _grow(self, data: LabelSetData, label: int, rng: np.random.RandomState) -> Block:
-        xp, seeds = data.xp, data.rows_of(label)
-        n, k = len(seeds), min(int(self.k_neighbors), len(seeds) - 1)
+        xp, sources = data.xp, data.rows_of(label)
+        n, k = len(sources), min(int(self.k_neighbors), len(sources) - 1)
         if not k:
-            return Take(seeds)
-        neighbours = data.search.nearest(seeds, seeds, k).rows
+            return Take(sources)
+        neighbours = data.search.nearest(sources, sources, k).rows
         slot, gap = xp.asarray(rng.randint(0, k, n)), xp.asarray(rng.random_sample(n))
         quorum = {"ranking": (k + 1) // 2 + 1, "union": 1, "intersection": k + 1}[self.label_rule]
-        voters = xp.concatenate([seeds[:, None], neighbours], axis=1)
+        voters = xp.concatenate([sources[:, None], neighbours], axis=1)
         partners = neighbours[xp.arange(n), slot]
-        return Voted(seeds, partners, gap, data.features.commonest(neighbours), voters, quorum)
+        return Voted(sources, partners, gap, data.features.commonest(neighbours), voters, quorum)

@@ -10,11 +10,11 @@ from gpuimb._core.arrays import to_host
 from gpuimb._core.recipe import Block
 from gpuimb._core.votes import largest_remainder
 from gpuimb.extend import Data
-from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 
 
 class ADASYN(BaseSMOTE):
-    """Like SMOTE, but rows that are harder to learn seed more new rows (He et al., 2008).
+    """Like SMOTE, but with more new rows around those that are harder to learn (He et al., 2008).
 
     A row is harder the more of its nearest rows are of other classes. Each row's share is rounded
     on its own, so the total is only near the target.
@@ -78,12 +78,10 @@ class ADASYN(BaseSMOTE):
 
     def _grow(self, deficit: Deficit, rng: np.random.RandomState) -> list[Block]:
         rows = deficit.rows
-        hardness = to_host(
-            deficit.n_strangers(deficit.around.nearest(deficit.near, rows, deficit.k))
-        )
+        hardness = to_host(deficit.n_enemies(deficit.around.nearest(deficit.near, rows, deficit.k)))
         hardness = hardness / deficit.k
         if not hardness.any():
-            raise NoSeedsError(
+            raise NoSourcesError(
                 f"none of its {len(rows):,} rows has another class among its {deficit.k} nearest",
                 RuntimeError,
             )
@@ -92,8 +90,8 @@ class ADASYN(BaseSMOTE):
         else:
             counts = np.rint(hardness / hardness.sum() * deficit.n).astype(np.int64)
         if not counts.any():
-            raise NoSeedsError(
-                f"{deficit.n:,} new rows shared among {np.count_nonzero(hardness):,} seeds round "
+            raise NoSourcesError(
+                f"{deficit.n:,} new rows shared among {np.count_nonzero(hardness):,} sources round "
                 "to none each",
                 ValueError,
             )

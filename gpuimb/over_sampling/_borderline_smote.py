@@ -8,7 +8,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Block
 from gpuimb.extend import Blend, Data, Neighbourhood
-from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 
 
 def danger_and_noise(
@@ -18,8 +18,8 @@ def danger_and_noise(
     data = deficit.data
     m = min(wide.k, len(data) - 1) if lenient else wide.k
     wide.require(len(data) - 1, "other rows", m)
-    strangers = deficit.n_strangers(deficit.around.nearest(wide, rows, m))
-    return (2 * strangers >= m) & (strangers < m), strangers == m
+    enemies = deficit.n_enemies(deficit.around.nearest(wide, rows, m))
+    return (2 * enemies >= m) & (enemies < m), enemies == m
 
 
 class BorderlineSMOTE(BaseSMOTE):
@@ -38,18 +38,18 @@ class BorderlineSMOTE(BaseSMOTE):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     k_neighbors : int or neighbours object
-        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
-        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        A new row's partner is drawn from this many nearest rows of its source's class. An object
+        such as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
         more.
     m_neighbors : int or neighbours object
         How many nearest rows decide whether a row is on the border. It is, and is said to be in
         danger, when at least half but not all of them are of other classes. An object such as
         scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one more.
     kind : "borderline-1" or "borderline-2"
-        Whether partners are of the seed's class only, or of any class. A new row goes at most half
-        way to a partner of another class.
+        Whether partners are of the source's class only, or of any class. A new row goes at most
+        half way to a partner of another class.
     alpha : float or None
-        The paper's Borderline-2: this share of partners comes from the seed's nearest rows of its
+        The paper's Borderline-2: this share of partners comes from the source's nearest rows of its
         own class, and the rest from its nearest rows of other classes.
     ensure_counts : bool
         End every class exactly on its target. With a warning, this lowers the number of neighbours
@@ -78,7 +78,7 @@ class BorderlineSMOTE(BaseSMOTE):
         "kind": rules.one_of("borderline-1", "borderline-2"),
         "alpha": rules.number(0, 1) | rules.NONE,
     }
-    _every_class_seeds = False
+    _grows_every_class = False
 
     def __init__(
         self,
@@ -112,35 +112,35 @@ class BorderlineSMOTE(BaseSMOTE):
     def _grow(self, deficit: Deficit, wide: Neighbourhood) -> list[Block]:
         data = deficit.data
         danger, noise = danger_and_noise(deficit, deficit.rows, wide, self.ensure_counts)
-        seeds = deficit.rows[danger]
-        if not len(seeds):
-            raise NoSeedsError(
+        sources = deficit.rows[danger]
+        if not len(sources):
+            raise NoSourcesError(
                 f"none of its {len(deficit.rows):,} rows is on a border: {int(noise.sum()):,} "
                 "are surrounded by other classes and the rest are well separated from them",
                 None,
             )
-        self.in_danger_indices[data.classes[deficit.code]] = to_host(seeds)
+        self.in_danger_indices[data.classes[deficit.code]] = to_host(sources)
         if self.kind == "borderline-1":
-            return [self._smote(deficit, seeds, deficit.n)]
+            return [self._smote(deficit, sources, deficit.n)]
         if self.alpha is not None:
-            return self._by_shares(deficit, seeds, round(self.alpha * deficit.n))
+            return self._by_shares(deficit, sources, round(self.alpha * deficit.n))
         deficit.near.require(len(data) - 1, "other rows", deficit.k)
-        anyone = deficit.around.nearest(deficit.near, seeds, deficit.k)
-        new = self._smote(deficit, seeds, deficit.n, anyone)
+        anyone = deficit.around.nearest(deficit.near, sources, deficit.k)
+        new = self._smote(deficit, sources, deficit.n, anyone)
         foreign = data.xp.flatnonzero(data.codes[new.partner] != deficit.code)
         shorter = check_random_state(self.random_state).uniform(0, 0.5, len(foreign))
         new.gap[foreign] *= data.xp.asarray(shorter)
         return [new]
 
-    def _by_shares(self, deficit: Deficit, seeds: Array, n_own: int) -> list[Block]:
+    def _by_shares(self, deficit: Deficit, sources: Array, n_own: int) -> list[Block]:
         rng, k = check_random_state(self.random_state), len(deficit.data) - len(deficit.rows)
-        others = deficit.around.nearest(deficit.near, seeds, min(deficit.k, k), strangers=True)
+        others = deficit.around.nearest(deficit.near, sources, min(deficit.k, k), enemies=True)
 
         def toward(neighbours: Array, n: int, reach: float) -> Blend:
             pairs = rng.randint(0, neighbours.size, n)
-            return self._blend(deficit, seeds, neighbours, pairs, rng.uniform(0, reach, n))
+            return self._blend(deficit, sources, neighbours, pairs, rng.uniform(0, reach, n))
 
         return [
-            toward(deficit.neighbours(seeds), n_own, 1.0),
+            toward(deficit.neighbours(sources), n_own, 1.0),
             toward(others, deficit.n - n_own, 0.5),
         ]

@@ -34,13 +34,11 @@ class Surroundings:
             table if len(rows) == len(table) else table[self.data.xp.searchsorted(self.rows, rows)]
         )
 
-    def nearest(
-        self, near: Neighbourhood, rows: Array, k: int, *, strangers: bool = False
-    ) -> Array:
+    def nearest(self, near: Neighbourhood, rows: Array, k: int, *, enemies: bool = False) -> Array:
         """Their k nearest rows of any class, or of other classes than their own."""
-        data, key = self.data, (near.metric or near.name, strangers)
+        data, key = self.data, (near.metric or near.name, enemies)
         if key not in self._tables or self._tables[key].shape[1] < k:
-            search = near.strangers if strangers else near.nearest
+            search = near.enemies if enemies else near.nearest
             self._tables[key] = search(data, self.rows, data.rows, min(near.k, len(data) - 1)).rows
         return self.of(self._tables[key], rows)[:, :k]
 
@@ -61,11 +59,11 @@ class Deficit:
     def name(self) -> str:
         return self.data.name(self.code)
 
-    def neighbours(self, seeds: Array, among: Array | None = None) -> Array:
-        """Each seed's k nearest rows of its own class, or among some of those."""
+    def neighbours(self, sources: Array, among: Array | None = None) -> Array:
+        """Each source's k nearest rows of its own class, or among some of those."""
         self.check_size()
         return self.near.nearest(
-            self.data, seeds, self.rows if among is None else among, self.k
+            self.data, sources, self.rows if among is None else among, self.k
         ).rows
 
     def meanwhile(self, draw: Callable[[], Any]) -> Callable[[], Any]:
@@ -77,7 +75,7 @@ class Deficit:
             lower = f"Lower {self.near.name} to {size - 1}, or set" if size > 1 else "Set"
             raise ValueError(f"{_too_few(self.name, size, self.near)}. {lower} ensure_counts=True.")
 
-    def n_strangers(self, neighbours: Array) -> Array:
+    def n_enemies(self, neighbours: Array) -> Array:
         """Per row of a neighbour table, how many are of another class."""
         return (self.data.codes[neighbours] != self.code).sum(axis=1)
 
@@ -86,7 +84,7 @@ def _too_few(name: str, size: int, near: Neighbourhood) -> str:
     return f"{name} has {size} rows, too few for {near.name}={near.k}"
 
 
-class NoSeedsError(Exception):
+class NoSourcesError(Exception):
     """The method found no row to start from. `error` is raised, if given, unless ensure_counts."""
 
     def __init__(self, cause: str, error: type[Exception] | None) -> None:
@@ -101,7 +99,7 @@ class BaseSMOTE(BaseOverSampler):
         "ensure_counts": rules.BOOLEAN,
     }
     _neighbours_names = "k_neighbors", "nn_k_"
-    _every_class_seeds = True  # or else a tiny class is an error only if it turns out to
+    _grows_every_class = True  # or else a tiny class is an error only if it turns out to
 
     random_state: Any
     ensure_counts: bool
@@ -114,7 +112,9 @@ class BaseSMOTE(BaseOverSampler):
         """Reset the fitted attributes and, if any class is short, do the work that all share."""
 
     def _missed_target(self) -> str:
-        return "The method rounds its shares, or lacks seeds. Set ensure_counts=True to make it up."
+        return (
+            "The method rounds its shares, or lacks sources. Set ensure_counts=True to make it up."
+        )
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
@@ -128,7 +128,7 @@ class BaseSMOTE(BaseOverSampler):
                 Deficit(data, code, data.rows_of(code), n, near, self._k(data, code, near), around)
                 for code, n in short.items()
             ]
-            for deficit in deficits if self._every_class_seeds else ():
+            for deficit in deficits if self._grows_every_class else ():
                 deficit.check_size()
             shared = self._prepare(data, bool(deficits))
             blocks = [block for deficit in deficits for block in self._grow_one(deficit, shared)]
@@ -148,7 +148,7 @@ class BaseSMOTE(BaseOverSampler):
             return [Take(deficit.rows[deficit.data.xp.zeros(deficit.n, np.int64)])]
         try:
             return self._grow(deficit, shared)
-        except NoSeedsError as cause:
+        except NoSourcesError as cause:
             problem = f"{type(self).__name__} cannot grow {deficit.name}: {cause}"
             if self.ensure_counts:
                 warn(f"{problem}. ensure_counts uses plain SMOTE for it.")
@@ -163,13 +163,13 @@ class BaseSMOTE(BaseOverSampler):
     def _smote(
         self,
         deficit: Deficit,
-        seeds: Array,
+        sources: Array,
         n: int,
         neighbours: Array | None = None,
         reach: float = 1.0,
     ) -> Blend:
-        """`n` rows, each between a random seed and a random one of its neighbours."""
-        n_pairs = len(seeds) * deficit.k
+        """`n` rows, each between a random source and a random one of its neighbours."""
+        n_pairs = len(sources) * deficit.k
 
         def draw() -> tuple[Array, Array]:
             rng = check_random_state(self.random_state)  # an int seed starts afresh each time
@@ -177,9 +177,9 @@ class BaseSMOTE(BaseOverSampler):
             return rng.randint(0, n_pairs, n, narrowest), rng.random_sample(n)
 
         drawn = deficit.meanwhile(draw)
-        neighbours = deficit.neighbours(seeds) if neighbours is None else neighbours
+        neighbours = deficit.neighbours(sources) if neighbours is None else neighbours
         pairs, gap = drawn()
-        return self._blend(deficit, seeds, neighbours, pairs, gap if reach == 1 else reach * gap)
+        return self._blend(deficit, sources, neighbours, pairs, gap if reach == 1 else reach * gap)
 
     def _draws(self, deficit: Deficit, n: int, rng: Any) -> Callable[[], tuple[Array, Array]]:
         """For `_spread_counts`. They are made beside the searches that follow, where that helps."""
@@ -194,16 +194,16 @@ class BaseSMOTE(BaseOverSampler):
         return self._blend(deficit, deficit.rows, neighbours, pairs, gap)
 
     def _blend(
-        self, deficit: Deficit, seeds: Array, neighbours: Array, pairs: Array, gap: Array
+        self, deficit: Deficit, sources: Array, neighbours: Array, pairs: Array, gap: Array
     ) -> Blend:
-        """A pair is a place in the flattened table of the seeds' neighbours."""
+        """A pair is a place in the flattened table of the sources' neighbours."""
         data = deficit.data
         pairs = data.xp.asarray(pairs)
         which = pairs // neighbours.shape[1]
         donors = self._donors(data, neighbours, which) if data.features.n_categories else None
-        return Blend(seeds[which], neighbours.ravel()[pairs], data.xp.asarray(gap), donors)
+        return Blend(sources[which], neighbours.ravel()[pairs], data.xp.asarray(gap), donors)
 
     def _donors(self, data: Data, neighbours: Array, which: Array) -> Array:
-        """Each category is the commonest among the seed's neighbours. The nearest breaks a tie."""
+        """Each category is the commonest among the source's neighbours. A tie: the nearest."""
         donors: Any = data.features.commonest(neighbours)
         return donors[which]

@@ -13,9 +13,9 @@ from gpuimb.over_sampling.base import BaseOverSampler
 
 
 class GeometricSMOTE(BaseOverSampler):
-    """Make new rows inside a ball around a seed, and not on a line (Douzas and Bação, 2019).
+    """Make new rows inside a ball around a source, and not on a line (Douzas and Bação, 2019).
 
-    The ball reaches to a surface point, which is one of the seed's neighbours. New rows have
+    The ball reaches to a surface point, which is one of the source's neighbours. New rows have
     values in every column, so sparse rows come out dense.
 
     Resampling before a split or a search leaks test rows into training. Use a pipeline:
@@ -24,7 +24,7 @@ class GeometricSMOTE(BaseOverSampler):
     Parameters
     ----------
     k_neighbors : int or neighbours object
-        How many nearest rows of its class a seed picks a surface point from.
+        How many nearest rows of its class a source picks a surface point from.
     truncation_factor : float
         From -1 to 1. 1 keeps the half of the ball that faces the surface point, -1 the other half,
         and 0 all of it.
@@ -90,13 +90,13 @@ class GeometricSMOTE(BaseOverSampler):
             raise ValueError("GeometricSMOTE needs a numeric column. Use SMOTEN.")
         surfaces, donors = self._surface_points(data, code)
         pairs = xp.asarray(rng.randint(0, surfaces.size, n))
-        seeds, partners = pairs // surfaces.shape[1], surfaces.ravel()[pairs]
+        sources, partners = pairs // surfaces.shape[1], surfaces.ravel()[pairs]
         keys = xp.asarray(rng.randint(0, 2**63, n, np.int64))
         radii = xp.asarray(rng.random_sample(n) ** (1 / width))
         read = xp.unique(xp.concatenate([rows, surfaces.ravel()]))
         points = cast(features.of(read)[:, :width], np.float64) / xp.asarray(features.units)
         starts, ends = (
-            xp.searchsorted(read, rows)[seeds],
+            xp.searchsorted(read, rows)[sources],
             xp.searchsorted(read, surfaces).ravel()[pairs],
         )
         gap, scale = xp.empty(n), xp.empty(n)
@@ -107,8 +107,8 @@ class GeometricSMOTE(BaseOverSampler):
                 xp, axes, features.noise(keys[span]), radii[span]
             )
         columns = tuple(range(width)), tuple(features.units.tolist())
-        donors = None if donors is None else donors[seeds]
-        return Noise(rows[seeds], keys, scale, *columns, donors=donors, partner=partners, gap=gap)
+        donors = None if donors is None else donors[sources]
+        return Noise(rows[sources], keys, scale, *columns, donors=donors, partner=partners, gap=gap)
 
     def _surface_points(self, data: Data, code: int) -> tuple[Array, Array | None]:
         """A table of each row's choices, and its donors."""

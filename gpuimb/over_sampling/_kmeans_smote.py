@@ -14,11 +14,11 @@ from gpuimb._core.recipe import Block
 from gpuimb._core.votes import largest_remainder
 from gpuimb.cluster import WKMeans
 from gpuimb.extend import Data
-from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 
 
 @dataclass
-class _Shared:
+class _Clustering:
     kmeans: Any
     clusters: Array | None = None
 
@@ -42,8 +42,8 @@ class KMeansSMOTE(BaseSMOTE):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     k_neighbors : int or neighbours object
-        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
-        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        A new row's partner is drawn from this many nearest rows of its source's class. An object
+        such as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
         more.
     n_jobs : int or None
         How many CPU threads to use. None follows the `n_threads` setting, which is every core by
@@ -110,7 +110,7 @@ class KMeansSMOTE(BaseSMOTE):
         self.ensure_counts = ensure_counts
         self.metric = metric
 
-    def _prepare(self, data: Data, needed: bool) -> _Shared:
+    def _prepare(self, data: Data, needed: bool) -> _Clustering:
         if hasattr(self.kmeans_estimator, "fit"):
             kmeans = clone(self.kmeans_estimator)
         else:
@@ -119,9 +119,9 @@ class KMeansSMOTE(BaseSMOTE):
         self.kmeans_estimator_ = kmeans
         single = kmeans.n_clusters == 1
         self.cluster_balance_threshold_ = -np.inf if single else self.cluster_balance_threshold
-        return _Shared(kmeans)
+        return _Clustering(kmeans)
 
-    def _clusters(self, data: Data, shared: _Shared) -> Array:
+    def _clusters(self, data: Data, shared: _Clustering) -> Array:
         kmeans = shared.kmeans
         # With an int seed every class would get the same clusters.
         if shared.clusters is None or not isinstance(getattr(kmeans, "random_state", 0), Integral):
@@ -140,7 +140,7 @@ class KMeansSMOTE(BaseSMOTE):
             exponent = math.log(n, 1.6) ** 1.8 * 0.16
         return float(exponent * math.log(max(mean_distance, 1e-300)) - math.log(n))
 
-    def _grow(self, deficit: Deficit, shared: _Shared) -> list[Block]:
+    def _grow(self, deficit: Deficit, shared: _Clustering) -> list[Block]:
         data, clusters = deficit.data, self._clusters(deficit.data, shared)
         own_clusters, n_clusters = clusters[deficit.rows], shared.kmeans.n_clusters
         sizes = to_host(tally(clusters, n_clusters))
@@ -151,7 +151,7 @@ class KMeansSMOTE(BaseSMOTE):
         # shares * sizes, rounding and all, is how imbalanced-learn counts the class's rows.
         accepted = np.flatnonzero((shares >= threshold) & (shares * sizes >= deficit.k + 1))
         if not len(accepted):
-            raise NoSeedsError(
+            raise NoSourcesError(
                 f"it needs a share of {threshold:.3g} and {deficit.k + 1} rows in some cluster, "
                 f"and its best share among {n_clusters} clusters is {shares.max():.3g}. Lower "
                 "cluster_balance_threshold, or raise kmeans_estimator's number of clusters",

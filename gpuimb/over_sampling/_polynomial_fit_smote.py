@@ -58,9 +58,9 @@ class PolynomialFitSMOTE(BaseOverSampler):
                 f"{data.name(code)} has one row, which makes no line. Use RandomOverSampler."
             )
         if self.topology == "mesh":
-            seeds = rng.randint(0, len(rows), n)
-            partners = (seeds + rng.randint(1, len(rows), n)) % len(rows)
-            return Blend(rows[seeds], rows[partners], rng.random_sample(n))
+            sources = rng.randint(0, len(rows), n)
+            partners = (sources + rng.randint(1, len(rows), n)) % len(rows)
+            return Blend(rows[sources], rows[partners], rng.random_sample(n))
         n_lines = len(rows) - (self.topology == "bus")
         counts = np.full(n_lines, n // n_lines)
         counts[rng.permutation(n_lines)[: n % n_lines]] += 1

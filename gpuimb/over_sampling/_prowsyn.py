@@ -32,7 +32,7 @@ class ProWSyn(BaseOverSampler):
     n_levels : int
         The most levels.
     theta : float
-        A row of level i seeds in proportion to `exp(-theta * (i - 1))`.
+        A row of level i is a source in proportion to `exp(-theta * (i - 1))`.
     metric : "euclidean" or "cosine"
         How nearness is measured: by straight-line distance, or by the angle between two rows.
     sampling_strategy : str, float, dict or callable
@@ -80,11 +80,11 @@ class ProWSyn(BaseOverSampler):
         levels = self._levels(data, code)
         rows, sizes = np.concatenate(levels), np.array(list(map(len, levels)))
         level_of = owners(sizes)
-        seeds = owners(largest_remainder(np.exp(-self.theta * level_of), n))
-        first, size = (np.cumsum(sizes) - sizes)[level_of[seeds]], sizes[level_of[seeds]]
+        sources = owners(largest_remainder(np.exp(-self.theta * level_of), n))
+        first, size = (np.cumsum(sizes) - sizes)[level_of[sources]], sizes[level_of[sources]]
         # Any other row of the level. A level's only row is copied.
-        partners = first + (seeds - first + 1 + rng.randint(0, np.maximum(size - 1, 1))) % size
-        return Blend(rows[seeds], rows[partners], rng.random_sample(n))
+        partners = first + (sources - first + 1 + rng.randint(0, np.maximum(size - 1, 1))) % size
+        return Blend(rows[sources], rows[partners], rng.random_sample(n))
 
     def _levels(self, data: Data, code: int) -> list[Array]:
         near = Neighbourhood("n_neighbors", self.n_neighbors, self.metric, extra=0)

@@ -24,7 +24,7 @@ class SafeLevelSMOTE(BaseOverSampler):
     Parameters
     ----------
     k_neighbors : int or neighbours object
-        How many nearest rows set a level, and how many of its class a seed picks a partner from.
+        How many nearest rows set a level, and how many of its class a source picks a partner from.
     metric : "euclidean" or "cosine"
         How nearness is measured: by straight-line distance, or by the angle between two rows.
     sampling_strategy : str, float, dict or callable
@@ -73,9 +73,9 @@ class SafeLevelSMOTE(BaseOverSampler):
             )
             return Take(rows[:0])
         pairs = usable[xp.asarray(rng.randint(0, len(usable), n))]
-        own, other, seeds = own[pairs], other[pairs], pairs // near.k
+        own, other, sources = own[pairs], other[pairs], pairs // near.k
         reach = xp.asarray(rng.random_sample(n)) * (xp.minimum(own, other) / xp.maximum(own, other))
         gap, donors = xp.where(own >= other, reach, 1 - reach), data.features.commonest(partners)
         return Blend(
-            rows[seeds], partners.ravel()[pairs], gap, None if donors is None else donors[seeds]
+            rows[sources], partners.ravel()[pairs], gap, None if donors is None else donors[sources]
         )

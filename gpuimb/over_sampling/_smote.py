@@ -14,7 +14,7 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 class SMOTE(BaseSMOTE):
     """Make new rows between nearby rows of a class (Chawla et al., 2002).
 
-    Each new row lies at a random point on the line from a random row, its seed, to one of that
+    Each new row lies at a random point on the line from a random row, its source, to one of that
     row's nearest rows of the same class, its partner.
 
     Resampling before a split or a search leaks test rows into training. Use a pipeline:
@@ -30,8 +30,8 @@ class SMOTE(BaseSMOTE):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     k_neighbors : int or neighbours object
-        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
-        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        A new row's partner is drawn from this many nearest rows of its source's class. An object
+        such as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
         more.
     n_per_sample : int or None
         The paper's form: make exactly this many new rows from every row of each class that

@@ -48,7 +48,7 @@ class SMOTEN(CategoricalSMOTE):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     k_neighbors : int or neighbours object
-        How many nearest rows of its class vote, with the seed, on each category of a new row. An
+        How many nearest rows of its class vote, with the source, on each category of a new row. An
         object only supplies its `n_neighbors`, less one for the row itself.
     ensure_counts : bool
         End every class exactly on its target. With a warning, this lowers the number of neighbours
@@ -115,8 +115,10 @@ class SMOTEN(CategoricalSMOTE):
         data, xp, rows = deficit.data, deficit.data.xp, deficit.rows
         neighbours = measured.search.nearest(rows, rows, deficit.k).rows
         voters = xp.concatenate([rows[:, None], neighbours], axis=1)
-        seeds = xp.arange(len(rows))
-        donors = [voters[seeds, modal_slot(codes)] for codes in data.features.categories_of(voters)]
+        sources = xp.arange(len(rows))
+        donors = [
+            voters[sources, modal_slot(codes)] for codes in data.features.categories_of(voters)
+        ]
         drawn = check_random_state(self.random_state).randint(0, len(rows), deficit.n)
         which = data.xp.asarray(drawn)
         return [Blend(rows[which], donors=xp.stack(donors, axis=1)[which])]

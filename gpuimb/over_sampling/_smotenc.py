@@ -20,7 +20,7 @@ class SMOTENC(CategoricalSMOTE):
     """SMOTE for tables with both numbers and categories (Chawla et al., 2002).
 
     Each differing category adds the square of the class's median standard deviation to a squared
-    distance. A new row takes each category that is commonest among its seed's neighbours.
+    distance. A new row takes each category that is commonest among its source's neighbours.
 
     Resampling before a split or a search leaks test rows into training. Use a pipeline:
     `gpuimb.pipeline.make_pipeline(SMOTENC(...), classifier)`.
@@ -41,8 +41,8 @@ class SMOTENC(CategoricalSMOTE):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     k_neighbors : int or neighbours object
-        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
-        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        A new row's partner is drawn from this many nearest rows of its source's class. An object
+        such as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
         more.
     ensure_counts : bool
         End every class exactly on its target. With a warning, this lowers the number of neighbours

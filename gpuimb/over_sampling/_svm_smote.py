@@ -11,11 +11,11 @@ from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
 from gpuimb.extend import Data, Neighbourhood
 from gpuimb.over_sampling._borderline_smote import danger_and_noise
-from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSeedsError
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 
 
 @dataclass
-class _Shared:
+class _Margin:
     wide: Neighbourhood
     rng: np.random.RandomState
     svm: Any
@@ -42,8 +42,8 @@ class SVMSMOTE(BaseSMOTE):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     k_neighbors : int or neighbours object
-        A new row's partner is drawn from this many nearest rows of its seed's class. An object such
-        as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
+        A new row's partner is drawn from this many nearest rows of its source's class. An object
+        such as scikit-learn's `NearestNeighbors` counts the row itself, so its `n_neighbors` is one
         more.
     m_neighbors : int or neighbours object
         How many nearest rows decide whether a row is on the border. It is, and is said to be in
@@ -111,16 +111,16 @@ class SVMSMOTE(BaseSMOTE):
         self.metric = metric
         self.clip = clip
 
-    def _prepare(self, data: Data, needed: bool) -> _Shared:
+    def _prepare(self, data: Data, needed: bool) -> _Margin:
         wide = Neighbourhood("m_neighbors", self.m_neighbors, self.metric)
         if self.svm_estimator is None:
             svm = data.models.default("svm", gamma="scale", random_state=self.random_state)
         else:
             svm = data.models.clone(self.svm_estimator)
         self.nn_m_, self.svm_estimator_ = wide.estimator, svm
-        return _Shared(wide, check_random_state(self.random_state), svm)
+        return _Margin(wide, check_random_state(self.random_state), svm)
 
-    def _support(self, data: Data, shared: _Shared) -> Array:
+    def _support(self, data: Data, shared: _Margin) -> Array:
         # One fit serves every class, unless each fit draws from the stream that we draw from.
         if shared.support is None or getattr(shared.svm, "random_state", None) is shared.rng:
             svm = shared.svm
@@ -136,13 +136,13 @@ class SVMSMOTE(BaseSMOTE):
                 self.svm_estimator_ = data.models.portable(svm, "support_")
         return shared.support.astype(np.int64)
 
-    def _grow(self, deficit: Deficit, shared: _Shared) -> list[Block]:
+    def _grow(self, deficit: Deficit, shared: _Margin) -> list[Block]:
         support = self._support(deficit.data, shared)
         vectors = support[deficit.data.codes[support] == deficit.code]
         danger, noise = danger_and_noise(deficit, vectors, shared.wide, self.ensure_counts)
         in_danger, safe = vectors[danger], vectors[~danger & ~noise]
         if not len(in_danger) and not len(safe):
-            raise NoSeedsError(
+            raise NoSourcesError(
                 f"all {len(vectors):,} of its support vectors are noise, with only other classes "
                 "around them",
                 ValueError,
@@ -152,7 +152,9 @@ class SVMSMOTE(BaseSMOTE):
             n_inward = deficit.n if len(in_danger) else 0
         groups = (in_danger, n_inward, 1.0), (safe, deficit.n - n_inward, -self.out_step)
         return [
-            self._smote(deficit, seeds, n, reach=reach) for seeds, n, reach in groups if len(seeds)
+            self._smote(deficit, sources, n, reach=reach)
+            for sources, n, reach in groups
+            if len(sources)
         ]
 
     def _missed_target(self) -> str:

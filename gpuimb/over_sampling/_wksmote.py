@@ -33,10 +33,10 @@ class _Scope:
         queries: Array,
         references: Array,
         k: int,
-        strangers: bool = False,
+        enemies: bool = False,
     ) -> Neighbours:
-        """Queries are among the references. With `strangers`, only other classes count."""
-        data, xp, search = self.data, self.data.xp, near.strangers if strangers else near.nearest
+        """Queries are among the references. With `enemies`, only other classes count."""
+        data, xp, search = self.data, self.data.xp, near.enemies if enemies else near.nearest
         if self.clusters is None:
             return search(data, queries, references, k)
         found = Neighbours(xp.empty((len(queries), k)), xp.empty((len(queries), k), np.int64))
@@ -46,28 +46,28 @@ class _Scope:
             asking = xp.flatnonzero(of_queries == cluster)
             local = references[of_references == cluster]
             own_class = tally(data.codes[local], len(data.sizes))[data.codes[queries[asking]]]
-            widened[asking] = len(local) - (own_class if strangers else 1) < k
+            widened[asking] = len(local) - (own_class if enemies else 1) < k
             if len(asking := asking[~widened[asking]]):
                 found.squared[asking], found.rows[asking] = search(data, queries[asking], local, k)
         if len(asking := xp.flatnonzero(widened)):
             found.squared[asking], found.rows[asking] = search(data, queries[asking], references, k)
         return found
 
-    def around(self, deficit: Deficit, k: int, *, strangers: bool) -> Neighbours:
+    def around(self, deficit: Deficit, k: int, *, enemies: bool) -> Neighbours:
         """For one class, from a search that serves all the classes that grow."""
-        if (strangers, k) not in self.tables:
-            asked = deficit.near, deficit.around.rows, self.data.rows, k, strangers
-            self.tables[strangers, k] = self.nearest(*asked)
-        return Neighbours(*(deficit.around.of(t, deficit.rows) for t in self.tables[strangers, k]))
+        if (enemies, k) not in self.tables:
+            asked = deficit.near, deficit.around.rows, self.data.rows, k, enemies
+            self.tables[enemies, k] = self.nearest(*asked)
+        return Neighbours(*(deficit.around.of(t, deficit.rows) for t in self.tables[enemies, k]))
 
-    def n_strangers(self, deficit: Deficit, strangers: Neighbours, own: Neighbours) -> Array:
+    def n_enemies(self, deficit: Deficit, enemies: Neighbours, own: Neighbours) -> Array:
         """Among each row's k nearest: the best of the two lists, unless one was widened."""
         xp, rows, k = self.data.xp, deficit.rows, deficit.k
         if len(rows) < len(deficit.around.rows):  # each class could need a search of its own
-            return deficit.n_strangers(self.around(deficit, k, strangers=False).rows)
+            return deficit.n_enemies(self.around(deficit, k, enemies=False).rows)
         counts, is_known = xp.zeros(len(rows), np.int64), xp.zeros(len(rows), bool)
-        if deficit.near.is_ours and strangers.rows.shape[1] >= k:
-            theirs, ours = ([t[:, :k] for t in strangers], [t[:, ::-1] for t in own])
+        if deficit.near.is_ours and enemies.rows.shape[1] >= k:
+            theirs, ours = ([t[:, :k] for t in enemies], [t[:, ::-1] for t in own])
             wins = (theirs[0] < ours[0]) | ((theirs[0] == ours[0]) & (theirs[1] < ours[1]))
             counts, is_known = wins.sum(axis=1), ~is_known
             if self.clusters is not None:
@@ -75,7 +75,7 @@ class _Scope:
                 is_known = (listed == self.clusters[rows, None]).all(axis=1)
         if len(asking := xp.flatnonzero(~is_known)):
             found = self.nearest(deficit.near, rows[asking], self.data.rows, k)
-            counts[asking] = deficit.n_strangers(found.rows)
+            counts[asking] = deficit.n_enemies(found.rows)
         return counts
 
 
@@ -199,10 +199,10 @@ class WKSMOTE(BaseSMOTE):
         p = self._usable_p(len(data) - len(rows))
         drawn = self._draws(deficit, deficit.n, scope.rng)
 
-        strangers = scope.around(deficit, p, strangers=True)
+        enemies = scope.around(deficit, p, enemies=True)
         partners = scope.nearest(deficit.near, rows, rows, k)
-        border = to_host(2 * scope.n_strangers(deficit, strangers, partners) >= k)
-        reach = to_host(ordered_row_sums(data.xp.sqrt(strangers.squared)))
+        border = to_host(2 * scope.n_enemies(deficit, enemies, partners) >= k)
+        reach = to_host(ordered_row_sums(data.xp.sqrt(enemies.squared)))
         reach[reach == 0] = reach[reach > 0].min() if reach.any() else 1.0
         weights = 1 / reach
 
@@ -234,7 +234,7 @@ class WKSMOTE(BaseSMOTE):
             shares.sort(reverse=True)
         if n_border and shares[1] > _LOPSIDED * sum(shares):
             warn(
-                f"WKSMOTE: the {n_safe:,} safe rows of {deficit.name} seed "
+                f"WKSMOTE: the {n_safe:,} safe rows of {deficit.name} give "
                 f"{shares[1] / sum(shares):.0%} of its new rows, and its {n_border:,} border rows "
                 "the rest. Set region_weights='border_first' to favour the border."
             )

@@ -14,12 +14,12 @@ _MEDIAN_SAMPLE = 256  # rows, which put a median within about 3 percentiles of t
 
 
 class SMOGN(SMOTER):
-    """SMOTER that adds noise to a seed whose partner is too far to blend (Branco et al., 2017).
+    """SMOTER that adds noise to a source whose partner is too far to blend (Branco et al., 2017).
 
     Sorted y is cut into runs of rare and of common values. A run that is over its size loses rows
-    at random. In one that is under it, the rows take equal turns as seeds, and each picks one of
-    its nearest rows in the run. If that is nearer than half the seed's median distance to the
-    run, the new row and its target lie between the two. Otherwise they are the seed's, plus a
+    at random. In one that is under it, the rows take equal turns as sources, and each picks one of
+    its nearest rows in the run. If that is nearer than half the source's median distance to the
+    run, the new row and its target lie between the two. Otherwise they are the source's, plus a
     little Gaussian noise. In a run of over 256 rows, the median is taken to a random 256.
 
     Noise goes into every column that varies in the run, so it makes sparse rows dense, and can
@@ -40,10 +40,10 @@ class SMOGN(SMOTER):
     threshold : float, default=0.5
         A target is rare when its relevance is at least this.
     k_neighbors : int, default=5
-        How many nearest rows of its run a seed has to choose a partner from.
+        How many nearest rows of its run a source has to choose a partner from.
     perturbation : float, default=0.02
         The noise's standard deviation, as a share of each column's and the target's within the
-        run. Where half the seed's median distance is a smaller number, that is used.
+        run. Where half the source's median distance is a smaller number, that is used.
     metric : {"euclidean", "cosine"}, default="euclidean"
         How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
     random_state : int, RandomState or None, default=None
@@ -108,8 +108,8 @@ class SMOGN(SMOTER):
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
     ) -> list[Block]:
         xp, rows, features = data.xp, data.rows_of(run), data.features
-        blends, seed, squared = self._blends(data, run, n, rng)
-        reach = self._median_distances(data, rows, rng)[seed] / 2
+        blends, turn, squared = self._blends(data, run, n, rng)
+        reach = self._median_distances(data, rows, rng)[turn] / 2
         is_near = xp.sqrt(squared) < reach
         sources, donors = blends.source[~is_near], None
         keys = xp.asarray(rng.randint(0, 2**63, len(sources), np.int64))

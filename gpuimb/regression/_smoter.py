@@ -15,9 +15,9 @@ class SMOTER(BaseRegressionSampler):
     """Make rows between neighbours with rare targets, and drop common rows (Torgo et al., 2013).
 
     Sorted y is cut into runs of rare and of common values. A run that is over its size loses rows
-    at random. In one that is under it, the rows take equal turns to seed a new row, at a random
-    point on the line to one of their nearest rows in that run. Its target lies the same part of
-    the way between the two targets, and is rounded if y holds integers. The output has the kept
+    at random. In one that is under it, the rows take equal turns as the source of a new row, at a
+    random point on the line to one of their nearest rows in that run. Its target lies the same part
+    of the way between the two targets, and is rounded if y holds integers. The output has the kept
     rows in their order, and then the new ones. A run of one row gets copies of it.
 
     Parameters
@@ -34,7 +34,7 @@ class SMOTER(BaseRegressionSampler):
     threshold : float, default=0.5
         A target is rare when its relevance is at least this.
     k_neighbors : int, default=5
-        How many nearest rows of its run a seed has to choose a partner from.
+        How many nearest rows of its run a source has to choose a partner from.
     metric : {"euclidean", "cosine"}, default="euclidean"
         How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
     random_state : int, RandomState or None, default=None
@@ -93,7 +93,7 @@ class SMOTER(BaseRegressionSampler):
     def _blends(
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
     ) -> tuple[Blend, Array, Array]:
-        """The new rows, each seed's place in its run, and its squared distance to its partner."""
+        """The new rows, each source's place in its run, and its squared distance to its partner."""
         xp, rows, size, k = data.xp, data.rows_of(run), data.sizes[run], int(self.k_neighbors)
         if size <= k:
             raise ValueError(
@@ -103,9 +103,9 @@ class SMOTER(BaseRegressionSampler):
             )
         near = data.search.nearest(rows, rows, k)
         turns = np.r_[np.tile(np.arange(size), n // size), rng.permutation(size)[: n % size]]
-        seed, slot, gap = map(xp.asarray, (turns, rng.randint(0, k, n), rng.random_sample(n)))
-        sources, partners, donors = rows[seed], near.rows[seed, slot], None
+        turn, slot, gap = map(xp.asarray, (turns, rng.randint(0, k, n), rng.random_sample(n)))
+        sources, partners, donors = rows[turn], near.rows[turn, slot], None
         if n_categories := data.features.n_categories:  # each from either parent, by chance
             from_source = xp.asarray(rng.random_sample((n, n_categories)) < 0.5)
             donors = xp.where(from_source, sources[:, None], partners[:, None])
-        return Blend(sources, partners, gap, donors), seed, near.squared[seed, slot]
+        return Blend(sources, partners, gap, donors), turn, near.squared[turn, slot]

@@ -1,4 +1,4 @@
-"""Condensing: keep the rows that a store of the minority and a few seeds gets wrong."""
+"""Condensing: keep the rows that a store of the minority and a few drawn rows gets wrong."""
 
 from abc import abstractmethod
 from numbers import Integral
@@ -69,9 +69,9 @@ class _Condensing(BaseCleaningSampler):
 
     @abstractmethod
     def _store(
-        self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
+        self, data: Data, code: int, drawn: Array, rest: Array, near: Neighbourhood
     ) -> Array:
-        """The class's rows to keep, seeds first."""
+        """The class's rows to keep, the drawn ones first."""
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
@@ -81,7 +81,7 @@ class _Condensing(BaseCleaningSampler):
             Neighbourhood("n_neighbors", voters, self.metric, 0),
             check_random_state(self.random_state),
         )
-        near.require(data.sizes[data.minority] + self.n_seeds_S, "minority rows and seeds")
+        near.require(data.sizes[data.minority] + self.n_seeds_S, "minority rows and drawn rows")
         self.estimators_: list[Any] = []
 
         def condense(code: int, rows: Array) -> Array:
@@ -145,9 +145,9 @@ class CondensedNearestNeighbour(_Condensing):
     """
 
     def _store(
-        self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
+        self, data: Data, code: int, drawn: Array, rest: Array, near: Neighbourhood
     ) -> Array:
-        xp, store = data.xp, seeds
+        xp, store = data.xp, drawn
         if not near.is_ours:
             while len(wrong := _misjudged(data, code, rest, store, near)):
                 first = int(wrong[0])
@@ -155,7 +155,7 @@ class CondensedNearestNeighbour(_Condensing):
             return store
 
         # Storing a row never turns a right verdict wrong. So a run of rows is judged at once, and
-        # only those judged wrong are then settled one by one, among themselves.
+        # only those judged wrong are then decided one by one, among themselves.
         ballot, most = _Ballot(data, code, rest, near), data.search.block_rows
         start, run = 0, 64
         while start < len(rest):
@@ -244,13 +244,13 @@ class OneSidedSelection(_Condensing):
         self.ties = ties
 
     def _store(
-        self, data: Data, code: int, seeds: Array, rest: Array, near: Neighbourhood
+        self, data: Data, code: int, drawn: Array, rest: Array, near: Neighbourhood
     ) -> Array:
         if near.is_ours:
-            wrong = _Ballot(data, code, rest, near).shortfall(slice(None), seeds) > 0
+            wrong = _Ballot(data, code, rest, near).shortfall(slice(None), drawn) > 0
         else:
-            wrong = _misjudged(data, code, rest, seeds, near)
-        return data.xp.concatenate([seeds, rest[wrong]])
+            wrong = _misjudged(data, code, rest, drawn, near)
+        return data.xp.concatenate([drawn, rest[wrong]])
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:

@@ -28,7 +28,6 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
-dask_backend = pytest.importorskip("gpuimb.backend.dask.backend")
 cloudpickle = pytest.importorskip("cloudpickle")
 pytestmark = counts_may_miss
 
@@ -234,6 +233,8 @@ def test_how_often_a_mixed_table_is_read(read_each_time):
 
 
 def test_a_small_class_in_many_partitions_is_searched_in_a_few_tasks(client, monkeypatch):
+    from gpuimb.backend.dask import backend as dask_backend
+
     (X, y), sizes, original = overlapping(1200, (0.9,)), [], dask_backend._streamed
 
     def recording(*arguments):
@@ -391,7 +392,7 @@ def test_a_worker_killed_while_X_is_persisted_changes_nothing(losing_a_worker, t
 
 @pytest.mark.parametrize("name", ["EditedNearestNeighbours", "NearMiss-1"])
 def test_queries_in_many_waves_and_in_any_order(name, monkeypatch):
-    monkeypatch.setattr(dask_backend, "_FEWEST_IN_A_WAVE", 9)
+    monkeypatch.setattr("gpuimb.backend.dask.backend._FEWEST_IN_A_WAVE", 9)
     monkeypatch.setattr("gpuimb.backend.search.questions._FEWEST_IN_A_ROUND", 40)
     X, y = tied()
     assert_same_rows(sampler_named(name), X, y, da.from_array(X, (10, 3)), y)

@@ -26,7 +26,7 @@ from tests.kernels.forcing import COMPILED, IN_NUMPY, held_to, using
 
 ON_CUDA = [
     pytest.param(name, marks=pytest.mark.cuda)
-    for name in ("CUDA halves", "CUDA floats", "CUDA sparse")
+    for name in ("CUDA float16", "CUDA float32", "CUDA sparse")
 ]
 ON_CPU = *IN_NUMPY, *COMPILED
 
@@ -36,7 +36,7 @@ def search_in(request, monkeypatch):
     """Makes a Search that is held to one index, whatever the input's size."""
     index = request.param
     # Small regions and little patience, so that these few rows meet every part of a GPU's search.
-    tuning = Tuning("halves" in index, region_bits=0, ordered_from=0, patience=40, stage_bits=1)
+    tuning = Tuning("float16" in index, region_bits=0, ordered_from=0, patience=40, stage_bits=1)
     monkeypatch.setattr("gpuimb.backend.cuda.backend.CudaBackend.tuning", tuning)
     monkeypatch.setattr("gpuimb.backend.matrix._DENSE_TILE_WIDTH", 0)
     with (
@@ -152,7 +152,7 @@ def test_tied_nearest_lists_every_tie(search_in):
 
 @pytest.mark.parametrize("kind", ["gaussian", "lattice", "duplicates"])
 @pytest.mark.parametrize("largest", [0.1, 0.9])
-def test_strangers_are_of_other_classes(search_in, kind, largest):
+def test_enemies_are_of_other_classes(search_in, kind, largest):
     X, queries, references, k = case(kind, np.float32)
     rng = np.random.RandomState(0)
     classes = rng.randint(1, 9, len(X)) * (rng.rand(len(X)) > largest)
@@ -161,7 +161,7 @@ def test_strangers_are_of_other_classes(search_in, kind, largest):
     expected = [
         ranked(table, [q], references[classes[references] != classes[q]], k)[0] for q in queries
     ]
-    found = search.nearest_strangers(place(queries), place(references), k, place(classes))
+    found = search.nearest_enemies(place(queries), place(references), k, place(classes))
     assert_lists(found, table, queries, np.array(expected))
 
 

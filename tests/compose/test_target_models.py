@@ -18,6 +18,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
+import gpuimb
 from gpuimb._core.arrays import to_host
 from gpuimb.compose import ResampledClassifier, ResampledRegressor, to_sklearn
 from gpuimb.exceptions import ResamplingWarning
@@ -31,7 +32,7 @@ from gpuimb.regression._relevance import _medcouple
 from tests.cases import heavy_tailed, overlapping, tagged
 from tests.optional import Optional
 
-plot, plt = Optional("gpuimb.plot"), Optional("matplotlib.pyplot")
+plt = Optional("matplotlib.pyplot")
 X, TAGS = tagged(600)
 ROWS, AMOUNTS = heavy_tailed(600)
 EACH = OneVsRestClassifier(LogisticRegression())
@@ -148,12 +149,12 @@ def test_the_summary_and_the_report_have_a_line_for_each_label():
 
 
 def test_pictures():
-    figure = plot.plot_resampling(MLSMOTE(random_state=0), X, TAGS)
+    figure = gpuimb.plot.plot_resampling(MLSMOTE(random_state=0), X, TAGS)
     assert (
         sum(bar.get_height() for bar in figure.axes[1].patches)
         == MLSMOTE(random_state=0).fit_resample(X, TAGS)[1].sum()
     )
-    figure = plot.plot_resampling(SMOTER(), ROWS, AMOUNTS)
+    figure = gpuimb.plot.plot_resampling(SMOTER(), ROWS, AMOUNTS)
     assert [panel.get_ylabel() for panel in figure.axes] == [
         "rows",
         "rows",

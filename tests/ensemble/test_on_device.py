@@ -78,6 +78,13 @@ def test_a_grid_that_cuml_lacks_goes_to_scikit_learn(gpu, cuml):
     assert type(model.best_estimator_).__module__.startswith("sklearn")
 
 
+def test_weights_go_to_scikit_learn_if_cuml_takes_none(gpu, cuml, monkeypatch):
+    model, weights = ensemble_named("wksmote", sampler=SMOTE()), np.ones(len(y))
+    assert type(model.fit(gpu(X), y, weights).best_estimator_) is cuml.RandomForestClassifier
+    monkeypatch.setattr(cuml.RandomForestClassifier, "fit", lambda self, X, y: self)
+    assert type(model.fit(gpu(X), y, weights).best_estimator_).__module__.startswith("sklearn")
+
+
 def test_trees_send_gaps_the_same_way_on_the_device(gpu):
     gappy = np.where(np.random.RandomState(0).rand(*X.shape) < 0.2, np.nan, X.astype(float))
     model = ensemble_named("forest").fit(gpu(gappy), y)

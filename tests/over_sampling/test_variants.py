@@ -31,21 +31,21 @@ def test_they_pass_the_checks_that_anyones_must(kind):
 
 @pytest.mark.parametrize("strategy", ["minority", "majority", "combined"])
 def test_geometric_surface_points(strategy):
-    _, seeds, surfaces, _ = new_rows(GeometricSMOTE(selection_strategy=strategy, **MANY))
-    for seed in OWN:
-        own, other = OWN[APART[seed, OWN].argsort()[:5]], OTHERS[APART[seed, OTHERS].argmin()]
-        nearer = np.where(APART[seed, own] > APART[seed, other], other, own)
-        assert set(surfaces[seeds == seed]) == {
+    _, sources, surfaces, _ = new_rows(GeometricSMOTE(selection_strategy=strategy, **MANY))
+    for source in OWN:
+        own, other = OWN[APART[source, OWN].argsort()[:5]], OTHERS[APART[source, OTHERS].argmin()]
+        nearer = np.where(APART[source, own] > APART[source, other], other, own)
+        assert set(surfaces[sources == source]) == {
             *{"minority": own, "majority": [other], "combined": nearer}[strategy]
         }
 
 
 @pytest.mark.parametrize(("cut", "flat"), [(1, 0), (0, 0), (-0.6, 0.5), (0.7, 1)])
 def test_geometric_points_fill_the_ball_as_the_paper_draws_them(cut, flat):
-    rows, seeds, surfaces, _ = new_rows(GeometricSMOTE(5, cut, flat, **MANY))
-    axes, rng, drawn = X[surfaces] - X[seeds], np.random.RandomState(1), []
-    along = ((rows - X[seeds]) * axes).sum(axis=1) / (axes**2).sum(axis=1)
-    across = np.linalg.norm(rows - X[seeds] - along[:, None] * axes, axis=1) / np.linalg.norm(
+    rows, sources, surfaces, _ = new_rows(GeometricSMOTE(5, cut, flat, **MANY))
+    axes, rng, drawn = X[surfaces] - X[sources], np.random.RandomState(1), []
+    along = ((rows - X[sources]) * axes).sum(axis=1) / (axes**2).sum(axis=1)
+    across = np.linalg.norm(rows - X[sources] - along[:, None] * axes, axis=1) / np.linalg.norm(
         axes, axis=1
     )
     while len(drawn) < 3000:
@@ -58,16 +58,16 @@ def test_geometric_points_fill_the_ball_as_the_paper_draws_them(cut, flat):
 
 def test_safe_level_gaps():
     levels = y[APART.argsort(axis=1)[:, :5]].sum(axis=1)
-    _, seeds, partners, gaps = new_rows(SafeLevelSMOTE(**MANY))
+    _, sources, partners, gaps = new_rows(SafeLevelSMOTE(**MANY))
     near = [(row, other) for row in OWN for other in OWN[APART[row, OWN].argsort()[:5]]]
-    assert set(zip(seeds, partners, strict=True)) == {
+    assert set(zip(sources, partners, strict=True)) == {
         (a, b) for a, b in near if levels[a] + levels[b]
     }
-    for own, other in set(zip(levels[seeds], levels[partners], strict=True)):
+    for own, other in set(zip(levels[sources], levels[partners], strict=True)):
         low, high = (
             (0, 0) if not other else (0, other / own) if own >= other else (1 - own / other, 1)
         )
-        drawn = gaps[(levels[seeds] == own) & (levels[partners] == other)]
+        drawn = gaps[(levels[sources] == own) & (levels[partners] == other)]
         assert_allclose([drawn.min(), drawn.max()], [low, high], atol=0.4 * (high - low))
         assert low - 1e-12 <= drawn.min() <= drawn.max() <= high + 1e-12
 
@@ -82,11 +82,11 @@ def test_prowsyn_levels_and_weights():
     for i in range(2):
         left = np.setdiff1d(left, left[APART[OTHERS][:, left].argsort(axis=1)[:, :1]])
         level[left] = i + 1
-    _, seeds, partners, _ = new_rows(ProWSyn(1, 3, theta=0.7, **MANY))
+    _, sources, partners, _ = new_rows(ProWSyn(1, 3, theta=0.7, **MANY))
     assert len(set(level[OWN])) == 3
-    assert_array_equal(level[seeds], level[partners])
+    assert_array_equal(level[sources], level[partners])
     weights = np.exp(-0.7 * level[OWN])
-    assert_allclose(np.bincount(seeds)[OWN], len(seeds) * weights / weights.sum(), atol=1)
+    assert_allclose(np.bincount(sources)[OWN], len(sources) * weights / weights.sum(), atol=1)
 
 
 @pytest.mark.parametrize("topology", ["star", "bus"])
@@ -99,9 +99,9 @@ def test_polynomial_fit_spaces_rows_evenly(topology):
 
 
 def test_the_mesh_joins_any_two_rows_of_the_class():
-    _, seeds, partners, _ = new_rows(PolynomialFitSMOTE("mesh", **MANY))
-    assert set(seeds) == set(partners) == set(OWN)
-    assert (seeds != partners).all()
+    _, sources, partners, _ = new_rows(PolynomialFitSMOTE("mesh", **MANY))
+    assert set(sources) == set(partners) == set(OWN)
+    assert (sources != partners).all()
 
 
 @pytest.mark.parametrize(

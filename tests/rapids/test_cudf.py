@@ -4,6 +4,7 @@ import inspect
 
 import cudf
 import dask_cudf
+import pandas as pd
 import pytest
 
 from gpuimb.containers import is_dask, is_proxy
@@ -43,7 +44,7 @@ def test_labels_can_be_assigned():
     [
         (cudf.Decimal64Dtype(9, 2), "decimal"),
         (cudf.CategoricalDtype(), "category"),
-        (cudf.dtype("str"), ("str", "object")),
+        (cudf.dtype(pd.Series(["a"]).dtype), ("str", "object")),
     ],
     ids=["decimal", "category", "text"],
 )

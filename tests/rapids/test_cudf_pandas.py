@@ -131,6 +131,6 @@ def test_a_plan_unpickles_with_and_without_cudf(X, y):
     assert read.returncode == 0, read.stderr.decode()
     assert read.stdout.decode() == f"category {labels.index.tolist()} {labels.tolist()}\n"
     for twin in (pickle.loads(stored), copy.copy(plan), copy.deepcopy(plan)):
-        assert isinstance(twin.labels, pd.Series)
+        assert type(twin.labels).__name__ == "Series"
         assert twin.labels.tolist() == labels.tolist()
         assert_array_equal(twin.apply(X).index.tolist(), labels.index.tolist())

@@ -16,7 +16,8 @@ from gpuimb.cluster import WKMeans
 from gpuimb.compose import ResampledClassifier, TableSampler, WeightedClassifier
 from gpuimb.pipeline import make_pipeline
 from tests.cases import SAMPLERS, overlapping, sampler_named
-from tests.released import FOLDER, current_api
+from tests.released import FOLDER
+from tests.released.api import current_api
 
 
 def stored_objects():

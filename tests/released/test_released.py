@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from tests.cases import counts_may_miss
-from tests.released import FOLDER, current_api
+from tests.released import FOLDER
 
 VERSIONS = [path.stem for path in FOLDER.glob("*.json")]
 REQUIRED = repr(inspect.Parameter.empty)
@@ -22,6 +22,8 @@ def positional(parameters):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_every_released_call_still_means_the_same(version):
+    from tests.released.api import current_api  # which needs griffe and matplotlib
+
     api = current_api()
     for name, old in json.loads((FOLDER / f"{version}.json").read_text()).items():
         new = api[name]

@@ -44,12 +44,11 @@ def test_ensure_counts_ends_exactly_on_target(backend, sampler, data):
     assert (sizes == np.bincount(data[1]).max()).all()
 
 
-@family
+# Borderline-2 takes its partners from every class.
+@pytest.mark.parametrize("sampler", [s for s in FAMILY if "borderline-2" not in repr(s)], ids=repr)
 def test_a_tiny_class_is_named_with_both_ways_out(sampler):
-    if getattr(sampler, "kind", None) == "borderline-2":
-        pytest.skip("its partners come from every class")
     X, y = with_class_of(4)
-    X[y == 2] = X[y == 2][0] + np.arange(4)[:, None] / 100  # together, so that they are seeds
+    X[y == 2] = X[y == 2][0] + np.arange(4)[:, None] / 100  # together, so that they are sources
     with pytest.raises(ValueError, match=r"class 2 has 4 rows.*_neighbors=5.*3.*ensure_counts"):
         clone(sampler).fit_resample(np.rint(100 * X), y)
 

@@ -113,10 +113,10 @@ def test_neighbourhood_cleaning(backend, data):
 
 def test_borderline_seeds(backend, data):
     X, y = data
-    strangers = (y[definitions.neighbours(X, 10)] != y[:, None]).sum(axis=1)
+    enemies = (y[definitions.neighbours(X, 10)] != y[:, None]).sum(axis=1)
     sampler = over.BorderlineSMOTE(random_state=0)
     sampler.plan(backend(X), backend(y))
-    danger = (y == 1) & (strangers >= 5) & (strangers < 10)
+    danger = (y == 1) & (enemies >= 5) & (enemies < 10)
     assert_array_equal(sampler.in_danger_indices[1], np.flatnonzero(danger))
 
 

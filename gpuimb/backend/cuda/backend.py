@@ -17,7 +17,7 @@ from gpuimb.backend.cuda import cuml_adapter
 from gpuimb.backend.cuda.index import NEARBY_ROWS, CudaIndex, Tuning
 from gpuimb.backend.cuda.launch import THREADS, Kernel
 from gpuimb.backend.cuda.layout import AXES, CODE_BUCKETS
-from gpuimb.backend.cuda.sparse import SparseIndex, SparseRows
+from gpuimb.backend.cuda.sparse import CudaSparseIndex, SparseRows
 from gpuimb.backend.cuda.streaming import stream_tiles
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix, row_spans
@@ -172,9 +172,9 @@ class CudaBackend(LocalBackend):
     def _index(self, request: Request) -> Index:
         tuning = self.tuning
         if hasattr(request.references.source, "indptr"):
-            return SparseIndex(request.references, tuning.turn_seconds)
+            return CudaSparseIndex(request.references, tuning.turn_seconds)
         if self.device in without_tensor_cores:
-            tuning = tuning._replace(halves=False)
+            tuning = tuning._replace(float16=False)
         index = CudaIndex(request, tuning, self.work)
         plain = request.kind == Kind.NEAREST and request.metric.is_euclidean
         if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:

@@ -68,6 +68,8 @@ def model(job: str, *, random_state: Any, **parameters: Any) -> Any:
         "forest": cuml.RandomForestClassifier,
     }
     logger.info("Using cuML's %s", models[job].__name__)
+    if job == "forest":
+        parameters.setdefault("max_depth", None)  # before 26.8 it stops at 16
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     return models[job](random_state=seed, output_type="cupy", **plain_numbers(parameters))
 

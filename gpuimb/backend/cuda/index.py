@@ -22,14 +22,14 @@ _MOST_REGION_CELLS = 2**19  # a turn cannot end inside a region, where every pai
 _RECORD_WORDS, _N_MEASURED = 20, 12  # of a Query and a Group, as in kernels/queries.cuh
 
 # By device and row width: whether tensor cores were the faster filter when both were timed.
-halves_were_faster: dict[tuple[int, int], bool] = {}
+float16_was_faster: dict[tuple[int, int], bool] = {}
 
 
 class Tuning(NamedTuple):
     """The search's shape. `python -m benchmarks.gpu_check --tune` tries others."""
 
-    halves: bool | None = None  # whether to filter on tensor cores; None decides by the job
-    narrowest_for_halves: int = 9  # columns: under this, boxes do the work
+    float16: bool | None = None  # whether to filter on tensor cores; None decides by the job
+    narrowest_for_float16: int = 9  # columns: under this, boxes do the work
     timed_from: int = 2**42  # pairs x columns: such a job repays timing both filters
     region_bits: int | None = None  # a region has 2 to this many tiles, at most 32
     stage_bits: int = 3  # each stage covers 2 to this many times the regions of the last
@@ -92,34 +92,34 @@ class CudaIndex:
         """A slot is a query's place in the request."""
         placed, counts = Placed(request.queries, self.frame), request.found.counts.copy()
         slots = self._ordered(placed, placed.n)[0]
-        halves = self._uses_halves(request, placed, slots)
-        if len(slots := self._sweep(request, placed, slots, halves, advance)):
+        float16 = self._uses_float16(request, placed, slots)
+        if len(slots := self._sweep(request, placed, slots, float16, advance)):
             request.found.counts[slots] = counts[slots]
             self._sweep(request, placed, slots, False, lambda n: None)
 
-    def _uses_halves(self, request: Request, placed: Placed, slots: Array) -> bool:
+    def _uses_float16(self, request: Request, placed: Placed, slots: Array) -> bool:
         tuning, width = self.tuning, self.frame.width
-        if tuning.halves is not None or width < tuning.narrowest_for_halves:
-            return bool(tuning.halves)
+        if tuning.float16 is not None or width < tuning.narrowest_for_float16:
+            return bool(tuning.float16)
         key = int(self.xp.cuda.runtime.getDevice()), self.frame.depth
         is_large = len(slots) * self.n * width >= tuning.timed_from
-        if key not in halves_were_faster and is_large and request.kind != Kind.NEARBY:
+        if key not in float16_was_faster and is_large and request.kind != Kind.NEARBY:
             few = slots[: max(256, tuning.timed_from // 64 // (self.n * width))]
-            seconds = [self._seconds(request, placed, few, halves) for halves in (True, False)]
-            halves_were_faster[key] = seconds[0] <= seconds[1]
-        return halves_were_faster.get(key, True)
+            seconds = [self._seconds(request, placed, few, float16) for float16 in (True, False)]
+            float16_was_faster[key] = seconds[0] <= seconds[1]
+        return float16_was_faster.get(key, True)
 
-    def _seconds(self, request: Request, placed: Placed, slots: Array, halves: bool) -> float:
+    def _seconds(self, request: Request, placed: Placed, slots: Array, float16: bool) -> float:
         """Of a sweep whose answers are thrown away. One query first, to compile and to pack."""
         for some in slots[:1], slots:
             trial = request._replace(found=Found(*(array.copy() for array in request.found)))
             self.xp.cuda.get_current_stream().synchronize()
             started = time.perf_counter()
-            self._sweep(trial, placed, some, halves, lambda n: None)
+            self._sweep(trial, placed, some, float16, lambda n: None)
         return time.perf_counter() - started
 
-    def _filter(self, halves: bool) -> _Filter:
-        if not halves:
+    def _filter(self, float16: bool) -> _Filter:
+        if not float16:
             return _Filter("float_filter", 32, 64)
         if self.frame.depth > layout.DEEPEST_NARROW:
             return _Filter("wide_filter", 256, 256)
@@ -132,20 +132,23 @@ class CudaIndex:
         return n_regions, max(1, min(wanted, n_groups // tuning.fewest_groups, 2**15))
 
     def _sweep(
-        self, request: Request, placed: Placed, slots: Array, halves: bool, advance: Advance
+        self, request: Request, placed: Placed, slots: Array, float16: bool, advance: Advance
     ) -> Array:
         """Answer these queries, and return those that the filter gave up."""
         kind, k, metric, (values, rows, _, tags), _, found, *_ = request
         xp, frame = self.xp, self.frame
-        if halves not in self._packed:
-            self._packed[halves] = self.placed.packed(
-                self.order, in_halves=halves, as_queries=False
+        if float16 not in self._packed:
+            self._packed[float16] = self.placed.packed(
+                self.order, in_float16=float16, as_queries=False
             )
-        ours, theirs = placed.packed(slots, in_halves=halves, as_queries=True), self._packed[halves]
-        chosen, n = self._filter(halves), len(slots)
+        ours, theirs = (
+            placed.packed(slots, in_float16=float16, as_queries=True),
+            self._packed[float16],
+        )
+        chosen, n = self._filter(float16), len(slots)
         patience = (
             min(self.tuning.patience + 32 * min(k, self.n) + self.n // 256, 2**30)
-            if halves
+            if float16
             else _ENDLESS
         )
         terms = (

@@ -68,7 +68,7 @@ class Frame:
 
 class Packed(NamedTuple):
     values: Array
-    sizes: Array  # of queries in half precision: see pack_halves
+    sizes: Array  # of queries in half precision: see pack_float16
     depth: int
 
 
@@ -145,16 +145,16 @@ class Placed:
         self._run("pack_floats", self.n, *rows, 1, floats)
         return floats
 
-    def packed(self, order: Array, *, in_halves: bool, as_queries: bool) -> Packed:
+    def packed(self, order: Array, *, in_float16: bool, as_queries: bool) -> Packed:
         xp, frame, n = self.xp, self.frame, len(order) if as_queries else padded(len(order), TILE)
         rows = self._values, self._rows, order, len(order), n, *self._space
-        sizes = xp.empty((n if in_halves and as_queries else 1, 2))
-        if not in_halves:
+        sizes = xp.empty((n if in_float16 and as_queries else 1, 2))
+        if not in_float16:
             floats = xp.empty((n, frame.width), np.float32)
             self._run("pack_floats", n, *rows, 1 if as_queries else STRIP, floats)
             return Packed(floats, sizes, frame.width)
         # After a reference come its terms, and what aligns the next as its filter reads it.
         stride = frame.depth + (0 if as_queries else 8 if frame.depth <= DEEPEST_NARROW else 16)
-        halves, units = xp.empty((n, stride), np.uint16), (GAIN, frame.sign, frame.lift)
-        self._run("pack_halves", n, *rows, *units, as_queries, frame.depth, stride, halves, sizes)
-        return Packed(halves, sizes, frame.depth)
+        packed, units = xp.empty((n, stride), np.uint16), (GAIN, frame.sign, frame.lift)
+        self._run("pack_float16", n, *rows, *units, as_queries, frame.depth, stride, packed, sizes)
+        return Packed(packed, sizes, frame.depth)

@@ -52,10 +52,10 @@ def _expected(dtype: Any, kind: Kind) -> Found:
     return request.found
 
 
-def _search_fault(backend: CudaBackend, halves: bool) -> str | None:
+def _search_fault(backend: CudaBackend, float16: bool) -> str | None:
     for dtype, kind in _JOBS:
         request = _request(dtype, kind, backend.device)
-        CudaIndex(request, _TUNING._replace(halves=halves), backend.work).scan(
+        CudaIndex(request, _TUNING._replace(float16=float16), backend.work).scan(
             request, lambda n: None
         )
         if not all(map(np.array_equal, map(to_host, request.found), _expected(dtype, kind))):
@@ -70,9 +70,9 @@ def _accumulator_fault(backend: CudaBackend) -> str | None:
     queries, references = (rng.uniform(1, 2, (2, 16, 16)) * sizes).astype(np.float16)
     references[::2] *= -1
     sums = backend.xp.empty((16, 16), np.float32)
-    halves = (backend.asarray(rows.view(np.uint16)) for rows in (queries, references))
+    operands = (backend.asarray(rows.view(np.uint16)) for rows in (queries, references))
     kernel = Kernel("narrow_filter", "add_products", sums.dtype, 32)
-    kernel.launch((1,), 32, *halves, n_steps, sums)
+    kernel.launch((1,), 32, *operands, n_steps, sums)
     added = n_steps * queries.astype(np.float64) @ references.astype(np.float64).T
     allowed = 16 * n_steps * _LOSS_PER_PRODUCT * (1 + np.abs(added))
     is_within = np.abs(to_host(sums) - (1 + added)) < allowed
@@ -80,7 +80,7 @@ def _accumulator_fault(backend: CudaBackend) -> str | None:
 
 
 def _tensor_core_fault(backend: CudaBackend) -> str | None:
-    return _accumulator_fault(backend) or _search_fault(backend, halves=True)
+    return _accumulator_fault(backend) or _search_fault(backend, float16=True)
 
 
 def _blend_fault(backend: CudaBackend) -> str | None:

@@ -61,7 +61,7 @@ def _is_whole(rows: SparseRows, norms: Array) -> bool:
     return bool((rows.values == rows.xp.rint(rows.values)).all() & (norms.max() < 2.0**50))
 
 
-class SparseIndex:
+class CudaSparseIndex:
     name = "CUDA sparse"
     is_reusable = True
 

@@ -103,7 +103,7 @@ class DaskBackend(Backend):
         self.progress.start(STAGES[request.kind])
         while len(slots) and len(left.ids):
             share = len(left.ids) / len(references.ids)
-            # Held queries get an answer from every partition, so that pays only if they are few.
+            # Every partition answers these queries, which is cheap only if they are few.
             if 4 * len(slots) <= len(left.ids):
                 most = max(1, self._round_bytes // (row_bytes + 32 * request.list_length + 8))
                 for span in spans(len(slots), most):

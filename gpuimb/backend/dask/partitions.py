@@ -32,7 +32,7 @@ class RowTools(NamedTuple):
     join: Callable[..., Any]  # (*picked)
 
 
-class Held(NamedTuple):
+class Cached(NamedTuple):
     """Rows that are kept on the workers, so that reading them reads no partition."""
 
     rows: Array
@@ -43,30 +43,30 @@ class Partitions:
     """Tasks that each give a run of rows. None is empty."""
 
     def __init__(
-        self, tasks: Sequence[Task], sizes: Sequence[int], held: "Held | None" = None
+        self, tasks: Sequence[Task], sizes: Sequence[int], cached: "Cached | None" = None
     ) -> None:
         self.tasks = [part for part, size in zip(tasks, sizes, strict=True) if size]
         self.sizes = [int(size) for size in sizes if size]
-        self.starts, self.held = np.cumsum([0, *self.sizes]), held
+        self.starts, self.cached = np.cumsum([0, *self.sizes]), cached
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def mapped(self, function: Callable[..., Any], *others: "Partitions") -> "Partitions":
         """`others` are views of the same source, whose partitions are further arguments."""
-        held = self.held
-        if held is not None:
-            theirs = (other.held.parts for other in others if other.held is not None)
-            held = Held(held.rows, held.parts.mapped(function, *theirs))
+        cached = self.cached
+        if cached is not None:
+            theirs = (other.cached.parts for other in others if other.cached is not None)
+            cached = Cached(cached.rows, cached.parts.mapped(function, *theirs))
         together = zip(self.tasks, *(other.tasks for other in others), strict=True)
-        return Partitions([task(function)(*parts) for parts in together], self.sizes, held)
+        return Partitions([task(function)(*parts) for parts in together], self.sizes, cached)
 
     def split(self, rows: Array) -> Iterator[tuple[Task, Array | slice, slice]]:
         """For ascending rows: each partition with some, their places in it, and which they are."""
-        if self.held is not None and 0 < len(rows) <= len(self.held.rows):
-            places = np.searchsorted(self.held.rows[:-1], rows)
-            if (self.held.rows[places] == rows).all():
-                yield from self.held.parts.split(places)
+        if self.cached is not None and 0 < len(rows) <= len(self.cached.rows):
+            places = np.searchsorted(self.cached.rows[:-1], rows)
+            if (self.cached.rows[places] == rows).all():
+                yield from self.cached.parts.split(places)
                 return
         cuts = np.searchsorted(rows, self.starts).tolist()
         for part, start, first, stop in zip(self.tasks, self.starts, cuts, cuts[1:], strict=False):

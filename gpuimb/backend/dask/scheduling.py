@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
 import dask
 from dask.utils import funcname
-from distributed import default_client
 
 from cpu_fallback.threads import usable_cores
 
@@ -24,10 +23,11 @@ class Workers(NamedTuple):
 
 
 def workers() -> Workers:
-    try:
+    known = []
+    with suppress(ImportError, ValueError):  # with no Client, Dask runs tasks in this process
+        from distributed import default_client
+
         known = default_client().scheduler_info(n_workers=-1)["workers"].values()
-    except ValueError:  # no Client, so Dask runs tasks in this process
-        known = []
     limits = [(worker["memory_limit"] or math.inf, worker["nthreads"]) for worker in known]
     limits = limits or [(math.inf, usable_cores())]
     return Workers(

@@ -34,7 +34,7 @@ _SMALLEST_USUAL_GROUP = 16
 _BASE = 16  # of the digits that number a group, one a column
 
 
-class _Cut(NamedTuple):
+class _Division(NamedTuple):
     """How one column divides the rows further."""
 
     column: int
@@ -103,10 +103,10 @@ def _values_of(backend: Backend, sources: list[Rows], columns: list[int]) -> Ite
         yield from (cast(values, np.float64) for values in table)
 
 
-def _cuts(
+def _divisions(
     table: Iterator[Array], columns: list[int], separation: float
-) -> tuple[list[_Cut], Array]:
-    cuts: list[_Cut] = []
+) -> tuple[list[_Division], Array]:
+    divisions: list[_Division] = []
     groups: Any = 0
     for column, values in zip(columns, table, strict=True):
         xp = namespace(values)
@@ -118,15 +118,15 @@ def _cuts(
         offsets = xp.where(is_exact & (xp.sign(low) == xp.sign(high)), low, 0.0)
         combined = groups * len(low) + xp.searchsorted(low, values, side="right") - 1
         occurring, groups = xp.unique(combined, return_inverse=True)
-        cuts.append(_Cut(column, low, offsets, occurring))
-    return cuts, groups
+        divisions.append(_Division(column, low, offsets, occurring))
+    return divisions, groups
 
 
-def _moved(cuts: list[_Cut], n_digits: int, separation: float, rows: Array) -> Array:
+def _moved(divisions: list[_Division], n_digits: int, separation: float, rows: Array) -> Array:
     xp, device = namespace(rows), device_of(rows)
     out, groups = xp.empty((len(rows), n_digits + rows.shape[1]), rows.dtype), 0
     out[:, n_digits:] = rows
-    for column, *arrays in cuts:
+    for column, *arrays in divisions:
         starts, offsets, occurring = (move(array, device) for array in arrays)
         values = cast(rows[:, column], np.float64)
         run = xp.searchsorted(starts, values, side="right") - 1
@@ -149,11 +149,14 @@ def folded(backend: Backend, sources: list[Rows], n_codes: int) -> Folded | None
     for separation, columns in _suspects(sample[:: -(-len(sample) // _SAMPLE_ROWS)]):
         if _share_in_groups(sample, len(ids), separation) < 1 / 4:
             continue
-        cuts, groups = _cuts(_values_of(backend, sources, columns), columns, separation)
-        n_groups = len(cuts[-1].groups)
+        divisions, groups = _divisions(_values_of(backend, sources, columns), columns, separation)
+        n_groups = len(divisions[-1].groups)
         if 2 * int((tally(groups, n_groups)[groups] >= _SMALLEST_USUAL_GROUP).sum()) > len(groups):
             n_digits = -(-(n_groups - 1).bit_length() // 4)
-            function, width = partial(_moved, cuts, n_digits, separation), n_digits + first.shape[1]
+            function, width = (
+                partial(_moved, divisions, n_digits, separation),
+                n_digits + first.shape[1],
+            )
             fold = Folded(separation, n_groups, [], [])
             for (matrix, rows, *_), own in zip(sources, xp.split(groups, [len(ids)]), strict=False):
                 moved = matrix.mapped(function, width, matrix.dtype)

@@ -138,7 +138,7 @@ class Search:
         found = self._answer(self._request(Kind.NEARBY, rows, rows, k))
         return self.xp.ascontiguousarray(found.keys[:, -1])
 
-    def nearest_strangers(
+    def nearest_enemies(
         self, queries: Array, references: Array, k: int, classes: Array
     ) -> Neighbours:
         """Among the references of other classes than the query's. `classes` has each row's.

@@ -132,15 +132,15 @@ def test_tensor_cores_leave_few_pairs_for_float64(gpu, kind):
     rng = np.random.RandomState(0)
     X = (rng.rand(8000, 32) < 0.5) if kind == "flags" else DATA[kind](rng.randn(8000, 16), rng)
     X = X[np.abs(X).max(axis=1).argsort()][:7780] if kind == "outliers" else X
-    in_halves, in_floats, measured = work_of(gpu, X, np.arange(0, 7000, 50), ordered_from=0)
-    assert (in_halves > 250, in_floats, measured < 250) == (True, 0, True)
+    in_float16, in_float32, measured = work_of(gpu, X, np.arange(0, 7000, 50), ordered_from=0)
+    assert (in_float16 > 250, in_float32, measured < 250) == (True, 0, True)
 
 
 def test_boxes_skip_most_of_narrow_data(gpu):
     X = np.random.RandomState(0).randn(20_000, 3)
-    in_halves, in_floats, _ = work_of(gpu, X, np.arange(0, 20_000, 3))
-    assert in_halves == 0
-    assert in_floats < 0.2 * len(X)
+    in_float16, in_float32, _ = work_of(gpu, X, np.arange(0, 20_000, 3))
+    assert in_float16 == 0
+    assert in_float32 < 0.2 * len(X)
 
 
 def test_a_far_query_is_given_up_and_spread_over_many_blocks(gpu, monkeypatch):
@@ -149,8 +149,8 @@ def test_a_far_query_is_given_up_and_spread_over_many_blocks(gpu, monkeypatch):
     monkeypatch.setattr(
         Kernel, "launch", lambda *given: walks.append((given[0].file, given[1])) or launch(*given)
     )
-    _, in_floats, _ = work_of(gpu, X, np.arange(100), region_bits=1)
-    assert 9000 <= in_floats * 100 < 10_000
+    _, in_float32, _ = work_of(gpu, X, np.arange(100), region_bits=1)
+    assert 9000 <= in_float32 * 100 < 10_000
     assert [grid for file, grid in walks if file == "float_filter"][-1] == (36, 1)
 
 
@@ -250,12 +250,12 @@ def test_labels_are_voted_on_the_device(gpu):
 
 @pytest.mark.parametrize("faster", ["narrow_filter", "float_filter"])
 def test_a_large_job_times_both_filters_once_and_keeps_the_faster(gpu, faster, monkeypatch):
-    monkeypatch.setattr("gpuimb.backend.cuda.index.halves_were_faster", {})
+    monkeypatch.setattr("gpuimb.backend.cuda.index.float16_was_faster", {})
     timed, seconds = [], CudaIndex._seconds
 
-    def rigged(index, request, placed, slots, halves):
-        timed.append(seconds(index, request, placed, slots, halves))
-        return halves != (faster == "narrow_filter")
+    def rigged(index, request, placed, slots, float16):
+        timed.append(seconds(index, request, placed, slots, float16))
+        return float16 != (faster == "narrow_filter")
 
     monkeypatch.setattr(CudaIndex, "_seconds", rigged)
     monkeypatch.setattr(CudaBackend, "tuning", Tuning(timed_from=1000))
@@ -300,7 +300,7 @@ def test_the_host_draws_and_starts_the_output_while_the_device_searches(gpu, nam
     assert_array_equal(rows, on_cpu(sampler.set_params(random_state=seeds(0)), *overlapping()))
 
 
-def test_auto_sends_host_input_to_the_gpu_only_when_it_pays(gpu, monkeypatch, caplog):
+def test_auto_sends_host_input_to_the_gpu_only_when_that_is_faster(gpu, monkeypatch, caplog):
     X, y = overlapping()
     with gpuimb.config_context(backend="auto"), caplog.at_level(logging.INFO, "gpuimb"):
         over.SMOTE().fit_resample(X, y)

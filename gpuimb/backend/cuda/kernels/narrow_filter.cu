@@ -20,7 +20,7 @@ struct Filter : TensorFilter {
     const uint4* piece_source;  // of the middle one that this thread copies, in the first tile
     unsigned piece_address;
     unsigned term_addresses[8];  // in the first strip of the first buffer
-    Halves seated[N_PRODUCTS][DEPTH / 16];
+    Fragment seated[N_PRODUCTS][DEPTH / 16];
     unsigned in_hand;  // the offset of the buffer that is being filtered
 
     __device__ Filter(Buffers& buffers, const half* queries, const half* references, int, bool)
@@ -85,7 +85,7 @@ struct Filter : TensorFilter {
 
     template <int ROW, int STEP = 0>
     __device__ __forceinline__ void multiply(Sums* sums, int first_row = 0) const {
-        const Halves theirs = load_references<ROW, 16 * STEP>(buffers.rows + first_row);
+        const Fragment theirs = load_references<ROW, 16 * STEP>(buffers.rows + first_row);
 #pragma unroll
         for (int i = 0; i < N_PRODUCTS; ++i)
             sums[i] = multiply_add(seated[i][STEP], theirs, STEP ? sums[i] : limits[i]);
@@ -134,7 +134,7 @@ extern "C" __global__ void add_products(const half* queries, const half* referen
     for (int j = 0; j < 16; ++j)
         rows[threadIdx.x][j] = (threadIdx.x < 16 ? queries : references)[threadIdx.x % 16 * 16 + j];
     __syncthreads();
-    const Halves a = load_queries(rows, 0), b = load_references<16, 0>(rows);
+    const Fragment a = load_queries(rows, 0), b = load_references<16, 0>(rows);
     Sums sums = {{1, 1, 1, 1, 1, 1, 1, 1}};
 #pragma unroll 1
     for (int step = 0; step < n_steps; ++step) sums = multiply_add(a, b, sums);

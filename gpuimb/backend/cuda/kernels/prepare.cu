@@ -119,10 +119,10 @@ __device__ inline double to_half(double value, half* out) {
 // The rows, rounded, in `depth` columns and `stride` apart. A query is multiplied by 2 sign, and
 // `sizes` gets its squared length and how far rounding moved it. A reference is followed by the bits
 // of its term, and then by those of the row in its place in the neighbouring strip.
-extern "C" __global__ void pack_halves(const real* values, const int64* rows, const int64* order, int64 n,
-                                       int64 n_padded, int width, const double* centre, double scale, double gain,
-                                       double sign, double lift, int is_query, int depth, int stride, half* packed,
-                                       double* sizes) {
+extern "C" __global__ void pack_float16(const real* values, const int64* rows, const int64* order, int64 n,
+                                        int64 n_padded, int width, const double* centre, double scale, double gain,
+                                        double sign, double lift, int is_query, int depth, int stride, half* packed,
+                                        double* sizes) {
     const int64 i = thread_number();
     if (i >= n_padded) return;
     const real* row = values + rows[order[i < n ? i : 0]] * width;

@@ -52,7 +52,7 @@ struct Terms {
     __device__ int list_length() const { return kind == COUNT ? 1 : k; }
 };
 
-// `sizes` is the query's own pair of them: see pack_halves.
+// `sizes` is the query's own pair of them: see pack_float16.
 __device__ inline void set_limits(Query& query, double key, const double* sizes, const Terms& terms) {
     const Metric& metric = terms.metric;
     const bool is_farthest = terms.kind == FARTHEST;

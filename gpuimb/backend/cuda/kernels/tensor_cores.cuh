@@ -7,7 +7,7 @@ typedef half packed_type;
 #define WORK_SLOT 0
 
 // wmma's 16 x 16 x 16 shape, as PTX, which needs no CUDA header.
-struct Halves {
+struct Fragment {
     unsigned x[8];
 };
 struct Sums {
@@ -21,8 +21,8 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) { return
 
 // Rows lie an odd number of 16-byte pieces apart in shared memory, which avoids bank conflicts.
 template <int STRIDE>
-__device__ __forceinline__ Halves load_queries(const half (*rows)[STRIDE], int column) {
-    Halves a;
+__device__ __forceinline__ Fragment load_queries(const half (*rows)[STRIDE], int column) {
+    Fragment a;
     asm volatile("wmma.load.a.sync.aligned.row.m16n16k16.shared.f16 " FIRST_EIGHT ", [%8], %9;"
                  : EIGHT("=r", a)
                  : "r"(shared_address(*rows + column)), "n"(STRIDE)
@@ -31,15 +31,15 @@ __device__ __forceinline__ Halves load_queries(const half (*rows)[STRIDE], int c
 }
 // The offset is a constant, so that one address serves a whole tile.
 template <int ROW, int COLUMN, int STRIDE>
-__device__ __forceinline__ Halves load_references(const half (*rows)[STRIDE]) {
-    Halves b;
+__device__ __forceinline__ Fragment load_references(const half (*rows)[STRIDE]) {
+    Fragment b;
     asm volatile("wmma.load.b.sync.aligned.col.m16n16k16.shared.f16 " FIRST_EIGHT ", [%8+%9], %10;"
                  : EIGHT("=r", b)
                  : "r"(shared_address(rows)), "n"(2 * (ROW * STRIDE + COLUMN)), "n"(STRIDE)
                  : "memory");
     return b;
 }
-__device__ __forceinline__ Sums multiply_add(const Halves& a, const Halves& b, const Sums& c) {
+__device__ __forceinline__ Sums multiply_add(const Fragment& a, const Fragment& b, const Sums& c) {
     Sums d;
     asm volatile("wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32 " FIRST_EIGHT
                  ", {%8, %9, %10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19, %20, %21, %22, %23}"

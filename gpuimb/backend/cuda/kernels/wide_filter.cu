@@ -52,8 +52,8 @@ struct Filter : TensorFilter {
     __device__ void start_with(int tile) { buffer = 0, fetch(tile, 0); }
 
     template <int NUMBER>
-    __device__ __forceinline__ void multiply(const Halves* ours) {
-        const Halves theirs = load_references<NUMBER * STRIP, 0>(buffers.references[buffer]);
+    __device__ __forceinline__ void multiply(const Fragment* ours) {
+        const Fragment theirs = load_references<NUMBER * STRIP, 0>(buffers.references[buffer]);
 #pragma unroll
         for (int i = 0; i < N_PRODUCTS; ++i) products[NUMBER][i] = multiply_add(ours[i], theirs, products[NUMBER][i]);
         if constexpr (NUMBER + 1 < TILE / STRIP) multiply<NUMBER + 1>(ours);
@@ -69,7 +69,7 @@ struct Filter : TensorFilter {
             buffer ^= 1;
             if (column < depth || has_next) fetch(column < depth ? tile : next, column < depth ? column : 0);
             if (!is_wanted) continue;
-            Halves ours[N_PRODUCTS];
+            Fragment ours[N_PRODUCTS];
 #pragma unroll
             for (int i = 0; i < N_PRODUCTS; ++i)
                 ours[i] = load_queries(buffers.queries[buffer] + threadIdx.x / 32 * 32 + 16 * i, 0);
