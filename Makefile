@@ -20,6 +20,8 @@ NEWEST_PYTHON ?= python3.15
 UV := $(BIN)/uv --quiet --system-certs
 # In CI, a skip fails unless tests/skips.py lists it for that run.
 pytest = -m pytest -q $(if $(CI),--allow-skips=$(1))
+# Spinning OpenMP threads would starve the tests that run beside them.
+test test-oldest test-newest test-cupy: export OMP_WAIT_POLICY := passive
 PARALLEL := -n auto --maxprocesses 4
 
 .PHONY: demo test test-kernels test-oldest test-newest test-cupy test-rapids gpu-rehearsal gpu-work
@@ -36,7 +38,7 @@ test-kernels: $(VENV)/.test $(KERNELS)
 	$(BIN)/python $(call pytest,none) tests/kernels -m emulated -n 2
 	bash .ci/test-with-sanitizers $(BIN)/python
 
-QUICK := -m "not emulated and not cuda and not slow" $(PARALLEL) --dist loadfile
+QUICK := -m "not emulated and not cuda and not slow" --ignore tests/benchmarks $(PARALLEL) --dist loadfile
 
 test-oldest: $(VENV)/.test $(KERNELS)
 	$(UV) venv --clear --python $(BIN)/python build/oldest

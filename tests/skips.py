@@ -7,6 +7,7 @@ import pytest
 # From the start of a skip's message to why that is no gap, or where the test does run.
 _ANYWHERE = {
     "no GPU: ": "`make test-cupy` runs these on the simulated GPU",
+    "SCIPY_ARRAY_API is not set": "a check of scikit-learn's, for estimators that claim that API",
     "the study's data": "its two packages pin old libraries, so they are in no extra",
 }
 _NO_CUPY = {"could not import 'cupy'": "`make test` compiles the kernels"}

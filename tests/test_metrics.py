@@ -88,7 +88,7 @@ def test_the_summary_agrees_with_scikit_learn(backend, n_classes, positive, weig
     found = metrics.classification_summary(*placed, pos_label=positive, sample_weight=weights)
     weighted = {"sample_weight": weights}
     scored = [0, 1, 2] if n_classes == 3 else [1 if positive is None else positive]
-    rates = sk.precision_recall_fscore_support(y_true, y_pred, **weighted)
+    rates = sk.precision_recall_fscore_support(y_true, y_pred, average=None, **weighted)
     hot = np.eye(n_classes)[y_true]
     expected = {
         "confusion_matrix": sk.confusion_matrix(y_true, y_pred, **weighted),

@@ -263,7 +263,7 @@ def test_memory_caches_samplers_and_transformers(tmp_path):
     CALLS.clear()
     steps = StandardScaler(), FunctionSampler(func=counted), LogisticRegression()
     model = make_pipeline(*steps, memory=str(tmp_path))
-    GridSearchCV(model, {"logisticregression__C": [0.1, 1, 10]}, cv=2).fit(X, y)
+    GridSearchCV(model, {"logisticregression__tol": [1e-2, 1e-3, 1e-4]}, cv=2).fit(X, y)
     assert CALLS == [100, 100, 200]
     assert model.fit(X, y)[1].n_features_in_ == 5
     assert not hasattr(steps[0], "mean_")

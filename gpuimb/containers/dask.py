@@ -19,24 +19,20 @@ from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.containers.base import Container
 from gpuimb.containers.fingerprint import fingerprint
 from gpuimb.containers.local import open_local
-from gpuimb.containers.pinning import stored
+from gpuimb.containers.pinning import is_frame, stored
 from gpuimb.containers.streamed import StreamedContainer, changed_source, opened
 
 CLIENT_BYTES_PER_ROW = 48
 
 
-def _is_frame(data: Any) -> bool:
-    return hasattr(data, "iloc") or hasattr(data, "divisions")
-
-
 def _pick(rows: Array | slice, part: Any) -> Any:
-    return part.iloc[rows] if _is_frame(part) else part[move(rows, device_of(part))]
+    return part.iloc[rows] if is_frame(part) else part[move(rows, device_of(part))]
 
 
 def _join(*parts: Any) -> Any:
     if len(parts) == 1:
         return parts[0]
-    if _is_frame(parts[0]):
+    if is_frame(parts[0]):
         # Unlike the library's own, Dask's concat keeps categories that differ between partitions.
         return import_module("dask.dataframe.dispatch").concat(list(parts))
     return joined(parts)
@@ -44,7 +40,7 @@ def _join(*parts: Any) -> Any:
 
 def collect(data: Any) -> Any:
     """Joined here, because `compute` would first join a frame's partitions on one worker."""
-    return _join(*compute(data.to_delayed())) if _is_frame(data) else data.compute()
+    return _join(*compute(data.to_delayed())) if is_frame(data) else data.compute()
 
 
 def _answered(pickled_function: bytes, part: Any) -> Array:
@@ -91,7 +87,7 @@ def _built_part(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, 
 def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
     """`numbered` says that the rows' labels count from zero."""
     tasks = parts.tasks or [constant(empty)]
-    if _is_frame(empty):
+    if is_frame(empty):
         return import_module("dask.dataframe").from_delayed(
             tasks,
             empty.reset_index(drop=True) if numbered else empty,
@@ -113,7 +109,7 @@ def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
 def _spread_labels(spans: list[slice], numbered: bool, labels: Any) -> Any:
     if hasattr(labels, "tocsr"):
         labels = labels.tocsr()
-    elif not _is_frame(labels) and device_of(labels) is None:
+    elif not is_frame(labels) and device_of(labels) is None:
         labels = np.asarray(labels)
     tasks = persist(constant(_pick(span, labels)) for span in spans)
     parts = Partitions(tasks, [span.stop - span.start for span in spans])
@@ -130,7 +126,7 @@ class DaskContainer(StreamedContainer):
             raise TypeError(f"Give a Dask array, frame or series, not a {type(data).__name__}.")
         sizes: Any
         data = stored(data)
-        if _is_frame(data):
+        if is_frame(data):
             tasks, sizes, self.empty = data.to_delayed(), [np.nan], data._meta
             example = import_module("dask.dataframe.utils").meta_nonempty(self.empty)
         elif open_local(data._meta).is_sparse:
@@ -156,7 +152,7 @@ class DaskContainer(StreamedContainer):
 
     @property
     def bytes_per_row(self) -> float:
-        if _is_frame(self.empty):
+        if is_frame(self.empty):
             dtypes = self.empty.dtypes if self.empty.ndim == 2 else [self.empty.dtype]
             return float(sum(getattr(dtype, "itemsize", 8) for dtype in dtypes))
         return float(self.empty.dtype.itemsize * np.prod(self.shape[1:]))

@@ -13,6 +13,7 @@ from dask.core import istask
 from dask.utils import key_split
 
 from gpuimb.backend.dask.scheduling import OWN
+from gpuimb.containers.pinning import is_frame
 
 _STEADY_STEPS = re.compile(
     r"FromPandas.*|FromArray|ReadParquet.*|DelayedsExpr|Filter|Query|Dropna.*|Concat|Repartition.*"
@@ -69,16 +70,12 @@ def _is_steady_step(step: Any) -> bool:
     return bool(named or _STEADY_STEPS.fullmatch(type(step).__name__))
 
 
-def _is_frame(data: Any) -> bool:
-    return hasattr(data, "divisions")
-
-
 def _collection(step: Any) -> Any:
     return import_module("dask.dataframe.dask_expr").new_collection(step)
 
 
 def is_steady(data: Any) -> bool:
-    if _is_frame(data):
+    if is_frame(data):
         return all(map(_is_steady_step, data.expr.walk()))
     return _is_steady_graph(data.__dask_graph__())
 
@@ -89,7 +86,7 @@ def _shuffles(array: Any) -> set[Any]:
 
 
 def is_unsteady(data: Any) -> bool:
-    if not _is_frame(data):
+    if not is_frame(data):
         return bool(_shuffles(data))
     for step in data.expr.walk():
         if "BaseSetIndexSortValues" in _kinds(step):
@@ -103,7 +100,7 @@ def is_unsteady(data: Any) -> bool:
 
 
 def _name_of(data: Any) -> str:
-    return str(data.expr._name if _is_frame(data) else data.name)
+    return str(data.expr._name if is_frame(data) else data.name)
 
 
 def is_same_query(first: Any, second: Any) -> bool:
@@ -125,7 +122,7 @@ class _FramePin:
         return is_unsteady(_collection(self._step))
 
     def applied(self, data: Any) -> Any | None:
-        steps = data.expr.walk() if _is_frame(data) else ()
+        steps = data.expr.walk() if is_frame(data) else ()
         if all(step._name != self._step._name for step in steps):
             return None
         return _collection(data.expr.substitute(self._step, self._stored))
@@ -143,9 +140,9 @@ class _ArrayPin:
 
 
 def pin_of(X: Any, y: Any) -> _FramePin | _ArrayPin | None:
-    if not _is_frame(X) and not _is_frame(y):
+    if not is_frame(X) and not is_frame(y):
         return _ArrayPin(X, y) if _shuffles(X) == _shuffles(y) else None
-    if not (_is_frame(X) and _is_frame(y)):
+    if not (is_frame(X) and is_frame(y)):
         return None
     names = {step._name for step in X.expr.walk()}
     shared = (step for step in y.expr.walk() if step._name in names)

@@ -111,7 +111,14 @@ def _open_dlpack(data: Any, name: str) -> Container:
     else:
         library = import_module(type(data).__module__.partition(".")[0])
     container = _open_array(_share(data), name)
-    return container.restored_by(getattr(library, "from_dlpack", lambda array: array))
+    if not hasattr(library, "from_dlpack"):
+        return container
+    # NumPy 2.0 takes such an array in as read-only, and then cannot hand a view of it back.
+    return container.restored_by(
+        lambda array: library.from_dlpack(
+            np.require(array, requirements="W") if isinstance(array, np.ndarray) else array
+        )
+    )
 
 
 def _open_tensor(tensor: Any, name: str) -> Container:

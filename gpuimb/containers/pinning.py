@@ -49,12 +49,15 @@ def is_streamed(data: Any) -> bool:
     return is_dask(data) or is_lazy_frame(data)
 
 
+def is_frame(data: Any) -> bool:
+    """Of a Dask collection or a partition. Asking a query for its divisions could run it."""
+    return hasattr(type(data), "iloc") or hasattr(type(data), "divisions")
+
+
 def n_rows_of(data: Any) -> int:
     if is_lazy_frame(data):
         return int(data.select(import_module("polars").len()).collect().item())
-    return len(
-        data if hasattr(data, "divisions") or data.shape[0] >= 0 else data.compute_chunk_sizes()
-    )
+    return len(data if is_frame(data) or data.shape[0] >= 0 else data.compute_chunk_sizes())
 
 
 def _library(data: Any) -> Any:

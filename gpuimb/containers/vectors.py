@@ -35,7 +35,8 @@ def read_polars(column: Any) -> Read | None:
     lengths = (present.list if isinstance(column.dtype, polars.List) else present.arr).len()
     if not len(lengths) or lengths.n_unique() > 1 or not lengths[0]:
         return None
-    flat = present.reshape((-1,)).to_numpy()
+    # Not by reshape, which in polars 1.30 ignores that a column of lists is a slice.
+    flat = present.cast(polars.Array(column.dtype.inner, lengths[0])).to_numpy().ravel()
     return _as_table(lengths.to_numpy(), flat, column.is_null().to_numpy())
 
 

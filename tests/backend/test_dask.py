@@ -297,12 +297,15 @@ def test_too_many_rows_for_the_client_are_refused_at_once():
         under.TomekLinks().fit_resample(X, X[:, 0])
 
 
+_WAIT_FOR_A_LOST_WORKER = "distributed.comm.timeouts.connect"
+
+
 @contextmanager
 def local_cluster(scratch):
     """With its own port and folder, so that other clusters on the machine do not matter."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
     with (
-        dask.config.set(temporary_directory=str(scratch)),
+        dask.config.set({"temporary_directory": str(scratch), _WAIT_FOR_A_LOST_WORKER: "5s"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
     ):
         yield cluster
@@ -359,12 +362,14 @@ def _dying_at(read, folder, block):
         return block
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_changes_nothing(losing_a_worker, read_each_time, tmp_path):
     X, y = tied()
     fragile = cut(X).map_blocks(partial(_dying_at, 6, tmp_path), meta=X[:0])
     assert_same_rows(sampler_named("SMOTEENN"), X, y, fragile, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "read"), [("scaled SMOTE", 8), ("shrinkage", 2), ("SMOTEN", 13)])
 def test_a_worker_killed_in_a_mixed_table_changes_nothing(
     losing_a_worker, read_each_time, tmp_path, name, read
@@ -374,6 +379,7 @@ def test_a_worker_killed_in_a_mixed_table_changes_nothing(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "read"), [("forest", 3), ("RUSBoost", 14)])
 def test_a_worker_killed_in_a_fit_changes_nothing(
     losing_a_worker, read_each_time, tmp_path, name, read
@@ -384,6 +390,7 @@ def test_a_worker_killed_in_a_fit_changes_nothing(
     assert_array_equal(ours, streamed_ensemble(name).fit(X, y).predict_proba(X))
 
 
+@pytest.mark.slow
 def test_a_worker_killed_while_X_is_persisted_changes_nothing(losing_a_worker, tmp_path):
     X, y = tied()
     fragile = cut(X).map_blocks(partial(_dying_at, 3, tmp_path), meta=X[:0])

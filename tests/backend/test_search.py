@@ -211,7 +211,7 @@ def test_a_column_on_a_tiny_scale_costs_no_pass_over_the_rows(scale, share_of_ze
     rng = np.random.RandomState(0)
     X = rng.randn(50_000, 8) * (rng.rand(50_000, 1) >= share_of_zero_rows)
     X[:, 2] *= scale
-    with mock.patch.object(far_groups, "_cuts") as cuts:
+    with mock.patch.object(far_groups, "_divisions") as cuts:
         assert (
             far_groups.folded(backend_on(None), [Rows.of(Dense(X), np.arange(len(X)))], 0) is None
         )

@@ -1,4 +1,5 @@
 import pickle
+import pickletools
 
 import numpy as np
 import pytest
@@ -74,7 +75,8 @@ TWO_CLASSES = {
 
 def exported(model):
     stored = pickle.dumps(to_sklearn(model))
-    assert b"gpuimb" not in stored
+    # By name, since the padding in a tree's nodes can hold any bytes.
+    assert not any("gpuimb" in arg for _, arg, _ in pickletools.genops(stored) if type(arg) is str)
     return pickle.loads(stored)
 
 
@@ -142,8 +144,8 @@ def test_an_unfitted_model_is_refused():
 
 @pytest.mark.parametrize("name", ["pipeline", "corrected", "cascade", *NAMES])
 def test_a_round_trip_through_onnx(name):
-    to_onnx = pytest.importorskip("skl2onnx").to_onnx
     runtime = pytest.importorskip("onnxruntime")
+    to_onnx = pytest.importorskip("skl2onnx").to_onnx
     rows, model = X.astype(np.float32), (ANY_CLASSES | TWO_CLASSES)[name]
     plain = to_sklearn(model.fit(rows, y + 1))
     graph = to_onnx(plain, rows[:1], options={"zipmap": False})

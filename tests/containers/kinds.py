@@ -36,14 +36,19 @@ class Foreign:
 
     def __init__(self, array):
         self.array, self.dtype = array, array.dtype
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
     def __array_namespace__(self):
         return Foreign
 
     @staticmethod
     def from_dlpack(array):
-        return Foreign(np.from_dlpack(array))
+        return Foreign(np.from_dlpack(array).copy())
 
 
 ON_HOST = {

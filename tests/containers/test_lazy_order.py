@@ -17,6 +17,7 @@ from gpuimb import under_sampling as under
 from gpuimb.combine import SMOTEENN
 from gpuimb.compose import ResampledClassifier, TableSampler, WeightedClassifier
 from gpuimb.containers import pinning
+from gpuimb.containers.pinning import is_steady
 from gpuimb.ensemble import BalancedRandomForestClassifier
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.model_selection import compare_samplers
@@ -142,7 +143,7 @@ def test_any_chain_of_polars_steps(folder, engine, names, sampler, by_name):
         assert_labelled(*sampler.fit_resample(*((table, "fraud") if by_name else split(table))))
 
 
-@pytest.fixture(scope="module", params=["threads", "cluster"])
+@pytest.fixture(scope="module", params=["threads", pytest.param("cluster", marks=pytest.mark.slow)])
 def scheduler(request):
     if request.param == "threads":
         yield
@@ -352,3 +353,9 @@ def test_the_comparison_takes_a_name():
 def test_only_a_string_that_names_one_column_is_a_name(X, y, error, cause):
     with pytest.raises(error, match=cause):
         SAMPLERS[0].fit_resample(X(), y)
+
+
+def test_judging_a_querys_order_does_not_run_it(folder):
+    query = dd.read_parquet(folder / "parts").sort_values("shop")
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it was run")):
+        assert not is_steady(query)

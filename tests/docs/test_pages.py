@@ -38,6 +38,7 @@ def test_help_explains_everything_in_place(name):
         assert all(make_api.summary_of(member) for _, member, _ in make_api.public_members(item))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, blocks in CODE.items() if blocks])
 def test_python_blocks_run_and_print(name, capsys, tmp_path, monkeypatch):
     """A block that needs a GPU or a cluster is fenced as `py`, and is not run."""

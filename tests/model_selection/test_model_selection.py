@@ -127,7 +127,7 @@ def test_cuml_is_compared_without_leaving_the_device(gpu, cuml):
         ([], MODEL, {"scoring": "gmean"}, "scoring has 'gmean'"),
         ([], MODEL, {"pos_label": 3}, "pos_label=3"),
         ([], MODEL, {"cv": iter([])}, "no folds"),
-        ([SMOTE()], LogisticRegression(C=-1), {}, "'C' parameter"),
+        ([SMOTE()], LogisticRegression(tol=-1), {}, "'tol' parameter"),
     ],
 )
 def test_bad_input_is_named(samplers, model, options, message):

@@ -31,7 +31,7 @@ from gpuimb.exceptions import ResamplingWarning
 from gpuimb.metrics import classification_summary
 from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection import SamplerComparison, compare_samplers
-from gpuimb.model_selection._folds import InnerFolds, Rows
+from gpuimb.model_selection._folds import Dataset, InnerFolds
 from gpuimb.model_selection._threshold import HeldOut, best_thresholds
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
@@ -146,7 +146,7 @@ def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
 def test_each_tuning_fold_holds_out_rows_from_all_through_sorted_data(groups):
     rows, inner = (
-        Rows(numbered(X), y, None, groups, None, {}),
+        Dataset(numbered(X), y, None, groups, None, {}),
         InnerFolds(KINDS["classes"], None, 0),
     )
     for _, held_out in inner.splits(rows, np.arange(400), About(1), None):

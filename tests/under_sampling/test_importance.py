@@ -87,7 +87,9 @@ def test_a_mixed_table_with_gaps_in_memory_or_lazy():
 
 
 def test_wide_sparse_rows():
-    wide = sparse.hstack([sparse.random(len(X), 600, 0.01, rng=0), sparse.csr_matrix(X[:, :1] > 1)])
+    wide = sparse.hstack(
+        [sparse.random(len(X), 600, 0.01, random_state=0), sparse.csr_matrix(X[:, :1] > 1)]
+    )
     plan = SAMPLER.plan(wide.tocsr(), y)
     assert (X[plan.source[plan.labels == 0], 0] > 1).mean() > 0.3
 
@@ -149,7 +151,7 @@ def test_they_multiply_the_users_own():
 def test_with_routing_the_learner_must_ask_for_them():
     with sklearn.config_context(enable_metadata_routing=True):
         with pytest.raises(ValueError, match="set_fit_request"):
-            make_pipeline(SAMPLER, DummyClassifier()).fit(X, y)
+            make_pipeline(SAMPLER, DummyClassifier().set_fit_request(sample_weight=False)).fit(X, y)
         asking = DummyClassifier().set_fit_request(sample_weight=True)
         assert make_pipeline(SAMPLER, asking).fit(X, y)[-1].class_prior_[1] < 0.04
 
