@@ -112,13 +112,13 @@ def _positive(labels: list[Any], pos_label: Any) -> Any:
 
 def _ranking_scores(
     y_true: Array, y_score: Any, labels: list[Any], scored: list[Any], weights: Array | None
-) -> list[float]:
+) -> tuple[float, float]:
     if y_score is None:
-        return [np.nan, np.nan]
+        return np.nan, np.nan
     table = host_array(y_score)
     is_column = table.shape == (len(y_true),) and len(labels) <= 2
     if len(np.unique(y_true)) < 2:
-        return [np.nan, np.nan]
+        return np.nan, np.nan
     if not is_column and table.shape != (len(y_true), len(labels)):
         raise ValueError(
             f"y_score has shape {table.shape}, for {len(y_true):,} rows and the labels {labels}. "
@@ -127,10 +127,11 @@ def _ranking_scores(
     pairs = [
         (y_true == label, table if is_column else table[:, labels.index(label)]) for label in scored
     ]
-    return [
-        float(np.mean([score(*pair, sample_weight=weights) for pair in pairs if pair[0].any()]))
-        for score in (metrics.roc_auc_score, metrics.average_precision_score)
-    ]
+
+    def mean(score: Any) -> float:
+        return float(np.mean([score(*p, sample_weight=weights) for p in pairs if p[0].any()]))
+
+    return mean(metrics.roc_auc_score), mean(metrics.average_precision_score)
 
 
 def label_scores(answer: Any) -> Array:

@@ -7,11 +7,14 @@ import warnings
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import gpuimb
-from gpuimb import ensemble, multilabel, regression
+from gpuimb import compose, ensemble, multilabel, regression
 from gpuimb import over_sampling as over
+from gpuimb import under_sampling as under
 from gpuimb.cluster import WKMeans
 from gpuimb.compose import ResampledClassifier, TableSampler, WeightedClassifier
 from gpuimb.pipeline import make_pipeline
@@ -32,6 +35,8 @@ def stored_objects():
         over.SMOTEN(random_state=0),
         TableSampler(smote, categorical=[0], passthrough=[1], scale=True),
         over.SMOTE(metric="cosine", random_state=0),
+        compose.GroupedSampler(over.SMOTE(k_neighbors=1, random_state=0), by=0),
+        under.ImportanceUnderSampler(0.8, random_state=0),
     ]
     models = [
         WKMeans(2, random_state=0),
@@ -43,12 +48,21 @@ def stored_objects():
         ensemble.RUSBoostClassifier(learner, n_estimators=2, random_state=0),
         ensemble.SelfPacedEnsembleClassifier(estimator=learner, n_estimators=2, random_state=0),
         WeightedClassifier(learner),
+        compose.MinimumCostClassifier(learner, false_negative=3, false_positive=1),
+        compose.PriorAdjustedClassifier(learner),
     ]
     models = [clone(model).fit(X, y) for model in models]
     label_sets, amounts = (
         (X[:, 1:] > np.quantile(X[:, 1:], [0.5, 0.6, 0.85])).astype(int),
         np.exp(2 * X[:, 1]),
     )
+    models += [
+        compose.LabelThresholdClassifier(MultiOutputClassifier(learner), [0.5, 0.3, 0.1]).fit(
+            X, label_sets
+        ),
+        compose.ResampledRegressor(regression.SMOTER(random_state=0), Ridge()).fit(X, amounts),
+        compose.WeightedRegressor(Ridge()).fit(X, amounts),
+    ]
     others = [
         *((getattr(multilabel, name), label_sets) for name in ("MLROS", "MLRUS", "MLSMOTE")),
         *((getattr(regression, name), amounts) for name in ("RandomSampler", "SMOTER", "SMOGN")),
