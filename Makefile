@@ -38,7 +38,8 @@ test-kernels: $(VENV)/.test $(KERNELS)
 	$(BIN)/python $(call pytest,none) tests/kernels -m emulated -n 2
 	bash .ci/test-with-sanitizers $(BIN)/python
 
-QUICK := -m "not emulated and not cuda and not slow" --ignore tests/benchmarks $(PARALLEL) --dist loadfile
+QUICK := -m "not emulated and not cuda and not slow" --ignore tests/benchmarks --ignore tests/kernels
+QUICK += $(PARALLEL) --dist loadfile
 
 test-oldest: $(VENV)/.test $(KERNELS)
 	$(UV) venv --clear --python $(BIN)/python build/oldest
@@ -58,7 +59,7 @@ test-cupy: $(VENV)/.simulator $(KERNELS)
 gpu-work: $(VENV)/.simulator $(KERNELS)
 	$(BIN)/python -m tests.simulator -m benchmarks.gpu_work
 
-gpu-rehearsal: $(KERNELS)
+gpu-rehearsal: $(VENV)/.test $(KERNELS)
 	bash .ci/rehearse-gpu-check $(BIN)/python
 
 lint: $(VENV)/.test
@@ -100,7 +101,7 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/python
 
 $(VENV)/.test: $(VENV)/.runtime
 	$(PIP) -e ".[test,lint,$(or $(GPU_EXTRA),test-no-gpu)]"
-	touch $@
+	touch $@ $(VENV)/.docs $(if $(GPU_EXTRA),,$(VENV)/.simulator)
 
 $(VENV)/.docs: $(VENV)/.runtime
 	$(PIP) -e ".[docs]"
