@@ -201,7 +201,7 @@ def test_enn_looks_for_other_classes_only_within_reach_of_its_own(gpu, kind_sel,
 
 
 def test_queries_meet_only_the_regions_that_they_reach(gpu):
-    """In 0.2.0 a whole group of 64 went wherever any one of them had to."""
+    """A whole group of 64 must not go wherever any one of them has to."""
     X = np.random.RandomState(0).randn(20_000, 4)
     assert work_of(gpu, X, np.arange(0, 20_000, 50))[1] < 0.06 * len(X)
 
