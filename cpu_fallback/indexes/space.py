@@ -8,6 +8,7 @@ too far there is too far in truth.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from cpu_fallback import native
 from cpu_fallback.categories import with_indicators
@@ -16,6 +17,9 @@ from cpu_fallback.threads import single_threaded_blas
 
 UNCLAMPED = 1e26  # a squared length under this involves no clamped value
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**16
+# BLAS's threads, once woken, spin for a tenth of a second on the cores that a search needs. Turning
+# them off is slow the first time, so up to this width we keep to calls that leave them asleep.
+_NARROW = 64
 _BUCKETS = 2  # for a category: more columns would cost the tree more than they rule out
 
 
@@ -63,8 +67,8 @@ def fit_space(sample: Array, metric: Metric) -> Space:
 
 
 def _gram(table: Array) -> Array:
-    """Its lower half. BLAS would wake its threads, which then spin on the cores that we need."""
-    if (kernels := native.kernels()) is None or table.shape[1] > 48:
+    """Its lower half."""
+    if (kernels := native.kernels()) is None or table.shape[1] > _NARROW:
         return table.T @ table
     kernels.gram(table, *table.shape, out := np.zeros((table.shape[1],) * 2))
     return out
@@ -75,9 +79,10 @@ def principal_axes(sample: Array, space: Space, n: int | None = None) -> tuple[A
     # Clipping keeps outliers from claiming the leading axes.
     placed = np.clip((sample - space.centre) * space.scale, -1e3, 1e3)
     placed -= placed.mean(axis=0)
-    with single_threaded_blas(placed.shape[1] > 48):
+    is_wide = placed.shape[1] > _NARROW
+    with single_threaded_blas(is_wide):
         if n is None or placed.shape[1] <= 8 * n:
-            variances, axes = np.linalg.eigh(_gram(placed))
+            variances, axes = eigh(_gram(placed), driver="evd" if is_wide else "ev")
         else:  # among the directions that a few rows, and one step of power iteration, suggest
             starts = np.resize(placed, (2 * n, placed.shape[1]))
             basis = np.linalg.qr(placed.T @ (placed @ starts.T))[0]
