@@ -153,16 +153,18 @@ class NearMiss(BaseUnderSampler):
         listed = {c: shortlist(c) if self.version == 3 else data.rows_of(c) for c in targets}
         if self.shortlist_only or not targets:
             return data.keeping(targets, lambda code, rows: listed[code])
-        rows, scores = joined(list(listed.values())), xp.empty(len(data))
+        rows = joined(list(listed.values()))
         keeps_few = len(rows) >= _MANY_ROWS and sum(targets.values()) <= _FEW_KEPT * len(rows)
         if self.version == 1 and keeps_few and near.is_ours and not data.search.reads_again:
-            scores[rows] = _scores_of_closest(data, near, rows, minority, targets)
+            scores = _scores_of_closest(data, near, rows, minority, targets)
         else:
+            scores = xp.empty(len(rows))
             for span in data.search.in_rounds(rows):
-                scores[rows[span]] = self._scores_of(data, near, rows[span], minority)
-        return data.keeping(
-            targets, lambda code, _: listed[code][least(scores[listed[code]], targets[code])]
-        )
+                scores[span] = self._scores_of(data, near, rows[span], minority)
+        kept = {}
+        for code, own in listed.items():
+            kept[code], scores = own[least(scores[: len(own)], targets[code])], scores[len(own) :]
+        return data.keeping(targets, lambda code, _: kept[code])
 
     def _scores_of(self, data: Data, near: Neighbourhood, rows: Array, minority: Array) -> Array:
         """The least are kept."""
