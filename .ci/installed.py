@@ -46,7 +46,8 @@ def check_every_sampler() -> None:
     for module, target in targets.items():
         for name, kind in inspect.getmembers(module, lambda item: hasattr(item, "fit_resample")):
             X_new, y_new = kind(**PARAMETERS.get(name, {})).fit_resample(X, target)
-            assert len(X_new) == len(y_new) and not np.array_equal(X_new, X), name
+            assert len(X_new) == len(y_new), name
+            assert not np.array_equal(X_new, X), name
 
 
 def check_features_name_their_extra() -> None:
