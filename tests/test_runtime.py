@@ -42,6 +42,11 @@ def test_importing_and_a_small_job_load_nothing_heavy():
     assert not heavy & set(loaded.split())
 
 
+def test_importing_the_package_loads_none_of_scikit_learns_models():
+    loaded = output_of("import sys, gpuimb; print(*sys.modules)")
+    assert not {"sklearn.ensemble", "sklearn.tree", "sklearn.linear_model"} & set(loaded.split())
+
+
 @counts_may_miss
 @every_sampler
 def test_threads_and_memory_budget_change_nothing(name):
