@@ -47,3 +47,14 @@ def test_dask_input_needs_no_distributed():
         "assert SMOTE().fit_resample(X, y)[0].compute().shape == (100, 3)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_distributed_keeps_its_settings_if_a_task_is_first_to_import_it():
+    code = (
+        "import sys, dask\n"
+        "from gpuimb.backend.dask.scheduling import _large_graphs\n"
+        "assert 'distributed' not in sys.modules\n"
+        "with _large_graphs(): import distributed\n"
+        "dask.config.get('distributed.comm.timeouts.connect')"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

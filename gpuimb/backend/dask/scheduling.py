@@ -1,8 +1,9 @@
 """Run tasks on whatever scheduler the user has started, and learn its size."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
@@ -55,6 +56,8 @@ def constant(value: Any) -> Task:
 
 def _large_graphs() -> AbstractContextManager[Any]:
     """Our own graphs hold row numbers on purpose: see `constant`."""
+    if "distributed" not in sys.modules:
+        return nullcontext()  # if a task imported it, undoing the setting would erase its defaults
     context: AbstractContextManager[Any]
     context = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"})
     return context
