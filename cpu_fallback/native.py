@@ -1,8 +1,9 @@
 """The compiled kernels, through ctypes. Every array is checked here, once, on its way to them."""
 
 import ctypes
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,21 +15,25 @@ from cpu_fallback.request import Array, Request, Rows
 LIBRARY = Path(__file__).parent / "kernels" / "libkernels.so"
 LANES = 64  # rows in a panel
 _NUMBERS = {"n": ctypes.c_int64, "x": ctypes.c_double}
+_DTYPES = {
+    kind: {np.dtype(name) for name in kind.lstrip("~").split("|")}
+    for kind in ["b1", "i4", "i8", "u4", "f4", "f8", "i4|i8", "f4|f8", "~f4|f8"]
+}
 
 
-def _on_its_boundary(value: Any) -> Any:
-    """An array read from a socket or a file can start anywhere. No kernel writes to such a one."""
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
+def _address(array: Array | None, kind: str, held: list[Array]) -> int | None:
+    """`kind` is a dtype's name, or several with a bar between. "~" allows any strides.
 
-
-def _address(array: Array | None, kind: str) -> int | None:
-    """`kind` is a dtype's name, or several with a bar between. "~" allows any strides."""
+    The address is good for as long as `held` lives.
+    """
     if array is None:
         return None
-    is_in_one_piece = kind[0] == "~" or array.flags.c_contiguous
-    if array.dtype.str[1:] not in kind or not (is_in_one_piece and array.dtype.isnative):
+    flags = array.flags
+    if array.dtype not in _DTYPES[kind] or not (flags.c_contiguous or kind[0] == "~"):
         raise TypeError(f"A kernel takes C-ordered {kind}, and not this {array.dtype} array.")
-    return int(array.__array_interface__["data"][0])
+    # An array read from a socket or a file can start anywhere. No kernel writes to such a one.
+    held.append(array if flags.aligned else array.copy())
+    return held[-1].ctypes.data
 
 
 class Record(ctypes.Structure):
@@ -37,10 +42,15 @@ class Record(ctypes.Structure):
     kinds: ClassVar[dict[str, str]]
 
     def __init__(self, **fields: Any) -> None:
-        self.given = fields = {name: _on_its_boundary(value) for name, value in fields.items()}
-        for name, kind in self.kinds.items():
-            is_array = kind not in _NUMBERS and kind not in RECORDS
-            setattr(self, name, _address(fields[name], kind) if is_array else fields[name])
+        self.given, self.held = fields, list[Array]()
+        in_order = [fields[name] for name in self.kinds]
+        super().__init__(*_plain(in_order, self.kinds.values(), self.held))
+
+
+def _plain(values: Iterable[Any], kinds: Iterable[str], held: list[Array]) -> list[Any]:
+    """With each array as its address."""
+    pairs = zip(values, kinds, strict=True)
+    return [_address(value, kind, held) if kind in _DTYPES else value for value, kind in pairs]
 
 
 RECORDS: dict[str, Any] = {}
@@ -96,6 +106,7 @@ SIGNATURES = {
     "fill_lists": "Rows Lists",
     "search_sparse": "Request Lists n n",
     "sparse_distance_table": "Request f8 n n",
+    "root_sums": "f8 n n n f8",
     "blend": "f4|f8 n n i8 i8 f8 n ~f4|f8 n n",
     "cluster_step": "f4|f8 n n n f8 n f8 i4 f8",
     "best_cut_of_two": "u4 b1 n n f8 x x f8",
@@ -128,8 +139,9 @@ def rows_record(rows: Rows) -> Any:
     )
 
 
-def request_record(request: Request) -> Any:
-    queries, references = rows_record(request.queries), rows_record(request.references)
+def request_record(request: Request, references: Any) -> Any:
+    """`references` is the record of an index's own, to stand in for the request's."""
+    queries = rows_record(request.queries)
     alike = (queries.width, queries.is_double) == (references.width, references.is_double)
     if not alike or request.found.keys.shape != (queries.n, request.list_length):
         raise ValueError("A search needs rows of one width and dtype, and a list for each query.")
@@ -159,12 +171,10 @@ class Kernels:
             else _NUMBERS.get(kind, ctypes.c_void_p)
             for kind in kinds
         ]
-        is_array = [kind not in _NUMBERS and kind not in RECORDS for kind in kinds]
 
         def call(*given: Any) -> None:
-            given = tuple(map(_on_its_boundary, given))
-            parts = zip(given, kinds, is_array, strict=True)
-            if function(*(_address(value, kind) if yes else value for value, kind, yes in parts)):
+            held: list[Array] = []
+            if function(*_plain(given, kinds, held)):
                 raise MemoryError("A kernel could not get its scratch memory. Free some.")
 
         setattr(self, name, call)
@@ -199,7 +209,7 @@ def why_no_kernels() -> str | None:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Memory that starts on a cache line: a vector load across two takes twice as long."""
-    size = np.dtype(dtype).itemsize * int(np.prod(shape))
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.empty(size + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
+    start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)

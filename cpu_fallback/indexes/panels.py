@@ -75,7 +75,7 @@ class PanelIndex:
         run_spans(fill, n_panels, max(1, 2**13 // width), n_threads)
 
     def _record(self, request: Request) -> object:
-        return native.request_record(request._replace(references=self.references))
+        return native.request_record(request, native.rows_record(self.references))
 
     def _meeting_order(self, request: Request) -> Array:
         """In a scattered order a list's limit tightens quickly, however the data was sorted.

@@ -25,7 +25,7 @@ class SparseIndex:
         kernels.describe_sparse(native.rows_record(references), described)
         norms, sizes, are_whole, lengths = described
         order = np.lexsort((sizes, -norms if request.kind == Kind.FARTHEST else norms))
-        self.references, n_stored = references.at(order), int(lengths.sum())
+        self.references, n_stored = native.rows_record(references.at(order)), int(lengths.sum())
         starts = np.zeros(references.source.shape[1] + 2, np.int64)
         self.lists = native.Lists(
             starts=starts,
@@ -36,12 +36,12 @@ class SparseIndex:
             run_ends=np.empty(len(order), np.int32),
             are_whole=bool(are_whole.all()),
         )
-        kernels.fill_lists(native.rows_record(self.references), self.lists)
+        kernels.fill_lists(self.references, self.lists)
         # For a query that is like the references.
         self.n_products = 64 + int(np.square(np.diff(starts)).sum()) // len(order)
 
     def scan(self, request: Request, advance: Advance) -> None:
-        given = native.request_record(request._replace(references=self.references))
+        given = native.request_record(request, self.references)
         search = partial(self.kernels.search_sparse, given, self.lists)
         size = max(_PRODUCTS_PER_JOB // self.n_products, 16)
         run_spans(search, len(request.queries.ids), size, self.n_threads, advance)

@@ -4,6 +4,7 @@ kernels/table.h has the loops.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,10 @@ _LANES = 16  # as in kernels/table.h
 _CELLS_PER_JOB = 2**22
 
 
-def _by_column(kernels: Kernels, rows: Rows) -> Array:
-    columns = aligned((-(-len(rows.ids) // _LANES), rows.source.shape[1], _LANES), np.float64)
+def _by_column(kernels: Kernels, rows: Any) -> Array:
+    columns = aligned((-(-rows.n // _LANES), rows.width, _LANES), np.float64)
     columns[-1:] = 0.0
-    kernels.fill_columns(native.rows_record(rows), columns)
+    kernels.fill_columns(rows, columns)
     return columns
 
 
@@ -29,11 +30,12 @@ class TableIndex:
     is_reusable = False
 
     def __init__(self, kernels: Kernels, request: Request, n_threads: int) -> None:
-        self.kernels, self.references, self.n_threads = kernels, request.references, n_threads
+        self.kernels, self.n_threads = kernels, n_threads
+        self.references = native.rows_record(request.references)
         self.columns = _by_column(kernels, self.references)
 
     def scan(self, request: Request, advance: Advance) -> None:
-        given = native.request_record(request._replace(references=self.references))
+        given = native.request_record(request, self.references)
         search = partial(self.kernels.search_table, given, self.columns)
         size = _CELLS_PER_JOB // (self.columns.size + 64 * request.list_length) + 1
         run_spans(search, len(request.queries.ids), size, self.n_threads, advance)
@@ -45,11 +47,14 @@ def squared_distances(first: Rows, second: Rows, metric: Metric, n_threads: int)
         return distances.squared_distances(first, second, metric)
     out = np.empty((len(first.ids), len(second.ids)))
     unused = Found.blank(len(out), 1, np)
-    given = native.request_record(Request(Kind.NEAREST, 1, metric, first, second, unused))
+    references = native.rows_record(second)
+    given = native.request_record(
+        Request(Kind.NEAREST, 1, metric, first, second, unused), references
+    )
     if hasattr(first.source, "indptr"):
         fill, size = partial(kernels.sparse_distance_table, given, out), 2**16 // (out.shape[1] + 1)
     else:
-        columns = _by_column(kernels, second)
+        columns = _by_column(kernels, references)
         fill = partial(kernels.distance_table, given, columns, out)
         size = _CELLS_PER_JOB // (columns.size + 1)
     run_spans(fill, len(out), size + 1, n_threads)

@@ -61,10 +61,9 @@ class TreeIndex:
             stride=by_column.shape[1],
             **{"n_split": n_split, **grid},
         )
-        self.references = request.references.at(self._leaf_order(request.references))
-        fill = partial(
-            kernels.fill_leaves, self.tree, self.space, native.rows_record(self.references)
-        )
+        order = self._leaf_order(request.references)
+        self.references = native.rows_record(request.references.at(order))
+        fill = partial(kernels.fill_leaves, self.tree, self.space, self.references)
         run_spans(fill, n_leaves, _ROWS_PER_JOB // LANES, n_threads)
         kernels.join_boxes(self.tree)
 
@@ -95,7 +94,7 @@ class TreeIndex:
             partial(self.kernels.find_homes, tree, points, homes), len(homes), 2**14, self.n_threads
         )
         order = np.argsort(homes.astype(np.min_scalar_type(tree.n_leaves)), kind="stable")
-        given = native.request_record(request._replace(references=self.references))
+        given = native.request_record(request, self.references)
         search = partial(self.kernels.search_tree, given, self.space, tree, points, homes, order)
         n_met = 16 if request.kind == Kind.NEARBY else tree.n_leaves
         size = min(

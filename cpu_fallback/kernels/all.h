@@ -11,6 +11,7 @@
 #include "tree_search.h"
 #include "products.h"
 #include "table.h"
+#include "sums.h"
 #include "sparse.h"
 #include "blend.h"
 #include "cluster.h"

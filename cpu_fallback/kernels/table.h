@@ -148,37 +148,100 @@ static void merge_into(const Request& request, int64 query, const Entry* entries
     }
 }
 
+// Of some keys, in whole runs, how many are at most a limit. NaN is not.
+INLINE int64 n_at_most(const double* keys, int64 n, double limit) {
+    decltype(Doubles{} <= Doubles{}) counts = {};
+    for (int64 i = 0; i < n; i += N_DOUBLES) counts -= load<Doubles>(keys + i) <= repeated(limit);
+    int64 count = 0;
+    for (int i = 0; i < N_DOUBLES; ++i) count += counts[i];
+    return count;
+}
+
+// Lowers a limit until little more than `k` keys are within it: counting is far quicker than sorting.
+// It bisects the keys' bits and not their values, so a few huge ones cost only a few steps.
+static double limit_holding(const double* keys, int64 n, int64 k, double limit) {
+    Doubles lows = repeated(INFINITE), highs = -lows;
+    for (int64 i = 0; i < n; i += N_DOUBLES) {
+        lows = least(load<Doubles>(keys + i), lows);
+        highs = greatest(load<Doubles>(keys + i), highs);
+    }
+    double low = INFINITE, high = -INFINITE;
+    for (int i = 0; i < N_DOUBLES; ++i) {
+        low = lesser(low, lows[i]);
+        high = greater(high, highs[i]);
+    }
+    high = lesser(high, limit);
+    for (int64 step = 0, held = n_at_most(keys, n, high); step < 24 && held > k + k / 8 + 8; ++step) {
+        const uint64_t bits = (bits_as<uint64_t>(__builtin_fabs(low)) + bits_as<uint64_t>(__builtin_fabs(high))) / 2;
+        const double middle = low < 0 ? -bits_as<double>(bits) : bits_as<double>(bits);
+        if (const int64 count = n_at_most(keys, n, middle); count < k) {
+            low = middle;
+        } else {
+            high = middle;
+            held = count;
+        }
+    }
+    return high;
+}
+
+INLINE Mask run_under(const double* keys, double limit) {
+    Mask hits = 0;
+    for (int i = 0; i < TABLE_LANES; i += N_DOUBLES) hits |= at_most(load<Doubles>(keys + i), repeated(limit)) << i;
+    return hits;
+}
+
+// A query's keys for a run of references, with NaN past their end. False if none can matter.
+INLINE bool run_of_keys(const Request& request, int64 query, const double* columns, int64 first, double* keys) {
+    const bool is_negated = request.kind == FARTHEST;
+    if (!distances_from(request, query, columns, first, is_negated ? INFINITE : request.last_key(query), keys))
+        return false;
+    for (int i = 0; is_negated && i < TABLE_LANES; ++i) keys[i] = -keys[i];
+    for (int64 i = request.references.n - first; i < TABLE_LANES; ++i) keys[i] = __builtin_nan("");
+    return true;
+}
+
+// For lists that are too long to keep in order as they grow.
+static int search_by_sorting(const Request& request, const double* columns, int64 first, int64 stop) {
+    const Rows& references = request.references;
+    const int64 n = (references.n + TABLE_LANES - 1) / TABLE_LANES * TABLE_LANES;
+    Scratch scratch;
+    auto* keys = scratch.take<double>(n);
+    auto* entries = scratch.take<Entry>(n + 1);
+    auto* spare = scratch.take<Entry>(greater(n, request.k) + 1);
+    if (scratch.has_failed) return NO_MEMORY;
+    for (int64 query = first; query < stop; ++query) {
+        for (int64 at = 0; at < n; at += TABLE_LANES) {
+            if (run_of_keys(request, query, columns, at, keys + at)) continue;
+            for (int i = 0; i < TABLE_LANES; ++i) keys[at + i] = __builtin_nan("");
+        }
+        const int64 own_tag = request.queries.tags[query];
+        for (int64 i = 0; i < references.n; ++i) keys[i] = references.tags[i] == own_tag ? __builtin_nan("") : keys[i];
+        const double limit = limit_holding(keys, n, request.k, request.last_key(query));
+        int64 n_entries = 0;
+        for (int64 i = 0; i < references.n; ++i) {
+            entries[n_entries] = {keys[i], references.ids[i]};
+            n_entries += keys[i] <= limit;
+        }
+        sort_first(entries, n_entries, request.k, spare);
+        merge_into(request, query, entries, lesser(n_entries, request.k), spare);
+    }
+    return DONE;
+}
+
 // The references' ids ascend.
 KERNEL(search_table)(const Request* request, const double* columns, int64 first, int64 stop) {
+    if (request->list_length() > LONGEST_SORTED) return search_by_sorting(*request, columns, first, stop);
     const Rows& references = request->references;
-    const bool is_long = request->list_length() > LONGEST_SORTED;
-    const double sign = request->kind == FARTHEST ? -1.0 : 1.0;
-    Scratch scratch;
-    auto* entries = scratch.take<Entry>(is_long ? references.n + 1 : 0);
-    auto* spare = scratch.take<Entry>(is_long ? greater(references.n, request->k) + 1 : 0);
-    if (scratch.has_failed) return NO_MEMORY;
     double keys[TABLE_LANES];
     for (int64 query = first; query < stop; ++query) {
-        const int64 own_tag = request->queries.tags[query];
-        int64 n_entries = 0;
         for (int64 at = 0; at < references.n && !request->is_full(query); at += TABLE_LANES) {
-            const double last = request->last_key(query);
-            if (!distances_from(*request, query, columns, at, sign > 0 ? last : INFINITE, keys)) continue;
-            Mask hits = 0;
-            for (int i = 0; i < TABLE_LANES; i += N_DOUBLES)
-                hits |= at_most(sign * load<Doubles>(keys + i), repeated(last)) << i;
-            for (hits &= (Mask{1} << lesser<int64>(TABLE_LANES, references.n - at)) - 1; hits != 0;) {
+            if (!run_of_keys(*request, query, columns, at, keys)) continue;
+            for (Mask hits = run_under(keys, request->last_key(query)); hits != 0;) {
                 const int hit = pop_lane(hits);
-                if (references.tags[at + hit] == own_tag) continue;
-                if (is_long)
-                    entries[n_entries++] = {sign * keys[hit], references.ids[at + hit]};
-                else
-                    record(*request, query, at + hit, sign * keys[hit]);
+                if (references.tags[at + hit] != request->queries.tags[query])
+                    record(*request, query, at + hit, keys[hit]);
             }
         }
-        if (n_entries == 0) continue;
-        sort_first(entries, n_entries, request->k, spare);
-        merge_into(*request, query, entries, lesser(n_entries, request->k), spare);
     }
     return DONE;
 }

@@ -1,7 +1,7 @@
 """Where an array lives, and how it moves. A device is a CUDA ordinal, or None for the host."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
 from importlib import import_module
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from cpu_fallback import native
 from cpu_fallback.request import Array
 from cpu_fallback.threads import spans
 from gpuimb._core.cuda_memory import mended_cupy
@@ -201,12 +202,23 @@ def ordered_row_sums(table: Array) -> Array:
     return reduce(add, table.T[1:], table[:, 0].copy())
 
 
-def by_blocks(per_row: Callable[[Array], Array], table: Array) -> Array:
-    """`per_row(table)`, on the host in blocks whose temporaries stay in the cache."""
-    if device_of(table) is not None or table.size <= 2**16:
-        return per_row(table)
-    blocks = spans(len(table), 2**16 // table.shape[1] + 1)
-    return np.concatenate([per_row(table[block]) for block in blocks])
+def _to_24_bits(values: Array) -> Array:
+    """Float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
+    scaled = values * (2.0**29 + 1)
+    scaled -= scaled - values
+    return scaled
+
+
+def root_sums(squared: Array, *, as_float32: bool = False) -> Array:
+    """`ordered_row_sums` of the roots. `as_float32` rounds each square, and then its root."""
+    if device_of(squared) is None and (kernels := native.kernels()):
+        given, out = np.ascontiguousarray(squared), np.empty(len(squared))
+        kernels.root_sums(given, *given.shape, as_float32, out)
+        return out
+    sqrt = namespace(squared).sqrt
+    return ordered_row_sums(
+        _to_24_bits(sqrt(_to_24_bits(squared))) if as_float32 else sqrt(squared)
+    )
 
 
 def least(scores: Array, n: int) -> Array:

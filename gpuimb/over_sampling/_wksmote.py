@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, ordered_row_sums, tally, to_host
+from gpuimb._core.arrays import Array, root_sums, tally, to_host
 from gpuimb._core.recipe import Block
 from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
@@ -202,7 +202,7 @@ class WKSMOTE(BaseSMOTE):
         enemies = scope.around(deficit, p, enemies=True)
         partners = scope.nearest(deficit.near, rows, rows, k)
         border = to_host(2 * scope.n_enemies(deficit, enemies, partners) >= k)
-        reach = to_host(ordered_row_sums(data.xp.sqrt(enemies.squared)))
+        reach = to_host(root_sums(enemies.squared))
         reach[reach == 0] = reach[reach > 0].min() if reach.any() else 1.0
         weights = 1 / reach
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, by_blocks, joined, least, ordered_row_sums
+from gpuimb._core.arrays import Array, joined, least, root_sums
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.warn import warn
 from gpuimb.extend import Data, Neighbourhood, trusted
@@ -14,24 +14,15 @@ from gpuimb.under_sampling.base import BaseUnderSampler
 _FEW_KEPT, _MANY_ROWS = 0.1, 50_000  # where a bounded search repays its sample
 
 
-def _to_24_bits(values: Array) -> Array:
-    """Float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
-    scaled = values * (2.0**29 + 1)
-    scaled -= scaled - values
-    return scaled
-
-
 def _scores(data: Data, squared: Array, n_minority: int) -> Array:
     """Sums of distances, which order the output.
 
     scikit-learn's brute-force search rounds distances between float32 rows to float32. Doing so
     wherever imbalanced-learn would use that search keeps its order among nearly equal scores.
     """
-    search, sqrt = data.search_by("euclidean"), data.xp.sqrt
+    search = data.search_by("euclidean")
     brute_force = search.width > 15 or squared.shape[1] >= n_minority // 2
-    if brute_force and search.dtype == np.float32:
-        return by_blocks(lambda s: ordered_row_sums(_to_24_bits(sqrt(_to_24_bits(s)))), squared)
-    return by_blocks(lambda s: ordered_row_sums(sqrt(s)), squared)
+    return root_sums(squared, as_float32=brute_force and search.dtype == np.float32)
 
 
 def _scores_of_closest(
@@ -159,18 +150,14 @@ class NearMiss(BaseUnderSampler):
             scores = _scores_of_closest(data, near, rows, minority, targets)
         else:
             scores = xp.empty(len(rows))
-            for span in data.search.in_rounds(rows):
-                scores[span] = self._scores_of(data, near, rows[span], minority)
+            for span in data.search.in_rounds(rows, minority, near.k):
+                if self.version == 2:
+                    squared = near.farthest(data, rows[span], minority).squared[:, ::-1]
+                else:
+                    squared = near.nearest(data, rows[span], minority, keep_self=True).squared
+                scores[span] = _scores(data, squared, len(minority))
+            scores *= -1 if self.version == 3 else 1  # the least are kept
         kept = {}
         for code, own in listed.items():
             kept[code], scores = own[least(scores[: len(own)], targets[code])], scores[len(own) :]
         return data.keeping(targets, lambda code, _: kept[code])
-
-    def _scores_of(self, data: Data, near: Neighbourhood, rows: Array, minority: Array) -> Array:
-        """The least are kept."""
-        if self.version == 2:
-            return _scores(
-                data, near.farthest(data, rows, minority).squared[:, ::-1], len(minority)
-            )
-        squared = near.nearest(data, rows, minority, keep_self=True).squared
-        return _scores(data, squared, len(minority)) * (-1 if self.version == 3 else 1)

@@ -55,6 +55,16 @@ def test_no_sampler_holds_a_table_of_pairs(name):
     assert peak_of(lambda: sampler_named(name).plan(X, y)) < 16 * MIB  # as bytes, pairs take 29
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_near_miss_holds_few_long_lists_at_once(version, monkeypatch):
+    X, y = np.random.default_rng(0).standard_normal((12_000, 3)), np.arange(12_000) < 400
+    sampler = sampler_named(f"NearMiss-{version}").set_params(n_neighbors=300)
+    assert peak_of(lambda: sampler.plan(X, y)) < 20 * MIB  # all of them take 53
+    in_rounds = sampler.sample_indices_
+    monkeypatch.setattr("gpuimb.backend.search.questions._LISTED_IN_A_ROUND", 2**30)
+    assert np.array_equal(sampler.plan(X, y).source, in_rounds)
+
+
 def test_k_means_smote_holds_no_table_of_pairs():
     rng = np.random.default_rng(0)
     X = np.r_[

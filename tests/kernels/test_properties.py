@@ -7,6 +7,7 @@ from scipy import sparse
 
 from cpu_fallback import cluster, rows
 from cpu_fallback.request import NO_ROW, Metric
+from gpuimb._core.arrays import root_sums
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.matrix import Dense, Sparse
 from gpuimb.backend.search import Search
@@ -137,6 +138,13 @@ def test_a_radius_from_nearby_rows_holds_k_rows(kernels, table, k):
         reach = Search(backend, Dense(X)).reach(everyone, k, 0)
     assert np.isfinite(reach).all()
     assert ((squared_distances(X[::40], X) <= reach[::40, None]).sum(axis=1) > k).all()
+
+
+@settings(max_examples=25)
+@given(table=tables(), as_float32=st.booleans())
+def test_sums_of_roots(kernels, table, as_float32):
+    squared = np.square(table[0], dtype=np.float64)[:, ::-1]
+    by_both(kernels, lambda: [root_sums(squared, as_float32=as_float32)])
 
 
 @settings(max_examples=25)

@@ -12,6 +12,7 @@ from gpuimb.backend.matrix import Matrix
 
 EUCLIDEAN = Metric()
 _FEWEST_IN_A_ROUND = 2**15
+_LISTED_IN_A_ROUND = 2**19
 _PAIRS_PER_INDEXED_ROW = 128  # passing over this many costs as much as indexing a row
 
 
@@ -52,12 +53,15 @@ class Search:
         self.width, self.dtype = matrix.shape[1], matrix.dtype
         self._ascending: Array | None = None  # the last references: checking costs a device a wait
 
-    def in_rounds(self, queries: Array) -> list[slice]:
-        """Runs of queries whose lists are small beside the rows, where those are on a cluster."""
+    def in_rounds(self, queries: Array, references: Array, k: int) -> list[slice]:
+        """Runs of queries to search one after another, so that few lists of k are held at once."""
         n = len(queries)
-        return spans(
-            n, max(n // 16, _FEWEST_IN_A_ROUND) if self.matrix.is_distributed else max(n, 1)
-        )
+        if self.matrix.is_distributed:
+            return spans(n, max(n // 16, _FEWEST_IN_A_ROUND))
+        if self.reads_again or self.backend.device is not None:  # a round costs a pass, or waits
+            return spans(n, max(n, 1))
+        # Each round may index the references anew, so it has at least as many queries.
+        return spans(n, max(_LISTED_IN_A_ROUND // k, len(references), 1))
 
     def _request(
         self,
