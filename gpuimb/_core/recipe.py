@@ -1,8 +1,8 @@
 """What each output row is made of. This is all that a sampler decides."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -36,8 +36,7 @@ class _Block:
         return n_selected(self.source)
 
     def arrays(self) -> dict[str, Array]:
-        named = {part.name: getattr(self, part.name) for part in fields(self)}
-        return {name: value for name, value in named.items() if hasattr(value, "dtype")}
+        return {name: value for name, value in vars(self).items() if hasattr(value, "dtype")}
 
     def mapped(self, function: Callable[[Array], Array]) -> Self:
         return replace(self, **{name: function(value) for name, value in self.arrays().items()})
@@ -268,17 +267,13 @@ class Recipe:
     ) -> None:
         self.blocks = [block for block in blocks if len(block)]
         self.device, self.order, self.weights = device, order, weights
-        self.xp = namespace_on(device)
+        self.xp, self._ends = namespace_on(device), [0, *accumulate(map(len, self.blocks))]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe, (self.blocks, self.device, self.order)
 
     def __len__(self) -> int:
-        return int(self._ends[-1]) if self.order is None else len(self.order)
-
-    @cached_property
-    def _ends(self) -> Array:
-        return np.cumsum([0, *map(len, self.blocks)])
+        return self._ends[-1] if self.order is None else len(self.order)
 
     @property
     def only_takes(self) -> bool:
@@ -313,7 +308,7 @@ class Recipe:
         if not isinstance(positions, slice):
             return Recipe(self.blocks, self.device, positions)
         parts = []
-        for block, start in zip(self.blocks, self._ends.tolist(), strict=False):
+        for block, start in zip(self.blocks, self._ends, strict=False):
             first, stop = max(positions.start - start, 0), min(positions.stop - start, len(block))
             if first < stop:
                 parts.append(block.part(slice(first, stop)))
@@ -321,8 +316,7 @@ class Recipe:
 
     def pieces(self) -> Iterator[tuple[Block, Array | slice]]:
         """Each block's selected rows, and where they go: a slice whenever they are adjacent."""
-        ends = self._ends.tolist()
-        for block, start, stop in zip(self.blocks, ends, ends[1:], strict=False):
+        for block, (start, stop) in zip(self.blocks, pairwise(self._ends), strict=True):
             if self.order is None:
                 yield block, slice(start, stop)
                 continue

@@ -48,14 +48,15 @@ def levels_of_numbers(column: Array) -> Levels:
         codes = xp.full(len(column), -1, np.int32)
         codes[present] = inner.codes
         return Levels(codes, inner.values)
-    if column.dtype.kind in "bi" and len(column):
-        low, high = int(column.min()), int(column.max())
-        if high - low < _COUNTABLE_RANGE:  # the usual labels: counting beats sorting
+    if column.dtype.kind in "biuf" and len(column):
+        low, high = float(column.min()), float(column.max())
+        if -(2**53) < low <= high < min(low + _COUNTABLE_RANGE, 2**53):  # counting beats sorting
             offsets = column.astype(np.int64, copy=False)
-            offsets = offsets - low if low else offsets
-            used = xp.bincount(offsets) > 0
-            values = (np.flatnonzero(to_host(used)) + low).astype(column.dtype)
-            return Levels((xp.cumsum(used) - 1).astype(np.int32)[offsets], values)
+            if present is None or bool((offsets == column).all()):
+                offsets = offsets - int(low) if low else offsets
+                used = xp.bincount(offsets) > 0
+                values = (np.flatnonzero(to_host(used)) + int(low)).astype(column.dtype)
+                return Levels((xp.cumsum(used) - 1).astype(np.int32)[offsets], values)
     values = xp.unique(column)
     return Levels(xp.searchsorted(values, column).astype(np.int32), to_host(values))
 

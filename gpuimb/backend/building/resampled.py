@@ -10,6 +10,17 @@ from gpuimb.backend.choice import builder_on
 from gpuimb.backend.matrix import Matrix, Sparse
 
 
+class Selected(Matrix):
+    """Some of another matrix's rows."""
+
+    def __init__(self, base: Matrix, rows: Array) -> None:
+        self.base, self.rows, self.cells_at_once = base, rows, base.cells_at_once
+        self.shape, self.dtype, self.device = (len(rows), base.shape[1]), base.dtype, base.device
+
+    def _gather(self, rows: Array | slice) -> Array:
+        return self.base.gather(self.rows[rows])
+
+
 class Resampled(Matrix):
     """Made a tile at a time, when it is read."""
 
@@ -35,6 +46,8 @@ class Resampled(Matrix):
 
 @singledispatch
 def resampled(matrix: Matrix, recipe: Recipe, layout: Layout) -> Matrix:
+    if recipe.only_takes:
+        return Selected(matrix, recipe.on(matrix.device).sources())
     return Resampled(matrix, recipe, layout)
 
 
