@@ -229,7 +229,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         return {code: strategy[label] for code, label in enumerate(classes) if label in strategy}
 
     def __sklearn_tags__(self) -> Any:
-        anything = not self._reads_features
+        anything = self._takes_any_columns or not self._reads_features
         return TagsOfSampler(
             estimator_type="sampler",
             target_tags=target_tags(self._target_kind),

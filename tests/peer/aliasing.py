@@ -3,11 +3,14 @@
 import sys
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from inspect import signature
 from pathlib import Path
 from types import ModuleType
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
+
+from gpuimb.under_sampling import ImportanceUnderSampler
 
 PEER = Path(find_spec("imblearn").origin).parent
 
@@ -77,3 +80,9 @@ def alias():
     for name in HELPERS:
         _load_helper(name)
         sys.modules["imblearn.utils.testing"].all_estimators = _all_estimators
+    # The checks compare two calls, and the peer seeds only the samplers that it knows.
+    given = sys.modules["imblearn.utils._test_common.instance_generator"].INIT_PARAMS
+    for _, sampler in _all_estimators("sampler"):
+        if "random_state" in signature(sampler).parameters:
+            given.setdefault(sampler, {"random_state": 0})
+    given[ImportanceUnderSampler]["sampling_strategy"] = "auto"  # they expect equal classes

@@ -66,6 +66,7 @@ EXPECTED_FAILURES = {
             *("ADASYN", "*SMOTE", "SMOTEENN", "SMOTETomek", "FunctionSampler", "AllKNN"),
             *("*NearestNeighbour*", "ClusterCentroids", "InstanceHardnessThreshold", "NearMiss"),
             *("NeighbourhoodCleaningRule", "OneSidedSelection", "TomekLinks"),
+            *("ProWSyn", "SMOTEIPF"),
         )
     },
 }

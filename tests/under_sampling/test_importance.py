@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import get_tags
 
 from gpuimb._core.arrays import to_host
 from gpuimb.compose import GroupedSampler, ResampledClassifier, TableSampler
@@ -160,3 +161,8 @@ def test_the_comparison_weighs_too():
     mean_risk = {"risk": lambda model, X, y: model.predict_proba(X)[:, 1].mean()}
     result = compare_samplers([SAMPLER], DummyClassifier(), X, y, scoring=mean_risk, cv=2)
     assert_allclose(result.mean("risk"), y.mean(), rtol=0.2)
+
+
+def test_its_tags_say_that_it_takes_gaps_and_text():
+    tags = get_tags(ImportanceUnderSampler()).input_tags
+    assert (tags.allow_nan, tags.string) == (True, True)
