@@ -150,7 +150,7 @@ class NearMiss(BaseUnderSampler):
             scores = _scores_of_closest(data, near, rows, minority, targets)
         else:
             scores = xp.empty(len(rows))
-            for span in data.search.in_rounds(rows, minority, near.k):
+            for span in data.search.in_rounds(rows, near.k, len(minority)):
                 if self.version == 2:
                     squared = near.farthest(data, rows[span], minority).squared[:, ::-1]
                 else:

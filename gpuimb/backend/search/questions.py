@@ -53,7 +53,7 @@ class Search:
         self.width, self.dtype = matrix.shape[1], matrix.dtype
         self._ascending: Array | None = None  # the last references: checking costs a device a wait
 
-    def in_rounds(self, queries: Array, references: Array, k: int) -> list[slice]:
+    def in_rounds(self, queries: Array, k: int = 1, n_references: int = 1) -> list[slice]:
         """Runs of queries to search one after another, so that few lists of k are held at once."""
         n = len(queries)
         if self.matrix.is_distributed:
@@ -61,7 +61,7 @@ class Search:
         if self.reads_again or self.backend.device is not None:  # a round costs a pass, or waits
             return spans(n, max(n, 1))
         # Each round may index the references anew, so it has at least as many queries.
-        return spans(n, max(_LISTED_IN_A_ROUND // k, len(references), 1))
+        return spans(n, max(_LISTED_IN_A_ROUND // k, n_references, 1))
 
     def _request(
         self,
