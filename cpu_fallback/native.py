@@ -15,10 +15,11 @@ from cpu_fallback.request import Array, Request, Rows
 LIBRARY = Path(__file__).parent / "kernels" / "libkernels.so"
 LANES = 64  # rows in a panel
 _NUMBERS = {"n": ctypes.c_int64, "x": ctypes.c_double}
-_DTYPES = {
-    kind: {np.dtype(name) for name in kind.lstrip("~").split("|")}
-    for kind in ["b1", "i4", "i8", "u4", "f4", "f8", "i4|i8", "f4|f8", "~f4|f8"]
-}
+
+
+@cache
+def _dtypes(kind: str) -> set[np.dtype[Any]]:
+    return {np.dtype(name) for name in kind.lstrip("~").split("|")}
 
 
 def _address(array: Array | None, kind: str, held: list[Array]) -> int | None:
@@ -29,7 +30,7 @@ def _address(array: Array | None, kind: str, held: list[Array]) -> int | None:
     if array is None:
         return None
     flags = array.flags
-    if array.dtype not in _DTYPES[kind] or not (flags.c_contiguous or kind[0] == "~"):
+    if array.dtype not in _dtypes(kind) or not (flags.c_contiguous or kind[0] == "~"):
         raise TypeError(f"A kernel takes C-ordered {kind}, and not this {array.dtype} array.")
     # An array read from a socket or a file can start anywhere. No kernel writes to such a one.
     held.append(array if flags.aligned else array.copy())
@@ -49,8 +50,10 @@ class Record(ctypes.Structure):
 
 def _plain(values: Iterable[Any], kinds: Iterable[str], held: list[Array]) -> list[Any]:
     """With each array as its address."""
-    pairs = zip(values, kinds, strict=True)
-    return [_address(value, kind, held) if kind in _DTYPES else value for value, kind in pairs]
+    return [
+        value if kind in _NUMBERS or kind in RECORDS else _address(value, kind, held)
+        for value, kind in zip(values, kinds, strict=True)
+    ]
 
 
 RECORDS: dict[str, Any] = {}
