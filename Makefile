@@ -21,10 +21,10 @@ UV := $(BIN)/uv --quiet --system-certs
 # In CI, a skip fails unless tests/skips.py lists it for that run.
 pytest = -m pytest -q $(if $(CI),--allow-skips=$(1))
 # Spinning OpenMP threads would starve the tests that run beside them.
-test test-oldest test-newest test-cupy: export OMP_WAIT_POLICY := passive
+test test-oldest test-newest test-cupy test-rapids: export OMP_WAIT_POLICY := passive
 PARALLEL := -n auto --maxprocesses 4
 
-.PHONY: demo test test-kernels test-oldest test-newest test-cupy test-rapids gpu-rehearsal gpu-work
+.PHONY: demo test test-kernels test-oldest test-newest test-cupy test-rapids gpu-check gpu-rehearsal gpu-work
 .PHONY: lint peer-tests wheels wheel-check api-docs docs
 
 demo: $(VENV)/.runtime $(KERNELS)
@@ -54,10 +54,15 @@ test-newest: $(VENV)/.test $(KERNELS)
 	build/newest/bin/python $(call pytest,newest) $(QUICK)
 
 test-cupy: $(VENV)/.simulator $(KERNELS)
-	$(BIN)/python -m tests.simulator $(call pytest,simulator) tests -m cuda $(PARALLEL) --dist worksteal
+	$(BIN)/python -m tests.simulator $(call pytest,simulator) tests -m "cuda and not rapids" $(PARALLEL) --dist worksteal
 
 gpu-work: $(VENV)/.simulator $(KERNELS)
 	$(BIN)/python -m tests.simulator -m benchmarks.gpu_work
+	$(BIN)/python -m tests.simulator -m benchmarks.gpu_host
+
+gpu-check: $(VENV)/.runtime $(KERNELS)
+	$(PIP) pytest
+	$(BIN)/python -m benchmarks.gpu_check $(OPTIONS)
 
 gpu-rehearsal: $(VENV)/.test $(KERNELS)
 	bash .ci/rehearse-gpu-check $(BIN)/python
@@ -111,13 +116,14 @@ $(VENV)/.simulator: $(VENV)/.test
 	$(PIP) -e ".[test-no-gpu]"
 	touch $@
 
-# The oldest RAPIDS that the extras allow, and the one that the stand-in for cuML copies.
+# The oldest RAPIDS that the extras allow, and the newest, on the simulated GPU.
 # Each takes over 4 GB and pins other libraries, so each has an environment of its own.
 test-rapids: test-rapids-26.6 test-rapids-26.10
 
-test-rapids-%: RUN = build/rapids-$*/bin/python $(call pytest,rapids) --confcutdir tests/rapids
+test-rapids-%: RUN = build/rapids-$*/bin/python -m tests.simulator
 test-rapids-%: $(VENV)/.test $(KERNELS)
-	$(UV) venv --clear --python $(BIN)/python build/rapids-$*
+	$(UV) venv --allow-existing --python $(BIN)/python build/rapids-$*
 	$(UV) pip install --python build/rapids-$* -r pyproject.toml --extra test-rapids "cuml-cu13==$*.*"
-	$(RUN) tests/rapids/test_cuml.py tests/rapids/test_cudf.py
-	RAPIDS_NO_INITIALIZE=1 $(RUN) -p cudf.pandas tests/rapids/test_cudf_pandas.py
+	$(RUN) $(call pytest,rapids) tests -m rapids
+	RAPIDS_NO_INITIALIZE=1 $(RUN) $(call pytest,rapids) --assert=plain -p cudf.pandas tests/rapids/test_cudf_pandas.py
+	$(RUN) $(call pytest,rapids) tests/rapids/test_cuml_accel.py

@@ -18,6 +18,7 @@ from benchmarks.gpu_check import source_hash
 from benchmarks.workloads import standard
 from gpuimb.backend.choice import self_check
 from gpuimb.backend.cuda.backend import CudaBackend
+from gpuimb.backend.cuda.layout import Placed
 from gpuimb.combine import SMOTEENN
 from gpuimb.over_sampling import WKSMOTE, BorderlineSMOTE
 from gpuimb.under_sampling import EditedNearestNeighbours
@@ -45,6 +46,11 @@ JOBS = {
 
 def counted(sampler, X, y):
     backends, pairs, search = set(), [], CudaBackend.search
+    sorted_rows, ordered = [], Placed.ordered
+
+    def sorting(placed, by_nearness):
+        sorted_rows.append(placed.n * by_nearness)
+        return ordered(placed, by_nearness)
 
     def watched(backend, request):
         backends.add(backend)
@@ -52,7 +58,11 @@ def counted(sampler, X, y):
         return search(backend, request)
 
     before = simulator.counts()
-    with gpuimb.config_context(backend="cuda"), mock.patch.object(CudaBackend, "search", watched):
+    with (
+        gpuimb.config_context(backend="cuda"),
+        mock.patch.object(CudaBackend, "search", watched),
+        mock.patch.object(Placed, "ordered", sorting),
+    ):
         rows = sampler.fit_resample(X, y)[0]
     used = {name: count - before[name] for name, count in simulator.counts().items()}
     in_float16, in_float32, measured = sum(backend.work.get() for backend in backends).tolist()
@@ -68,6 +78,7 @@ def counted(sampler, X, y):
         "loaded_bytes_per_pair": used["loaded"] / (in_float16 + in_float32),
         "tensor_products_per_256_pairs": 256 * used["tensor_products"] / max(in_float16, 1),
         "uploaded_over_input": used["uploaded"] / X.nbytes,
+        "sorted_over_rows": sum(sorted_rows) / len(X),
         "launches": used["launches"],
         "waits": used["waits"],
         "same_rows": same_rows,

@@ -114,6 +114,8 @@ SIGNATURES = {
     "cluster_step": "f4|f8 n n n f8 n f8 i4 f8",
     "best_cut_of_two": "u4 b1 n n f8 x x f8",
     "best_cut": "u4 b1 n n i8 f8 f8 n f8",
+    "draw_integers": "u4 n i4 n",
+    "draw_fractions": "u4 f8 n",
 }
 
 

@@ -1,5 +1,7 @@
 """k-means that learns a weight for each feature."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -159,10 +161,15 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             step = self._step(backend, matrix, self.cluster_centers_, factors)
             return answer_for(X, move(step.labels, matrix.device))
 
+    # Inside a sampler, few callers read these, so they leave a device in as few bytes as hold them.
+    labels_ = cached_property(lambda self: self._narrow_labels.astype(np.int32))
+
     def _running(self, matrix: Matrix, passes: int) -> Any:
         return running("WKMeans", matrix, matrix, 4.0 * passes * len(matrix) * self.n_clusters)
 
-    def _fit_on(self, backend: Backend, matrix: Matrix) -> Array:
+    def _fit_on(
+        self, backend: Backend, matrix: Matrix, once_seeded: Callable[[], object] = lambda: None
+    ) -> Array:
         """Fit, and return the labels on the back end."""
         rules.check_parameters(self)
         if len(matrix) < self.n_clusters:
@@ -171,13 +178,15 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             )
         matrix, rng = backend.resident(matrix), check_random_state(self.random_state)
         n_runs = self.n_init if isinstance(self.init, str) else 1
-        runs = (
-            self._solve(backend, matrix, self._start(backend, matrix, rng)) for _ in range(n_runs)
-        )
+        starts = [self._start(backend, matrix, rng) for _ in range(n_runs)]
+        once_seeded()
+        runs = (self._solve(backend, matrix, centres) for centres in starts)
         best = min(runs, key=lambda run: run.log_objective)
         self.n_features_in_ = matrix.shape[1]
         self.cluster_centers_, self.feature_weights_ = best.centres, best.weights
-        self.labels_, self.n_iter_ = to_host(best.labels), best.n_iter
+        vars(self).pop("labels_", None)
+        self._narrow_labels = to_host(best.labels.astype(np.min_scalar_type(self.n_clusters)))
+        self.n_iter_ = best.n_iter
         with np.errstate(over="ignore"):
             self.inertia_ = float(np.exp(best.log_objective))
         return best.labels

@@ -18,6 +18,7 @@ from gpuimb._inputs.memory import output_fitting
 from gpuimb._inputs.pairing import Paired, without_label
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, collected, is_dask, open_container, open_values
+from gpuimb.containers.cudf_frames import index_at
 from gpuimb.containers.pinning import LostPin, Pin, in_step, is_same_query
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
@@ -127,8 +128,9 @@ class Plan:
     def _row_labels(self, index: Any, recipe: Recipe, positions: Any) -> Any:
         if index is None or not self._keeps_index:
             return positions
-        on_gpu = hasattr(index, "to_pandas")
-        return index.take(recipe.sources() if on_gpu else move(recipe.sources(), None))
+        if hasattr(index, "to_pandas"):
+            return index_at(index, recipe.sources())
+        return index.take(move(recipe.sources(), None))
 
     def _labels_of(self, recipe: Recipe, positions: Any) -> Any:
         with on_device(recipe.device):

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from unittest import mock
 
@@ -23,6 +23,8 @@ if find_spec("hypothesis"):
 
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
 collect_ignore = ["simulator", "peer", "released/api.py", "released/__main__.py"]
+# Each of these needs a process that has its accelerator on, so `make test-rapids` names them.
+collect_ignore += ["rapids/test_cudf_pandas.py", "rapids/test_cuml_accel.py"]
 _POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}
 _POINTEES |= {"half": "u2", "Query": "i4", "Group": "i4", "Box": "f4", "Turn": "u8"}
 
@@ -92,7 +94,8 @@ def running_on(name):
     if obstacle := why_no_gpu():
         assert not simulator.driver, obstacle
         pytest.skip(f"no GPU: {obstacle}")
-    assert self_check(0) is None
+    with simulator.races_unchecked() if simulator.driver else nullcontext():
+        assert self_check(0) is None
     with _watched(place), gpuimb.config_context(backend="cuda", engine="cupy"):
         yield place
 
@@ -117,13 +120,22 @@ def simulated(gpu):
 
 
 @pytest.fixture
-def cuml(gpu, monkeypatch):
-    """The real cuML on a real GPU, and the stand-in on a simulated one."""
-    if simulator.driver:
-        from tests.simulator import cuml
-
-        monkeypatch.setitem(sys.modules, "cuml", cuml.module)
-    elif find_spec("cuml") is None:
-        pytest.skip("cuML is not installed")
+def cuml(gpu):
+    """On a simulated GPU, scikit-learn stands in for its solvers."""
+    module = pytest.importorskip("cuml")
     with gpuimb.config_context(engine="auto"):
-        yield __import__("cuml")
+        yield module
+
+
+@pytest.fixture(params=["pandas", pytest.param("cudf", marks=pytest.mark.cuda)])
+def frames(request):
+    """Turns a pandas object into one of each library that has pandas' interface."""
+    library = pytest.importorskip(request.param)
+    with running_on("cuda" if request.param == "cudf" else "cpu"):
+        yield getattr(library, "from_pandas", lambda frame: frame)
+
+
+def pytest_itemcollected(item):
+    """What takes the `cuml` fixture, or has cuDF among its parameters, needs RAPIDS."""
+    if "cuml" in getattr(item, "fixturenames", ()) or re.search(r"\[.*cudf", item.name):
+        item.add_marker("rapids")

@@ -12,16 +12,20 @@ _ANYWHERE = {
 }
 _NO_CUPY = {"could not import 'cupy'": "`make test` compiles the kernels"}
 _NO_TORCH = {"could not import 'torch'": "it takes gigabytes, so `make test` alone has it"}
-_NO_RAPIDS = {"could not import '(dask_)?cudf'": "cuDF needs a real GPU to build a column"}
+_NO_RAPIDS = {"could not import '(dask_cudf|cudf|cuml)'": "`make test-rapids` runs these"}
 LISTED = {
     "none": {},
     "cpu": _ANYWHERE | _NO_RAPIDS,
-    "oldest": _ANYWHERE | _NO_CUPY | _NO_TORCH,
+    "oldest": _ANYWHERE | _NO_CUPY | _NO_TORCH | _NO_RAPIDS,
     "newest": _ANYWHERE
     | _NO_CUPY
     | _NO_TORCH
+    | _NO_RAPIDS
     | {"could not import 'onnxruntime'": "it has no wheel for the newest Python"},
-    "rapids": {"the stand-in is of a later cuML": "the same tests run on the newest RAPIDS"},
+    "rapids": {
+        "before 26.8, ": "the same tests run on the newest RAPIDS",
+        "could not import '(?!dask_cudf|cudf|cuml)": "a file with no test of RAPIDS",
+    },
     "simulator": _NO_RAPIDS | {"this PyTorch has no GPU": "PyTorch cannot use the simulated GPU"},
 }
 

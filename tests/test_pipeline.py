@@ -286,10 +286,24 @@ def test_frames_and_their_names_pass_through():
     assert_allclose(model[:-1].inverse_transform(model[:-1].transform(frame)), X)
 
 
+def test_a_frames_rows_and_weights_reach_the_last_step(frames):
+    rows, labels, weights = map(
+        frames, (pd.DataFrame(numbered(X)), pd.Series(y), pd.Series(WEIGHTS))
+    )
+    steps = SMOTE(random_state=0), EditedNearestNeighbours()
+    model = make_pipeline(
+        *steps, ResampledClassifier(RandomUnderSampler(random_state=0), Recorder())
+    )
+    expected = clone(model).fit(numbered(X), y, resampledclassifier__sample_weight=WEIGHTS)
+    model.fit(rows, labels, resampledclassifier__sample_weight=weights)
+    assert_array_equal(model[-1].X_, expected[-1].X_)
+    assert_array_equal(model[-1].weights_, expected[-1].weights_)
+    assert_array_equal(host_array(model.predict(rows)), expected.predict(numbered(X)))
+
+
 def test_device_rows_and_weights_reach_cuml(gpu, cuml):
-    forest = cuml.RandomForestClassifier(n_estimators=2)
-    model = Pipeline([("smote", SMOTE()), ("forest", forest)])
-    model.fit(gpu(X), gpu(y), forest__sample_weight=gpu(1.0 - y))
+    model = Pipeline([("smote", SMOTE()), ("last", cuml.LogisticRegression())])
+    model.fit(gpu(X), gpu(y), last__sample_weight=gpu(1.0 - 0.999 * y))
     assert not host_array(model.predict(gpu(X))).any()
 
 

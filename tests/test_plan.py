@@ -14,7 +14,7 @@ from gpuimb._core.arrays import device_of, to_host
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.plan import Plan
 from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
-from tests.containers.kinds import ON_HOST, description_of, values_of
+from tests.containers.kinds import OF_OTHER_GPU_LIBRARIES, ON_HOST, description_of, values_of
 from tests.optional import Optional
 
 pd, da = Optional("pandas"), Optional("dask.array")
@@ -66,10 +66,10 @@ def test_a_fitted_sampler_holds_no_device_array_and_no_copy_of_x(backend, name):
     assert pickle.loads(stored).sampling_strategy_ == sampler.sampling_strategy_
 
 
-@pytest.mark.parametrize("kind", ON_HOST)
+@pytest.mark.parametrize("kind", [*ON_HOST, "cudf"])
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_batches_come_in_the_inputs_container(kind, shuffle):
-    given = ON_HOST[kind](X)
+    given = (ON_HOST | OF_OTHER_GPU_LIBRARIES)[kind](X)
     plan = sampler_named("SMOTETomek").plan(given, y)
     batches = [rows for rows, _ in plan.batches(given, 100, shuffle=shuffle, random_state=0)]
     assert all(description_of(rows) == description_of(given) for rows in batches)

@@ -16,4 +16,5 @@
 #include "blend.h"
 #include "cluster.h"
 #include "stumps.h"
+#include "draws.h"
 // clang-format on

@@ -26,6 +26,8 @@ def reads_device(estimator: Any) -> bool:
     """A pipeline does only if all its steps do, since nothing moves data between them."""
     if hasattr(estimator, "steps"):
         return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
+    if getattr(type(estimator), "_reads_what_its_estimator_does", False):
+        return reads_device(estimator.estimator)
     if library_of(estimator) == "xgboost":
         return str(estimator.device).startswith(("cuda", "gpu"))
     makes_plans = bool(getattr(estimator, "_follows_its_plan", False))

@@ -11,11 +11,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import Array, move, on_device, wait_for
 from gpuimb._inputs.pairing import paired
+from gpuimb._interop.coded import CodedClassifier
 from gpuimb._interop.placement import host_array, place_of, placed_for
 
 
 def weight_keyword(learner: Any) -> str:
     """The keyword by which `learner.fit` takes row weights."""
+    if isinstance(learner, CodedClassifier):
+        return weight_keyword(learner.estimator)
     if hasattr(learner, "steps"):
         name, last = learner.steps[-1]
         inner = weight_keyword(last)
@@ -78,6 +81,11 @@ class HostAnswers(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, model: Any) -> None:
         self.model = model
+
+    def fit(self, X: Any, y: Any) -> "HostAnswers":
+        """scikit-learn takes for an estimator only what has this."""
+        self.model.fit(X, y)
+        return self
 
     @property
     def classes_(self) -> Array:

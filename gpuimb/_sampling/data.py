@@ -148,6 +148,13 @@ class Data:
         """Let the host call `draw` while a GPU searches. Call what this returns for the result."""
         return self._backend.meanwhile(draw)
 
+    def draws(self, rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+        """Start on `rng.randint(0, high, n)` and then `rng.random_sample(n)`, as `meanwhile` does.
+
+        The result is two of `xp`'s arrays. Leave `rng` alone until you have asked for it.
+        """
+        return self._backend.draws(rng, high, n)
+
     def check_room(self, n_new: int) -> None:
         """Raise a MemoryError if a Plan of so many new rows cannot fit."""
         check_plan_fits(n_new, self._backend.device)

@@ -1,6 +1,6 @@
 """The models inside samplers (k-means, an SVM, trees), and the rows that they are given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -150,15 +150,19 @@ class Models:
         taught = to_host(as_array(model.classes_))
         return self._of_every_row(partial(_probabilities, model, taught), len(taught), np.float64)
 
-    def cluster(self, clusterer: Any) -> Array:
-        """Fit a clusterer to every row, and give each row's cluster."""
+    def cluster(self, clusterer: Any, once_seeded: Callable[[], object] = lambda: None) -> Array:
+        """Fit a clusterer to every row, and give each row's cluster.
+
+        `once_seeded` is called as soon as the clusterer is known to have made its last random draw.
+        """
         if hasattr(clusterer, "_fit_on"):  # it reads the matrix where it is
-            return clusterer._fit_on(self._backend, self._matrix)
+            return clusterer._fit_on(self._backend, self._matrix, once_seeded)
         rows = self._rows(clusterer, None)
         # Until a block this large is freed, glibc maps k-means' scratch arrays anew at every step.
         np.empty(min(32 * rows.shape[0], 30 << 20), np.uint8)
         labels = clusterer.fit_predict(rows) if hasattr(clusterer, "fit_predict") else None
         labels = clusterer.fit(rows).predict(rows) if labels is None else labels
+        once_seeded()
         return self._backend.asarray(as_array(labels).ravel())
 
     def rows_kept_by(self, sampler: Any) -> Array:

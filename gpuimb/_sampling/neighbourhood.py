@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from cpu_fallback.request import NO_ROW
+from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
 from gpuimb._core.votes import mode
 from gpuimb._interop.estimators import as_array
@@ -21,7 +22,7 @@ _SAMPLE_ROWS = 4096
 
 def our_metric(estimator: Any) -> str | None:
     """The metric by which our search gives what this scikit-learn object is meant to, if any."""
-    if type(estimator) not in (NearestNeighbors, KNeighborsClassifier):
+    if real_class(type(estimator)) not in map(real_class, (NearestNeighbors, KNeighborsClassifier)):
         return None
     if getattr(estimator, "weights", None) not in (None, "uniform") or estimator.metric_params:
         return None
@@ -35,7 +36,7 @@ def our_metric(estimator: Any) -> str | None:
 
 def neighbours_object(parameter: Any, extra: int) -> Any:
     if isinstance(parameter, Integral):
-        return NearestNeighbors(n_neighbors=int(parameter) + extra)
+        return real_class(NearestNeighbors)(n_neighbors=int(parameter) + extra)
     return clone(parameter)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from cpu_fallback import draws
 from cpu_fallback.request import Found, Kind, Metric, Request, Rows
 from gpuimb._core.arrays import (
     Array,
@@ -100,6 +101,10 @@ class Backend(ABC):
     def meanwhile(self, function: Callable[[], Any]) -> Callable[[], Any]:
         """Start work for the host, if the host would idle during a search. Call for its result."""
         return function
+
+    def draws(self, rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+        """`rng.randint(0, high, n)` and then `rng.random_sample(n)`, in the way of `meanwhile`."""
+        return lambda: (draws.integers(rng, high, n), draws.fractions(rng, n))
 
     def check_answer_fits(self, n_queries: int, list_length: int) -> None:  # noqa: B027
         """Where the answer may be too large for this process, though no tile of the rows is."""

@@ -11,6 +11,7 @@ from cpu_fallback import rows as row_writer
 from cpu_fallback.indexes import choice, table
 from cpu_fallback.request import Index, Metric, Request, Rows
 from cpu_fallback.threads import usable_cores
+from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array, spans
 from gpuimb._core.warn import warn
 from gpuimb.backend.local import LocalBackend
@@ -30,7 +31,7 @@ def scikit_learn_model(job: str, **parameters: Any) -> Any:
         "svm": SVC,
         "forest": RandomForestClassifier,
     }
-    return models[job](**parameters)
+    return real_class(models[job])(**parameters)
 
 
 @cache

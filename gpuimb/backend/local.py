@@ -15,11 +15,12 @@ from gpuimb.backend.search import far_groups
 
 
 class _Kept(NamedTuple):
-    """An earlier search's index, in case the next is among the same rows."""
+    """An earlier search's index, in case a later one is among the same rows."""
 
     request: Request  # without its answer
     dtype: Any
     index: Index  # type: ignore[assignment]
+    n_bytes: int
 
     def serves(self, new: Request, dtype: Any) -> bool:
         old = self.request
@@ -39,7 +40,7 @@ class LocalBackend(Backend):
     def __init__(self) -> None:
         super().__init__()
         self._folds: dict[tuple[Matrix, Matrix], far_groups.Folded | None] = {}
-        self._kept: _Kept | None = None
+        self._kept: list[_Kept] = []  # the latest last
 
     @abstractmethod
     def take(self, values: Array, rows: Array | slice, out: Array) -> None: ...
@@ -90,7 +91,7 @@ class LocalBackend(Backend):
 
     def finish(self) -> None:
         super().finish()
-        self._kept, self._folds = None, {}
+        self._kept, self._folds = [], {}
 
     def search(self, request: Request) -> None:
         if (fold := self._fold_for(request)) is None:
@@ -125,10 +126,12 @@ class LocalBackend(Backend):
         per_reference = self._bytes_per_row(references.source, request, dtype) + 100
         parts = _even_spans(len(references.ids), budget * 0.6 / per_reference)
         self.progress.start(STAGES[request.kind])
-        if self._kept is not None and self._kept.serves(request, dtype):
-            self._scan(request, self._kept.index, dtype, budget, 1)
+        if index := next((kept.index for kept in self._kept if kept.serves(request, dtype)), None):
+            self._scan(request, index, dtype, budget, 1)
             return
-        self._kept = None
+        # A search among few rows often comes between two among the same many.
+        n_bytes = len(references.ids) * per_reference
+        self._kept = [k for k in self._kept[-1:] if n_bytes < k.n_bytes <= budget * 0.6 - n_bytes]
         for tile in self._tiles(references, parts, request, dtype):
             # A count that is full meets no further tile.
             is_later = request.kind == Kind.COUNT and len(parts) > 1
@@ -141,7 +144,8 @@ class LocalBackend(Backend):
             if which is not None:
                 request.put(which, pending.found)
             if len(parts) == 1 and index.is_reusable and not self.checks_rows:
-                self._kept = _Kept(request._replace(found=Found.blank(0, 1, np)), dtype, index)
+                asked = request._replace(found=Found.blank(0, 1, np))
+                self._kept.append(_Kept(asked, dtype, index, n_bytes))
             del index
 
     def _scan(self, request: Request, index: Index, dtype: Any, budget: int, n_tiles: int) -> None:

@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, LabelEncoder
 from sklearn.utils import Bunch
 
+from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array
 from gpuimb.compose._plain_ensembles import has_softmax, refuse
 
@@ -66,7 +67,7 @@ def shifted(model: Any, inner: Any, shifts: Array) -> Any:
         inner.intercept_ = inner.intercept_ + intercept
         return inner
     # A stack whose second stage is a logistic model, of the first's log-odds.
-    last = LogisticRegression()
+    last = real_class(LogisticRegression)()
     last.classes_, last.n_features_in_ = np.arange(len(shifts)), len(intercept)
     last.coef_, last.intercept_ = np.eye(len(intercept)), intercept
     logs = FunctionTransformer(logit if len(shifts) == 2 else partial(xlogy, 1.0))
@@ -75,5 +76,8 @@ def shifted(model: Any, inner: Any, shifts: Array) -> Any:
     stack = StackingClassifier([("model", clone(inner))], second, stack_method="predict_proba")
     stack.estimators_, stack.named_estimators_ = [inner], Bunch(model=inner)
     stack.final_estimator_, stack.stack_method_ = second, ["predict_proba"]
-    stack.classes_, stack._label_encoder = inner.classes_, LabelEncoder().fit(inner.classes_)
+    stack.classes_, stack._label_encoder = (
+        inner.classes_,
+        real_class(LabelEncoder)().fit(inner.classes_),
+    )
     return stack

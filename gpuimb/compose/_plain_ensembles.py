@@ -17,6 +17,7 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch
 
 from gpuimb import ensemble
+from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import is_boosted_trees
@@ -48,6 +49,17 @@ def _relabelled(learner: Any, classes: Array) -> Any:
     return learner
 
 
+def decoding(model: Any, members: list[Any]) -> Any:
+    """The mean of members that were fitted on codes, which answers with the model's labels."""
+    if reads_device(members[0]):
+        refuse(model, "it learnt on a GPU, from codes for its labels. Fit it on numbered classes.")
+    named = {f"member_{position}": member for position, member in enumerate(members)}
+    voting = VotingClassifier([(n, clone(m)) for n, m in named.items()], voting="soft")
+    voting.estimators_, voting.named_estimators_ = members, Bunch(**named)
+    voting.classes_, voting.le_ = model.classes_, real_class(LabelEncoder)().fit(model.classes_)
+    return voting
+
+
 def _averaged(model: Any, members: list[Any], features: list[Array] | None = None) -> Any:
     """The members were fitted on codes, as those of scikit-learn's bagging and voting are."""
     if reads_device(members[0]):
@@ -60,11 +72,7 @@ def _averaged(model: Any, members: list[Any], features: list[Array] | None = Non
         if not hasattr(members[0], "predict_proba"):
             refuse(model, "its members read a frame and have no predict_proba. Choose others.")
         _check_complete(model, members)
-        named = {f"member_{position}": member for position, member in enumerate(members)}
-        voting = VotingClassifier([(n, clone(m)) for n, m in named.items()], voting="soft")
-        voting.estimators_, voting.named_estimators_ = members, Bunch(**named)
-        voting.classes_, voting.le_ = model.classes_, LabelEncoder().fit(model.classes_)
-        return voting
+        return decoding(model, members)
     pattern, width = clone(members[0]), len(features[0])
     bagging = BaggingClassifier(pattern, len(members))
     if width != len(columns):
@@ -142,7 +150,7 @@ def _forest(model: Any, convert: Convert) -> Any:
     trees = model.estimators_
     if any(len(tree.classes_) < model.n_classes_ for tree in trees):
         return _averaged(model, trees)
-    forest = RandomForestClassifier()
+    forest = real_class(RandomForestClassifier)()
     forest.set_params(**{name: getattr(model, name) for name in forest.get_params()})
     forest.set_params(n_estimators=len(trees), oob_score=False)
     return _fitted_like(model, forest, estimator_=model.estimator_, estimators_=trees, n_outputs_=1)
@@ -166,9 +174,7 @@ def _rusboost(model: Any, convert: Convert) -> Any:
 
 
 def _wksmote_forest(model: Any, convert: Convert) -> Any:
-    if reads_device(model.best_estimator_):
-        refuse(model, "its forest is cuML's. Refit it on host data.")
-    return _fitted_like(model, copy(model.best_estimator_))
+    return _fitted_like(model, copy(model._portable_forest()))
 
 
 ENSEMBLES = {

@@ -23,6 +23,8 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCo
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from gpuimb._core.accel import is_accelerated, real_estimator
+from gpuimb._interop.coded import CodedClassifier
 from gpuimb._interop.estimators import is_passthrough, library_of, parts_of
 from gpuimb.base import is_sampler
 from gpuimb.compose._decisions import (
@@ -31,7 +33,7 @@ from gpuimb.compose._decisions import (
     PriorAdjustedClassifier,
 )
 from gpuimb.compose._plain_decisions import at_last_step, at_threshold, for_each_label, shifted
-from gpuimb.compose._plain_ensembles import ENSEMBLES, refuse
+from gpuimb.compose._plain_ensembles import ENSEMBLES, decoding, refuse
 from gpuimb.compose._regressors import ResampledRegressor, WeightedRegressor
 from gpuimb.compose._resampled_classifier import ResampledClassifier
 from gpuimb.compose._weighted_classifier import WeightedClassifier
@@ -65,9 +67,25 @@ def to_sklearn(model: Any) -> Any:
     if is_sampler(model):
         refuse(model, "a sampler acts only on training rows. Pass the model that was fitted.")
     check_is_fitted(model)
-    result = _converted(model)
+    result = _converted(_without_proxies(model))
     _Inspector(model).dump(result)
     return deepcopy(result)
+
+
+def _without_proxies(model: Any) -> Any:
+    """A copy, with scikit-learn's own estimator wherever cuml.accel has put a proxy."""
+    copies: dict[int, Any] = {}
+
+    class Finder(pickle.Pickler):
+        def persistent_id(self, value: Any) -> str | None:
+            if isinstance(value, type | FunctionType):
+                return ""
+            if is_accelerated(value):
+                copies[id(value)] = deepcopy(real_estimator(value))
+            return "" if id(value) in copies else None
+
+    Finder(io.BytesIO()).dump(model)
+    return deepcopy(model, copies) if copies else model
 
 
 class _Inspector(pickle.Pickler):
@@ -224,6 +242,7 @@ def _best_of_search(model: Any) -> Any:
 _READING_SCORES = OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 _WRAPPERS: dict[type, Callable[[Any], Any]] = {
     CalibratedClassifierCV: _calibrated,
+    CodedClassifier: lambda model: decoding(model, [model.estimator_]),
     FixedThresholdClassifier: _thresholded,
     FrozenEstimator: lambda model: _converted(model.estimator),
     GridSearchCV: _best_of_search,

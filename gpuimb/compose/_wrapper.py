@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, device_of, move, namespace, on_device
 from gpuimb._inputs.pairing import paired, without_label
+from gpuimb._interop.coded import ready_for
 from gpuimb._interop.estimators import as_array, reads_device
 from gpuimb._interop.fitting import accuracy_of, weight_keyword
 from gpuimb._interop.placement import host_array, place_of, placed_for
@@ -73,7 +74,9 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, weights: Any, params: dict[str, Any], sampler: Any = None
     ) -> tuple[Any, Any]:
         """Set `estimator_`, and return the y and the weights that it was given."""
-        estimator, values = clone(self.estimator), per_row_values(params, X)
+        is_classes = self._kind_name == "classes"
+        estimator = ready_for(self.estimator, y) if is_classes else clone(self.estimator)
+        values = per_row_values(params, X)
         is_weighted = weights is not None or gives_weights(sampler)
         keyword = weight_keyword(estimator) if is_weighted else ""
         if weights is not None:

@@ -70,8 +70,10 @@ class ColumnarContainer(Container):
             return False
         table, nulls = read
         if has_nulls := nulls.any():
-            table = table[np.maximum(np.cumsum(~nulls) - 1, 0)]
-        self._read[column] = Numbers(table, nulls if has_nulls else None, not np.isnan(table).any())
+            table = table[((~nulls).cumsum() - 1).clip(0)]
+        self._read[column] = Numbers(
+            table, nulls if has_nulls else None, bool((table == table).all())
+        )
         return True
 
     def widths(self, columns: Sequence[int]) -> list[int]:

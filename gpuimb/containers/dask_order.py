@@ -16,7 +16,7 @@ from gpuimb.backend.dask.scheduling import OWN
 from gpuimb.containers.pinning import is_frame
 
 _STEADY_STEPS = re.compile(
-    r"FromPandas.*|FromArray|ReadParquet.*|DelayedsExpr|Filter|Query|Dropna.*|Concat|Repartition.*"
+    r"FromPandas.*|FromArray|(Cudf)?ReadParquet.*|NoOp|DelayedsExpr|Filter|Query|Dropna.*|Concat|Repartition.*"
     r"|Partitions|Categorize|Loc.*"
 )
 _STEADY_WORDS = {OWN, "array", "original", "from", "zarr", "npy", "stack", "concatenate", "rechunk"}

@@ -13,8 +13,9 @@ from gpuimb.backend.choice import why_no_gpu
 from gpuimb.config import get_config
 from gpuimb.containers.arrays import ArrayContainer
 from gpuimb.containers.base import Container
+from gpuimb.containers.cudf_frames import CudfContainer
 from gpuimb.containers.objects import ObjectContainer
-from gpuimb.containers.pandas_like import open_pandas_like
+from gpuimb.containers.pandas_like import open_pandas
 from gpuimb.containers.proxies import is_proxy, real_pandas
 from gpuimb.containers.sparse import SparseContainer
 
@@ -28,9 +29,13 @@ def open_local(data: Any, name: str = "X") -> Container:
     if is_proxy(data):
         return _open_proxy(data, name)
     pandas = real_pandas()
-    for library in (pandas, sys.modules.get("cudf")):
-        if library is not None and isinstance(data, library.DataFrame | library.Series):
-            return open_pandas_like(data, library)
+    if pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series):
+        return open_pandas(data, pandas)
+    if is_loaded_instance(data, "cudf", "DataFrame", "Series"):
+        return CudfContainer(data, sys.modules["cudf"])
+    if is_loaded_instance(data, "cudf", "Index") and data.nlevels == 1:
+        cudf = sys.modules["cudf"]
+        return CudfContainer(cudf.Series(data), cudf).restored_by(cudf.Index)
     if is_loaded_instance(data, "cupy", "ndarray"):
         return _open_array(data, name)
     cupy_sparse = sys.modules.get("cupyx.scipy.sparse")

@@ -1,4 +1,4 @@
-"""pandas and cuDF frames and series, by the calls that the two libraries share.
+"""pandas frames and series, by calls that cuDF shares where it can.
 
 These go by position, and around narwhals, which has no place for an index, for repeated or
 non-text column labels, or for sparse columns.
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import Array, namespace_on
+from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.matrix import Matrix
@@ -21,8 +21,8 @@ from gpuimb.containers.objects import kind_of_objects, numbers_of_objects, objec
 from gpuimb.containers.sparse import SparseContainer
 
 
-def open_pandas_like(data: Any, library: Any) -> Container:
-    if library.__name__ == "pandas" and data.ndim == 2 and data.shape[1]:
+def open_pandas(data: Any, library: Any) -> Container:
+    if data.ndim == 2 and data.shape[1]:
         first = data.dtypes.iloc[0]
         is_sparse = isinstance(first, library.SparseDtype) and first.kind in "iuf"
         if is_sparse and first.fill_value == 0 and all(dtype == first for dtype in data.dtypes):
@@ -33,20 +33,20 @@ def open_pandas_like(data: Any, library: Any) -> Container:
 class PandasLike(ColumnarContainer):
     def __init__(self, data: Any, library: Any) -> None:
         self.data, self.library, self.shape, self.index = data, library, data.shape, data.index
-        self.on_gpu = library.__name__ == "cudf"
-        if self.on_gpu:
-            self.device = int(namespace_on(0).cuda.runtime.getDevice())
         if data.ndim == 1:
             self.columns = [data]
         else:
             self.columns, self.names = [column for _, column in data.items()], list(data.columns)
 
-    def _array(self, series: Any, dtype: Any) -> Array:
-        # cuDF's to_cupy cannot itself cast from a nullable or an Arrow dtype.
-        return series.astype(dtype).to_cupy() if self.on_gpu else series.to_numpy(dtype=dtype)
+    def _array(self, data: Any, dtype: Any) -> Array:
+        return data.to_numpy(dtype=dtype)
+
+    def _is_plain(self, series: Any) -> bool:
+        """Whether it is a NumPy array, with no mask."""
+        return isinstance(series.dtype, np.dtype)
 
     def _holds_objects(self, column: int) -> bool:
-        return not self.on_gpu and self.columns[column].dtype == object
+        return bool(self.columns[column].dtype == object)
 
     def _is_decimal(self, column: int) -> bool:
         return str(self.columns[column].dtype).startswith("decimal")
@@ -68,7 +68,7 @@ class PandasLike(ColumnarContainer):
         series = self.columns[column]
         if self._holds_objects(column):
             return vectors.read_objects(series.to_numpy(), series.isna().to_numpy())
-        is_arrow = not self.on_gpu and hasattr(series.dtype, "pyarrow_dtype")
+        is_arrow = hasattr(series.dtype, "pyarrow_dtype")
         return vectors.read_arrow(series.array.__arrow_array__()) if is_arrow else None
 
     def _vectors_like(self, column: int, table: Array) -> Any:
@@ -83,7 +83,7 @@ class PandasLike(ColumnarContainer):
         series = self.columns[column]
         if self._holds_objects(column):
             return numbers_of_objects(series.to_numpy())
-        if not self.on_gpu and isinstance(series.dtype, np.dtype):
+        if self._is_plain(series):
             return Numbers(series.to_numpy())
         if hasattr(series.dtype, "subtype"):
             return Numbers(np.asarray(series.array))
@@ -100,13 +100,16 @@ class PandasLike(ColumnarContainer):
             values, nulls, _ = self._numbers(column)
             if nulls is None:
                 return levels_of_numbers(values)
+        return self._factorized(series)
+
+    def _factorized(self, series: Any) -> Levels:
         codes, distinct = series.factorize()
-        return sorted_levels(codes, np.asarray(distinct.to_pandas() if self.on_gpu else distinct))
+        return sorted_levels(codes, np.asarray(distinct))
 
     def unconverted(self) -> Any:
         if not all(isinstance(c.dtype, np.dtype) and c.dtype.kind in "biuf" for c in self.columns):
             return self.plain()
-        return self.data.to_cupy() if self.on_gpu else self.data.to_numpy()
+        return self._array(self.data, None)
 
     def _pick(self, column: int, rows: Array) -> Any:
         return self.columns[column].take(rows).reset_index(drop=True)
@@ -117,13 +120,13 @@ class PandasLike(ColumnarContainer):
             values = rounded(values, self._numbers(column).values.dtype)
         if self._holds_objects(column):
             return self.library.Series(objects_like(like.to_numpy(), values), dtype=object)
-        if self.on_gpu:
-            series = self.library.Series(values, nan_as_null=False)
-        elif self._is_decimal(column):
-            series = self.library.Series(values).astype("float64[pyarrow]")
-        else:
-            series = self.library.Series(values, copy=False)
+        series = self._series(values, column)
         return series if series.dtype == like.dtype else series.astype(like.dtype)
+
+    def _series(self, values: Array, column: int) -> Any:
+        """One that can be cast to that column's dtype."""
+        series = self.library.Series(values, copy=False)
+        return series.astype("float64[pyarrow]") if self._is_decimal(column) else series
 
     def _pick_from_both(self, first: Any, second: Any, rows: Array) -> Any:
         both = self.library.concat([first, second], ignore_index=True)
@@ -134,17 +137,14 @@ class PandasLike(ColumnarContainer):
             (frame,) = columns
             frame.name = self.data.name
         else:
-            frame = self.library.DataFrame(
-                dict(enumerate(columns)), **({} if self.on_gpu else {"copy": False})
-            )
+            frame = self.library.DataFrame(dict(enumerate(columns)), copy=False)
             frame.columns = self.data.columns
-        if not self.on_gpu:
-            frame.attrs = dict(self.data.attrs)
+        frame.attrs = dict(self.data.attrs)
         return frame
 
     def _take_rows(self, rows: Array) -> Any:
         data = self.data
-        if self.on_gpu or data.ndim == 2:
+        if data.ndim == 2:
             return data.take(rows)
         # Series.take would spend most of its time on an index that is about to be replaced.
         values = data.array.take(rows)
@@ -157,15 +157,11 @@ class PandasLike(ColumnarContainer):
             index = slice(0, len(built))
         if isinstance(index, slice):
             index = self.library.RangeIndex(index.start, index.stop)
-        elif hasattr(index, "to_pandas") and not self.on_gpu:
-            index = index.to_pandas()
-        elif hasattr(index, "get") and not self.on_gpu:
-            index = index.get()
-        built.index = index
+        built.index = self._as_index(index)
         return built
 
-    def portable(self, built: Any) -> Any:
-        return built.to_pandas() if self.on_gpu else built
+    def _as_index(self, index: Any) -> Any:
+        return index.to_pandas() if hasattr(index, "to_pandas") else to_host(index)
 
 
 class _SparseFrame(PandasLike):

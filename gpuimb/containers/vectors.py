@@ -11,7 +11,7 @@ from gpuimb._core.arrays import Array
 Read = tuple[Array, Array]  # the numbers of the cells that are not missing, and which are missing
 
 
-def _as_table(lengths: Array, flat: Array, missing: Array) -> Read | None:
+def as_table(lengths: Array, flat: Array, missing: Array) -> Read | None:
     if not len(lengths) or not lengths[0] or (lengths != lengths[0]).any():
         return None
     return (flat.reshape(len(lengths), -1), missing) if flat.dtype.kind in "biuf" else None
@@ -24,7 +24,7 @@ def read_arrow(column: Any) -> Read | None:
         return None
     present = column.drop_null()
     parts = compute.list_value_length(present), compute.list_flatten(present), column.is_null()
-    return _as_table(*map(np.asarray, parts))
+    return as_table(*map(np.asarray, parts))
 
 
 def read_polars(column: Any) -> Read | None:
@@ -37,7 +37,7 @@ def read_polars(column: Any) -> Read | None:
         return None
     # Not by reshape, which in polars 1.30 ignores that a column of lists is a slice.
     flat = present.cast(polars.Array(column.dtype.inner, lengths[0])).to_numpy().ravel()
-    return _as_table(lengths.to_numpy(), flat, column.is_null().to_numpy())
+    return as_table(lengths.to_numpy(), flat, column.is_null().to_numpy())
 
 
 def read_objects(cells: Array, missing: Array) -> Read | None:
@@ -50,7 +50,7 @@ def read_objects(cells: Array, missing: Array) -> Read | None:
         table = np.array(present.tolist() if is_even else [])
     except ValueError:  # the cells hold lists of their own
         return None
-    return _as_table(lengths, table.ravel(), missing) if table.ndim == 2 else None
+    return as_table(lengths, table.ravel(), missing) if table.ndim == 2 else None
 
 
 def arrow_like(column: Any, table: Array) -> Any:

@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, namespace, on_device, to_host
+from gpuimb._core.arrays import Array, move, namespace, on_device, to_host
 from gpuimb._core.text import plain_label
 from gpuimb._inputs.features import check_table, numeric_matrix, record_columns
 from gpuimb._inputs.labels import read_labels
@@ -30,10 +30,10 @@ from gpuimb._interop.answers import (
 from gpuimb._interop.estimators import names_columns
 from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.parallel import in_parallel
-from gpuimb._interop.placement import host_array, labels_at, rows_of
+from gpuimb._interop.placement import host_array, labels_at, on_host, place_of, placed_for, rows_of
 from gpuimb._sampling.strategy import resolve_strategy
 from gpuimb.backend.cpu import CpuBackend
-from gpuimb.containers import Container, answer_for, is_proxy, open_container
+from gpuimb.containers import Container, answer_for, open_container
 from gpuimb.ensemble._streamed import Drawn, Fetched, StreamedRows
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -232,7 +232,10 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return container.answers(partial(self._answer, function))
         rows = self._checked_rows(X, container, fitting=False)
         with on_device(device_of_rows(rows)):
-            return answer_for(X, in_blocks(function, rows))
+            answer = in_blocks(function, rows)
+        return answer_for(
+            X, move(answer, container.device if answer.dtype.kind in "biuf" else None)
+        )
 
     def _finiteness(self) -> bool | str:
         """A member sees only some rows, so X is checked here, for what the learner refuses."""
@@ -245,7 +248,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _needs_frame(self, X: Container) -> bool:
         """Whether an array would lose what the learner needs: categories, text or names."""
-        if X.names is None or X.device is not None or self._has_plain_trees():
+        if X.names is None or self._has_plain_trees():
             return False
         is_numeric = set(X.kinds()) <= {"number", "boolean"}
         return not is_numeric or names_columns(self._learner(), X.names)
@@ -260,16 +263,23 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise container.refusal("A staged answer", "keeps every row's votes in memory")
         if fitting and not self._is_growing():
             self._keeps_frames = self._needs_frame(container)
-        if container.device is None:
-            X = X.as_cpu_object() if is_proxy(X) else X  # any use of a proxy may upload it
-            if self._keeps_frames and container.names is not None:
+        if self._keeps_frames and container.names is not None:
+            X = placed_for(self._learner(), X)
+            if place_of(X) is None:
                 return validate_data(self, X, reset=fitting, skip_check_array=True)
-            return validate_data(
-                self, X, reset=fitting, accept_sparse="csr", dtype=None, ensure_all_finite=finite
-            )
+            self._check_columns(container, fitting=fitting)
+            return X
+        if container.device is None or not set(container.kinds()) <= {"number", "boolean"}:
+            checks = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": finite}
+            return validate_data(self, on_host(X), reset=fitting, **checks)
         check_table(container)
         if finite:
             numeric_matrix(container, has_missing=finite == "allow-nan")
+        self._check_columns(container, fitting=fitting)
+        with on_device(container.device):
+            return container.csr if hasattr(container, "csr") else container.plain()
+
+    def _check_columns(self, container: Container, *, fitting: bool) -> None:
         if fitting:
             record_columns(self, container)
         known = getattr(self, "feature_names_in_", None)
@@ -280,8 +290,6 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X has {container.n_columns} columns, and they are not the {self.n_features_in_} "
                 f"that {type(self).__name__} was fitted on. Give the same ones, in the same order."
             )
-        with on_device(container.device):
-            return container.csr if hasattr(container, "csr") else container.plain()
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         rules.check_parameters(self)

@@ -20,6 +20,7 @@ from gpuimb._interop.fitting import fit_learner, for_scorers
 from gpuimb._interop.placement import host_array, placed_for
 from gpuimb._interop.samplers import resample
 from gpuimb.backend.choice import backend_on, choose_device
+from gpuimb.backend.cpu import scikit_learn_model
 from gpuimb.backend.cuda.cuml_adapter import forest_takes, plain_numbers
 from gpuimb.ensemble._base import LARGEST_SEED, BaseEnsemble, Training
 from gpuimb.over_sampling import WKSMOTE
@@ -107,6 +108,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search the grid, then resample all rows and fit the best forest on them."""
         data = self._read_training(X, y, sample_weight)
+        vars(self).pop("best_estimator_", None)
         data.require_memory(type(self).__name__, "fits one forest on all the rows")
         rng = check_random_state(self.random_state)
         sampler = self._seeded_sampler(rng.randint(LARGEST_SEED))
@@ -166,7 +168,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
             can_weigh = data.weights is None or has_fit_parameter(forest, "sample_weight")
             if can_weigh and all(forest_takes(forest, candidate) for candidate in candidates):
                 return forest
-        return RandomForestClassifier(random_state=seed)
+        return scikit_learn_model("forest", random_state=seed)
 
     def _with(self, forest: Any, candidate: dict[str, Any]) -> Any:
         return clone_for(clone(forest).set_params(**plain_numbers(candidate)), self.classes_)
@@ -214,6 +216,21 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         return where_readable(
             forest, lambda rows: probabilities(forest, rows, self._taught(forest)), X
         )
+
+    def _portable_forest(self) -> Any:
+        """cuML's forest as scikit-learn's, with the same trees."""
+        if not reads_device(forest := self.best_estimator_):
+            return forest
+        twin = forest.as_sklearn()
+        twin.classes_ = self.classes_[host_array(twin.classes_)]
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """So that it opens on a machine with no cuML."""
+        state: dict[str, Any] = dict(super().__getstate__())
+        if "best_estimator_" in state:
+            state["best_estimator_"] = self._portable_forest()
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_")

@@ -9,6 +9,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import Array, namespace_on, on_device
+from gpuimb._interop.coded import ready_for
 from gpuimb._interop.costs import savings
 from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.placement import host_array, place_of, placed_for
@@ -69,7 +70,8 @@ class Rules(NamedTuple):
             )
             middle = _now(X)
         weights = values.pop("sample_weight", None)
-        model = fit_learner(clone(estimator), X, host_array(y), weights, **(params | values))
+        model = ready_for(estimator, y) if self.kind.name == "classes" else clone(estimator)
+        model = fit_learner(model, X, host_array(y), weights, **(params | values))
         return model, [middle - start, _now(X) - middle, len(y)]
 
     def _ranking(self, model: Any, test: Dataset) -> Array:

@@ -72,7 +72,7 @@ class ADASYN(BaseSMOTE):
         self.ensure_counts = ensure_counts
         self.metric = metric
 
-    def _prepare(self, data: Data, needed: bool) -> np.random.RandomState:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> np.random.RandomState:
         rng: np.random.RandomState = check_random_state(self.random_state)
         return rng
 
@@ -95,5 +95,5 @@ class ADASYN(BaseSMOTE):
                 "to none each",
                 ValueError,
             )
-        drawn = self._draws(deficit, int(counts.sum()), rng)
+        drawn = deficit.draws(rng, deficit.k, int(counts.sum()))
         return [self._spread_counts(deficit, deficit.neighbours(rows), counts, *drawn())]

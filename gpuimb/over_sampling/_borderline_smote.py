@@ -101,7 +101,7 @@ class BorderlineSMOTE(BaseSMOTE):
         self.ensure_counts = ensure_counts
         self.metric = metric
 
-    def _prepare(self, data: Data, needed: bool) -> Neighbourhood:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> Neighbourhood:
         if self.alpha is not None and self.kind != "borderline-2":
             raise ValueError("alpha belongs to Borderline-2. Set kind='borderline-2', or drop it.")
         wide = Neighbourhood("m_neighbors", self.m_neighbors, self.metric)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -15,6 +15,8 @@ from gpuimb._core.recipe import Block, Recipe
 from gpuimb._core.warn import once_for_all, warn
 from gpuimb.extend import Blend, Data, Neighbourhood, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
+
+Draws: TypeAlias = Callable[[], tuple[Array, Array]]  # see Data.draws
 
 
 class Surroundings:
@@ -66,9 +68,11 @@ class Deficit:
             self.data, sources, self.rows if among is None else among, self.k
         ).rows
 
-    def meanwhile(self, draw: Callable[[], Any]) -> Callable[[], Any]:
+    def draws(self, rng: Any, high: int, n: int) -> Draws:
         """A user's own search may draw from the same stream, so that goes first."""
-        return self.data.meanwhile(draw) if self.near.is_ours else draw
+        if self.near.is_ours:
+            return self.data.draws(rng, high, n)
+        return lambda: self.data.draws(rng, high, n)()
 
     def check_size(self) -> None:
         if (size := len(self.rows)) <= self.k:
@@ -108,7 +112,7 @@ class BaseSMOTE(BaseOverSampler):
     def _grow(self, deficit: Deficit, shared: Any) -> list[Block]:
         """The new rows of one class. `shared` is what `_prepare` returned."""
 
-    def _prepare(self, data: Data, needed: bool) -> Any:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> Any:
         """Reset the fitted attributes and, if any class is short, do the work that all share."""
 
     def _missed_target(self) -> str:
@@ -130,7 +134,7 @@ class BaseSMOTE(BaseOverSampler):
             ]
             for deficit in deficits if self._grows_every_class else ():
                 deficit.check_size()
-            shared = self._prepare(data, bool(deficits))
+            shared = self._prepare(data, deficits)
             blocks = [block for deficit in deficits for block in self._grow_one(deficit, shared)]
         return data.recipe(Take(slice(0, len(data))), *blocks)
 
@@ -169,28 +173,17 @@ class BaseSMOTE(BaseOverSampler):
         reach: float = 1.0,
     ) -> Blend:
         """`n` rows, each between a random source and a random one of its neighbours."""
-        n_pairs = len(sources) * deficit.k
-
-        def draw() -> tuple[Array, Array]:
-            rng = check_random_state(self.random_state)  # an int seed starts afresh each time
-            narrowest = np.int32 if n_pairs < 2**31 else np.int64  # the draws are the same
-            return rng.randint(0, n_pairs, n, narrowest), rng.random_sample(n)
-
-        drawn = deficit.meanwhile(draw)
+        rng = check_random_state(self.random_state)  # an int seed starts afresh each time
+        drawn = deficit.draws(rng, len(sources) * deficit.k, n)
         neighbours = deficit.neighbours(sources) if neighbours is None else neighbours
         pairs, gap = drawn()
         return self._blend(deficit, sources, neighbours, pairs, gap if reach == 1 else reach * gap)
-
-    def _draws(self, deficit: Deficit, n: int, rng: Any) -> Callable[[], tuple[Array, Array]]:
-        """For `_spread_counts`. They are made beside the searches that follow, where that helps."""
-        return deficit.meanwhile(lambda: (rng.randint(0, deficit.k, n), rng.random_sample(n)))
 
     def _spread_counts(
         self, deficit: Deficit, neighbours: Array, counts: Array, slots: Array, gap: Array
     ) -> Blend:
         """`counts[i]` rows from the class's row i, each toward the neighbour in a drawn slot."""
-        put = deficit.data.xp.asarray
-        pairs = owners(put(counts)) * deficit.k + put(slots)
+        pairs = owners(deficit.data.xp.asarray(counts)) * deficit.k + slots
         return self._blend(deficit, deficit.rows, neighbours, pairs, gap)
 
     def _blend(

@@ -110,7 +110,7 @@ class KMeansSMOTE(BaseSMOTE):
         self.ensure_counts = ensure_counts
         self.metric = metric
 
-    def _prepare(self, data: Data, needed: bool) -> _Clustering:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> _Clustering:
         if hasattr(self.kmeans_estimator, "fit"):
             kmeans = clone(self.kmeans_estimator)
         else:

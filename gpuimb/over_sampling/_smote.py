@@ -97,5 +97,5 @@ class SMOTE(BaseSMOTE):
         if self.n_per_sample is None:
             return [self._smote(deficit, deficit.rows, deficit.n)]
         counts = np.full(len(deficit.rows), self.n_per_sample)
-        drawn = self._draws(deficit, int(counts.sum()), check_random_state(self.random_state))
+        drawn = deficit.draws(check_random_state(self.random_state), deficit.k, int(counts.sum()))
         return [self._spread_counts(deficit, deficit.neighbours(deficit.rows), counts, *drawn())]

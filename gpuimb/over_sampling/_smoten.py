@@ -106,7 +106,7 @@ class SMOTEN(CategoricalSMOTE):
             )
         super()._note_levels(levels)
 
-    def _prepare(self, data: Data, needed: bool) -> Data:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> Data:
         if data.features.n_numbers:
             raise ValueError("SMOTEN takes categorical columns only. Use SMOTE or SMOTENC.")
         return data.by_value_difference()

@@ -105,7 +105,7 @@ class SMOTENC(CategoricalSMOTE):
         self.continuous_features_ = np.array(numeric)
         return categorical
 
-    def _prepare(self, data: Data, needed: bool) -> None:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> None:
         _check_mixed(data.features.n_numbers, data.features.n_categories)
         self.median_std_: dict[Any, float] = {}
 

@@ -111,7 +111,7 @@ class SVMSMOTE(BaseSMOTE):
         self.metric = metric
         self.clip = clip
 
-    def _prepare(self, data: Data, needed: bool) -> _Margin:
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> _Margin:
         wide = Neighbourhood("m_neighbors", self.m_neighbors, self.metric)
         if self.svm_estimator is None:
             svm = data.models.default("svm", gamma="scale", random_state=self.random_state)

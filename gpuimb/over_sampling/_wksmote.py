@@ -1,7 +1,8 @@
 """WKSMOTE."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -13,9 +14,18 @@ from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
 from gpuimb.cluster import WKMeans
 from gpuimb.extend import Data, Neighbourhood, Neighbours
-from gpuimb.over_sampling._family import BaseSMOTE, Deficit
+from gpuimb.over_sampling._family import BaseSMOTE, Deficit, Draws
 
 _LOPSIDED = 0.9
+
+
+class _Seeds(NamedTuple):
+    """What was worked out for the rows of one class."""
+
+    rows: Array
+    is_border: Array
+    weights: Array
+    counts: Array
 
 
 @dataclass
@@ -26,6 +36,13 @@ class _Scope:
     clusters: Array | None  # None to look among all rows
     rng: np.random.RandomState
     tables: dict[tuple[bool, int], Neighbours] = field(default_factory=dict)
+    begun: dict[int, Draws] = field(default_factory=dict)
+
+    def draws(self, deficit: Deficit) -> Draws:
+        """They depend on no search, so the first class's are begun while the rows are clustered."""
+        if deficit.code not in self.begun:
+            self.begun[deficit.code] = deficit.draws(self.rng, deficit.k, deficit.n)
+        return self.begun[deficit.code]
 
     def nearest(
         self,
@@ -179,25 +196,38 @@ class WKSMOTE(BaseSMOTE):
     def _missed_target(self) -> str:
         return ""
 
-    def _prepare(self, data: Data, needed: bool) -> _Scope:
-        self.border_mask_, self.row_weights_ = np.zeros(len(data), bool), np.zeros(len(data))
-        self.row_counts_ = np.zeros(len(data), np.int64)
+    def _for_each_row(self, part: str, dtype: type) -> Array:
+        values: Array = np.zeros(self._n_rows, dtype)
+        for seeds in self._seeds:
+            values[seeds.rows] = getattr(seeds, part)
+        return values
+
+    # Few callers read these, and on many rows they would take much of the host's time to build.
+    border_mask_ = cached_property(lambda self: self._for_each_row("is_border", bool))
+    row_weights_ = cached_property(lambda self: self._for_each_row("weights", np.float64))
+    row_counts_ = cached_property(lambda self: self._for_each_row("counts", np.int64))
+
+    def _prepare(self, data: Data, deficits: list[Deficit]) -> _Scope:
+        for name in "border_mask_", "row_weights_", "row_counts_":
+            vars(self).pop(name, None)
+        self._n_rows, self._seeds = len(data), list[_Seeds]()
         self.clusterer_: WKMeans | None = None
-        rng = check_random_state(self.random_state)
-        if self.neighborhood == "global" or not needed:
-            return _Scope(data, None, rng)
+        scope = _Scope(data, None, check_random_state(self.random_state))
+        if self.neighborhood == "global" or not deficits:
+            return scope
         n_clusters = min(self.n_clusters, len(data)) if self.ensure_counts else self.n_clusters
         self.clusterer_ = WKMeans(n_clusters, beta=self.beta, random_state=self.random_state)
-        clusters = data.models.cluster(self.clusterer_)
+        first = next((deficit for deficit in deficits if deficit.k), None)
+        clusters = data.models.cluster(self.clusterer_, lambda: first and scope.draws(first))
         if self.neighborhood == "cluster":
-            return _Scope(data, clusters, rng)
+            return replace(scope, clusters=clusters)
         factors = self.clusterer_._factors(self.clusterer_.feature_weights_)
-        return _Scope(data.weighted(factors), None, rng)
+        return replace(scope, data=data.weighted(factors))
 
     def _grow(self, deficit: Deficit, scope: _Scope) -> list[Block]:
         data, rows, k = deficit.data, deficit.rows, deficit.k
         p = self._usable_p(len(data) - len(rows))
-        drawn = self._draws(deficit, deficit.n, scope.rng)
+        drawn = scope.draws(deficit)
 
         enemies = scope.around(deficit, p, enemies=True)
         partners = scope.nearest(deficit.near, rows, rows, k)
@@ -211,9 +241,7 @@ class WKSMOTE(BaseSMOTE):
             if quota:
                 counts[region] = largest_remainder(weights[region], quota)
 
-        places = to_host(rows)
-        self.border_mask_[places], self.row_weights_[places] = border, weights
-        self.row_counts_[places] = counts
+        self._seeds.append(_Seeds(to_host(rows), border, weights, counts))
         return [self._spread_counts(deficit, partners.rows, counts, *drawn())]
 
     def _usable_p(self, n_others: int) -> int:

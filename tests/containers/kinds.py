@@ -82,7 +82,7 @@ ON_DEVICE = {
     "cupy fortran": lambda X: import_module("cupy").asarray(np.asfortranarray(X)),
     "cupy csr": lambda X: import_module("cupyx.scipy.sparse").csr_matrix(sparse.csr_matrix(X)),
 }
-ON_REAL_GPU = {
+OF_OTHER_GPU_LIBRARIES = {
     "cudf": lambda X: library("cudf").DataFrame(_columns(X)),
     "torch cuda": _cuda_tensor,
 }
@@ -97,7 +97,7 @@ def values_of(data):
         return data.array
     if is_loaded_instance(data, "torch", "Tensor"):
         return data.cpu().numpy()
-    if is_loaded_instance(data, "cudf", "DataFrame", "Series"):
+    if is_loaded_instance(data, "cudf", "DataFrame", "Series", "Index"):
         data = data.to_pandas()
     if hasattr(data, "columns"):
         names = getattr(data, "column_names", data.columns)

@@ -8,24 +8,25 @@ from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb._core.arrays import to_host
+from gpuimb._interop.placement import on_host
 from tests.cases import SAMPLERS, counts_may_miss, overlapping, sampler_named
 from tests.conftest import running_on
 from tests.containers.kinds import (
+    OF_OTHER_GPU_LIBRARIES,
     ON_DEVICE,
     ON_HOST,
-    ON_REAL_GPU,
     description_of,
     library,
     values_of,
 )
 
 pytestmark = counts_may_miss
-MAKERS = ON_HOST | ON_DEVICE | ON_REAL_GPU
+MAKERS = ON_HOST | ON_DEVICE | OF_OTHER_GPU_LIBRARIES
 PLACES = [
     *((kind, "cpu") for kind in ON_HOST),
     *(
         pytest.param((kind, "cuda"), marks=pytest.mark.cuda)
-        for kind in [*ON_DEVICE, *ON_REAL_GPU, "pandas"]
+        for kind in [*ON_DEVICE, *OF_OTHER_GPU_LIBRARIES, "pandas"]
     ),
 ]
 DTYPES = ["float32", "float64", "int8", "uint8", "int16", "int32", "uint32", "int64", "bool"]
@@ -156,19 +157,21 @@ def test_large_ids_beside_floats_keep_every_bit(frames):
     assert np.abs(np.asarray(new["id"]) - 2**60 - exact).max() <= 0.5
 
 
-def test_the_index_is_kept_by_selection_and_reset_by_new_rows():
+def test_the_index_is_kept_by_selection_and_reset_by_new_rows(frames):
     pd = library("pandas")
     X, y = overlapping(90)
     index = pd.Index([f"row {i // 2}" for i in range(90)], name="key")
-    X, y = pd.DataFrame(X, index, columns=["a", "a", 3, (1, 2), "e"]), pd.Series(y, index)
+    has_odd_names = frames(index) is index  # which cuDF refuses
+    X = pd.DataFrame(X, index, ["a", "a", 3, (1, 2), "e"] if has_odd_names else list("abcde"))
+    X, y = frames(X), frames(pd.Series(y, index))
     for name, sampler in SAMPLERS.items():
         sampler = sampler_named(name)
-        X_new, y_new = sampler.fit_resample(X, y)
+        X_new, y_new = map(on_host, sampler.fit_resample(X, y))
         selects = isinstance(sampler, under.base.BaseUnderSampler | under.base.BaseCleaningSampler)
         kept = selects and name != "ClusterCentroids"
         expected = index[sampler.sample_indices_] if kept else pd.RangeIndex(len(X_new))
-        pd.testing.assert_index_equal(X_new.index, expected)
-        pd.testing.assert_index_equal(y_new.index, expected)
+        assert (X_new.index.tolist(), X_new.index.name) == (expected.tolist(), expected.name)
+        pd.testing.assert_index_equal(y_new.index, X_new.index)
         assert X_new.columns.equals(X.columns)
 
 

@@ -31,6 +31,6 @@ def test_batches_fill_a_parquet_file(capsys):
     assert int(written) == int(planned) > 90_000
 
 
-@pytest.mark.cuda
-def test_rapids_pipeline(capsys):
-    assert float(printed_by("rapids_pipeline", capsys, "cudf", "cuml").split()[-1]) > 0.9
+def test_rapids_pipeline(cuml, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["rapids_pipeline.py", "2000"])
+    assert float(printed_by("rapids_pipeline", capsys, "cudf").split()[-1]) > 0.9

@@ -12,16 +12,25 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from gpuimb import ensemble
+from gpuimb._interop.estimators import last_step
+from gpuimb._interop.placement import host_array, place_of
 from gpuimb.compose import ResampledClassifier
 from gpuimb.ensemble._base import draw, rows_by_class
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.over_sampling import SMOTE
 from gpuimb.under_sampling import RandomUnderSampler
 from tests.cases import overlapping
-from tests.model_cases import WITH_A_LEARNER, Recorder, ensemble_named, numbered, rusboost_may_stop
+from tests.model_cases import (
+    WITH_A_LEARNER,
+    Recorder,
+    ensemble_named,
+    every_ensemble,
+    numbered,
+    rusboost_may_stop,
+)
 from tests.optional import Optional
 
-lightgbm, pd, pl = Optional("lightgbm"), Optional("pandas"), Optional("polars")
+lightgbm, pd = Optional("lightgbm"), Optional("pandas")
 
 X, y = overlapping(600, (0.9,))
 
@@ -120,29 +129,32 @@ def test_balanced_rusboost_replayed():
         weights /= weights.sum()
 
 
-def shops():
+def shops(names="axbcz"):
     """The label is all in a column of categories."""
     kinds = np.where(y, np.arange(len(y)) % 2, 2 + np.arange(len(y)) % 3)
     return pd.DataFrame(
-        {"a": X[:, 0], "shop": pd.Categorical(np.array(list("axbcz"))[kinds]), "b": X[:, 1]}
+        {"a": X[:, 0], "shop": pd.Categorical(np.array(list(names))[kinds]), "b": X[:, 1]}
     )
 
 
 @rusboost_may_stop
+@pytest.mark.parametrize("names", ["axbcz", [1, 3, 0, 2, 4]], ids=["text", "integers"])
 @pytest.mark.parametrize("name", WITH_A_LEARNER)
-def test_lightgbm_members_get_the_frame(name):
+def test_lightgbm_members_get_the_frame(frames, name, names):
     options = {"n_estimators": 20, "min_child_samples": 2, "min_data_per_group": 2, "cat_smooth": 1}
-    frame, learner = shops(), lightgbm.LGBMClassifier(**options, verbose=-1, n_jobs=1)
+    frame, learner = frames(shops(names)), lightgbm.LGBMClassifier(**options, verbose=-1, n_jobs=1)
     model = pickle.loads(pickle.dumps(ensemble_named(name, estimator=learner).fit(frame, y)))
-    assert roc_auc_score(y, model.predict_proba(frame)[:, 1]) == 1
+    assert roc_auc_score(y, host_array(model.predict_proba(frame))[:, 1]) == 1
     assert model.feature_names_in_.tolist() == ["a", "shop", "b"]
+    assert place_of(model.predict_proba(frame)) == place_of(frame)
+    assert last_step(model[0]).booster_.pandas_categorical == [sorted(names)]
     with pytest.raises(ValueError, match="feature names"):
         model.predict(frame[["b", "shop", "a"]])
 
 
 @pytest.mark.filterwarnings("ignore:.*out-of-bag")
-def test_bagging_picks_a_frames_columns():
-    frame, learner = shops(), lightgbm.LGBMClassifier(n_estimators=2, verbose=-1, n_jobs=1)
+def test_bagging_picks_a_frames_columns(frames):
+    frame, learner = frames(shops()), lightgbm.LGBMClassifier(n_estimators=2, verbose=-1, n_jobs=1)
     model = ensemble_named("bagging", estimator=learner, max_features=2, oob_score=True)
     for member, columns in zip(model.fit(frame, y), model.estimators_features_, strict=True):
         assert member[-1].feature_name_ == frame.columns[columns].tolist()
@@ -150,18 +162,28 @@ def test_bagging_picks_a_frames_columns():
         model.set_params(bootstrap_features=True).fit(frame, y)
 
 
-@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+@pytest.mark.parametrize("library", ["pandas", "polars", "cudf"])
 @pytest.mark.parametrize("name", ["easy", "cascade", "bagging", "self-paced"])
 def test_a_member_can_pick_columns_by_name(library, name):
-    frame = library.DataFrame({"a": X[:, 0], "b": X[:, 1]})
+    frame = pytest.importorskip(library).DataFrame({"a": X[:, 0], "b": X[:, 1]})
     picking = make_pipeline(make_column_transformer(("passthrough", ["b"])), LogisticRegression())
     found = ensemble_named(name, estimator=picking).fit(frame, y).predict_proba(frame)
     expected = ensemble_named(name, estimator=LogisticRegression()).fit(X[:, 1:2], y)
-    assert_allclose(found, expected.predict_proba(X[:, 1:2]))
+    assert_allclose(host_array(found), expected.predict_proba(X[:, 1:2]))
 
 
-def test_a_frame_of_numbers_is_still_an_array_to_other_members():
-    frame = pd.DataFrame(X).add_prefix("x")
+@rusboost_may_stop
+@every_ensemble
+def test_a_frame_gives_the_arrays_answers(frames, name):
+    frame, words = frames(pd.DataFrame(X).add_prefix("x")), np.array(["no", "yes"])[y]
+    model = ensemble_named(name, **({"sampler": SMOTE()} if name == "wksmote" else {}))
+    expected = model.fit(X, words).predict(X)
+    found = model.fit(frame.assign(label=words), "label").predict(frame)
+    assert_array_equal(found, expected)
+
+
+def test_a_frame_of_numbers_is_still_an_array_to_other_members(frames):
+    frame = frames(pd.DataFrame(X).add_prefix("x"))
     model = ensemble_named("easy", estimator=LogisticRegression()).fit(frame, y)
     assert not hasattr(model[0][-1], "feature_names_in_")
 

@@ -64,8 +64,8 @@ def test_other_host_learners_work_on_device_rows(gpu, name):
 
 @pytest.mark.parametrize("name", [*WITH_A_LEARNER, "wksmote"])
 def test_rows_stay_on_the_device_for_cuml(gpu, cuml, name):
-    forest = cuml.RandomForestClassifier(n_estimators=3, max_depth=4)
-    parameters = {"sampler": SMOTE()} if name == "wksmote" else {"estimator": forest}
+    learner = cuml.LogisticRegression()
+    parameters = {"sampler": SMOTE()} if name == "wksmote" else {"estimator": learner}
     words = np.array(["no", "yes"])[y]
     model = ensemble_named(name, **parameters).fit(gpu(X), words)
     assert (model.predict(gpu(X)) == words).mean() > 0.6
@@ -78,11 +78,10 @@ def test_a_grid_that_cuml_lacks_goes_to_scikit_learn(gpu, cuml):
     assert type(model.best_estimator_).__module__.startswith("sklearn")
 
 
-def test_weights_go_to_scikit_learn_if_cuml_takes_none(gpu, cuml, monkeypatch):
+def test_weights_go_to_scikit_learn_if_cuml_takes_none(gpu, cuml):
     model, weights = ensemble_named("wksmote", sampler=SMOTE()), np.ones(len(y))
-    assert type(model.fit(gpu(X), y, weights).best_estimator_) is cuml.RandomForestClassifier
-    monkeypatch.setattr(cuml.RandomForestClassifier, "fit", lambda self, X, y: self)
-    assert type(model.fit(gpu(X), y, weights).best_estimator_).__module__.startswith("sklearn")
+    expected = "sklearn" if cuml.__version__ < "26.08" else "cuml"
+    assert type(model.fit(gpu(X), y, weights).best_estimator_).__module__.startswith(expected)
 
 
 def test_trees_send_gaps_the_same_way_on_the_device(gpu):

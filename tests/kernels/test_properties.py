@@ -1,11 +1,13 @@
 """On any rows, every index on every instruction set gives what brute force in float64 gives."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from cpu_fallback import cluster, rows
+from cpu_fallback import cluster, draws, rows
 from cpu_fallback.request import NO_ROW, Metric
 from gpuimb._core.arrays import root_sums
 from gpuimb.backend.cpu import CpuBackend
@@ -138,6 +140,18 @@ def test_a_radius_from_nearby_rows_holds_k_rows(kernels, table, k):
         reach = Search(backend, Dense(X)).reach(everyone, k, 0)
     assert np.isfinite(reach).all()
     assert ((squared_distances(X[::40], X) <= reach[::40, None]).sum(axis=1) > k).all()
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(0, 99), high=st.integers(2, 2**31 - 1), n=st.integers(1, 3000))
+def test_draws_are_numpys_and_leave_its_state(kernels, seed, high, n):
+    def drawn():
+        rng = np.random.RandomState(seed)
+        rng.randn(2 * seed + 1)  # which leaves a spare normal number in the state
+        with mock.patch.object(draws, "_FEWEST", 1):
+            return [draws.integers(rng, high, n), draws.fractions(rng, n), rng.randn(3)]
+
+    by_both(kernels, drawn)
 
 
 @settings(max_examples=25)

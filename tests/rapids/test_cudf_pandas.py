@@ -1,4 +1,4 @@
-"""Whole calls under the real cudf.pandas, on its host side. Run with `-p cudf.pandas`."""
+"""Whole calls under the real cudf.pandas, on either side. Run with `-p cudf.pandas`."""
 
 import copy
 import pickle
@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import gpuimb
+from gpuimb._core.arrays import device_of
+from gpuimb.cluster import WKMeans
 from gpuimb.compose import ResampledClassifier
-from gpuimb.containers import is_dask, is_proxy, open_container
+from gpuimb.metrics.pairwise import ValueDifferenceMetric
 from gpuimb.model_selection import compare_samplers
+from gpuimb.neighbors import kneighbors
 from gpuimb.over_sampling import SMOTE, SMOTENC
 from gpuimb.under_sampling import TomekLinks
+from tests import simulator
 from tests.cases import counts_may_miss, every_sampler, overlapping, sampler_named
 from tests.model_cases import ensemble_named, every_ensemble
 
@@ -30,11 +35,11 @@ ROWS, CODES = overlapping(120)
 WORDS = np.array(["no", "yes"])[CODES]
 
 
-@pytest.fixture(autouse=True)
-def on_the_cpu():
+@pytest.fixture(autouse=True, params=["cpu", "auto"])
+def setting(request):
     assert cudf.pandas.LOADED, "run this file with -p cudf.pandas"
-    with gpuimb.config_context(backend="cpu"):
-        yield
+    with gpuimb.config_context(backend=request.param, engine="cupy"):
+        yield request.param
 
 
 @pytest.fixture
@@ -47,35 +52,40 @@ def y(X):
     return pd.Series(WORDS, index=X.index, name="label", dtype="category")
 
 
-def test_a_proxy_is_known_and_an_array_proxy_passes_for_numpy(X):
-    array = cudf.pandas.as_proxy_object(ROWS)
-    assert is_proxy(X)
-    assert is_proxy(array)
-    assert isinstance(array, np.ndarray)
-    assert type(array.as_cpu_object()) is np.ndarray
-    assert not is_dask(X)
-    assert not is_proxy(X.as_cpu_object())
-
-
-def test_backend_cpu_uploads_nothing(X, y, monkeypatch):
-    uploads = []
-    monkeypatch.setattr("gpuimb.containers.local.why_no_gpu", lambda: None)
-
-    def upload(self):
-        uploads.append(type(self))
-        raise NotImplementedError
-
-    for kind in (pd.DataFrame, pd.Series):
-        for name in ("as_gpu_object", "_fsproxy_slow_to_fast"):
-            monkeypatch.setattr(kind, name, upload)
-    for kind in (cudf.DataFrame, cudf.Series):
-        monkeypatch.setattr(kind, "__init__", lambda self, *_, **__: upload(self))
-    SMOTE().fit_resample(X, y)
+def test_a_proxy_is_uploaded_unless_the_cpu_is_asked_for(X, y, setting):
+    X, y = (cudf.pandas.as_proxy_object(part.as_cpu_object()) for part in (X, y))
+    before = simulator.counts()["uploaded"]
+    plan = SMOTE().plan(X, y)
     ensemble_named("forest").fit(X, y).predict(X)
-    assert not uploads
-    with gpuimb.config_context(backend="auto"):
-        assert open_container(X).names == list("abcde")
-    assert uploads
+    assert device_of(plan.source) == (None if setting == "cpu" else 0)
+    assert (simulator.counts()["uploaded"] > before) == (setting == "auto")
+
+
+def test_answers_to_a_proxy_are_on_the_host(X, y):
+    model = ResampledClassifier(SMOTE(), LogisticRegression(), correct_prior=True).fit(X, y)
+    codes = (X > 0).astype(np.int64)
+    answers = [
+        *(
+            ask(X)
+            for ask in (model.predict_proba, model.predict_log_proba, model.decision_function)
+        ),
+        *kneighbors(X, 2),
+        WKMeans(2, random_state=0).fit(X).predict(X),
+        ValueDifferenceMetric().fit(codes, y).pairwise(codes),
+        *ensemble_named("rusboost").fit(X, CODES).staged_predict(X),
+    ]
+    assert {device_of(answer) for answer in answers} == {None}
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], [5, 6, 7]])
+def test_an_ensembles_members_get_the_categories(X, y, names):
+    X = X.assign(shop=pd.Categorical(np.array(names)[np.arange(len(X)) % 3]))
+    encoder = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include="category"))
+    )
+    model = ensemble_named("easy", estimator=make_pipeline(encoder, LogisticRegression()))
+    assert model.fit(X, y)[0][-1][-1].n_features_in_ == 3
+    assert model.predict_proba(X).shape == (len(X), 2)
 
 
 @every_sampler
@@ -90,8 +100,8 @@ def test_a_sampler_gives_proxies_of_the_same_rows(name, X, y):
 
 def test_columns_keep_their_dtypes(X, y):
     X = X.assign(word=WORDS[::-1], count=pd.array(CODES, "Int64"))
-    rows = SMOTENC(["word"]).fit_resample(X, y)[0]
-    assert rows.dtypes.tolist() == X.dtypes.tolist()
+    dtypes, rows = X.dtypes.tolist(), SMOTENC(["word"]).fit_resample(X, y)[0]
+    assert rows.dtypes.tolist() == X.dtypes.tolist() == dtypes
 
 
 def test_a_categorical_comes_back_as_one(X):
@@ -108,7 +118,7 @@ def test_an_ensemble_can_be_scored(name, X, y):
 
 
 def test_a_host_learner_can_pick_columns_by_name(X, y):
-    picker = make_column_transformer(("passthrough", ["a", "b"]))
+    picker = make_column_transformer((StandardScaler(), ["a", "b"]))
     learner = make_pipeline(picker, LogisticRegression())
     model = ResampledClassifier(SMOTE(), learner).fit(X, y)
     assert model.feature_names_in_.tolist() == list("abcde")

@@ -56,11 +56,13 @@ TABLES = {
     "Arrow, fixed": lambda c: pa.table(c | {"v": pa.array(c["v"], pa.list_(pa.float64(), 4))}),
     "pandas": lambda c: pd.DataFrame(c),
     "pandas, Arrow": lambda c: pa.table(c).to_pandas(types_mapper=pd.ArrowDtype),
+    "cudf": lambda c: pytest.importorskip("cudf").DataFrame.from_arrow(pa.table(c)),
 }
 
 
 def cells(table, name):
     column = getattr(table, "collect", lambda: table)()[name]
+    column = column.to_arrow() if hasattr(column, "to_cupy") else column
     return column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
 
 

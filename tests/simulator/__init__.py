@@ -46,11 +46,22 @@ def counts():
 def races_unchecked():
     """Looking for them takes most of a large job's time."""
     checks = variable("checks_races", ctypes.c_int)
-    checks.value = 0
+    before, checks.value = checks.value, 0
     try:
         yield
     finally:
-        checks.value = 1
+        checks.value = before
+
+
+@contextmanager
+def clock_running():
+    """The simulated device's clock otherwise stands still. A real one needs no help."""
+    pace = variable("pace") if driver else ctypes.c_uint64()
+    pace.value = 100
+    try:
+        yield
+    finally:
+        pace.value = 0
 
 
 def confine_next_launch(arrays):
@@ -112,3 +123,8 @@ def start():
 
     _redirect_runtime(runtime)
     libraries.install()
+    if find_spec("pylibcudf"):
+        from tests.simulator import rapids
+
+        rapids.install()
+        variable("checks_races", ctypes.c_int).value = 0  # cuML uses reductions of CuPy, which race

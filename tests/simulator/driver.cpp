@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 #include <deque>
 #include <functional>
@@ -34,6 +35,7 @@ extern "C" {
 u64 sim_longest_launch;                         // by the device's clock
 const char* (*sim_translate)(const char* ptx);  // gives a library's path
 u64 sim_memory_limit = 16ull << 30;
+u64 sim_own_nanoseconds;  // that the host has spent in this driver
 }
 
 namespace {
@@ -48,7 +50,13 @@ bool failed;
 std::mutex mutex;
 thread_local int device;
 thread_local std::vector<Extent> next_extents;
-#define LOCKED std::lock_guard<std::mutex> lock(mutex)
+
+struct Locked {
+    std::lock_guard<std::mutex> lock{mutex};
+    std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
+    ~Locked() { sim_own_nanoseconds += (std::chrono::steady_clock::now() - since) / std::chrono::nanoseconds(1); }
+};
+#define LOCKED Locked lock
 
 struct Module {
     void* library;

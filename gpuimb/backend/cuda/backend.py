@@ -14,11 +14,11 @@ from gpuimb._core.arrays import Array, joined, n_selected, owners, spans, to_hos
 from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, ClusterStep, logger, moved, stays_sparse
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
-from gpuimb.backend.cuda.index import NEARBY_ROWS, CudaIndex, Tuning
+from gpuimb.backend.cuda.index import NEARBY_ROWS, CudaIndex, LongestOrder, Tuning
 from gpuimb.backend.cuda.launch import THREADS, Kernel
 from gpuimb.backend.cuda.layout import AXES, CODE_BUCKETS
 from gpuimb.backend.cuda.sparse import CudaSparseIndex, SparseRows
-from gpuimb.backend.cuda.streaming import stream_tiles
+from gpuimb.backend.cuda.streaming import stream_draws, stream_tiles
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix, row_spans
 
@@ -35,17 +35,25 @@ class CudaBackend(LocalBackend):
         self.device, self.name = device, f"cuda:{device}"
         super().__init__()
         self._clustered: dict[Matrix, SparseRows] = {}  # sorting by column serves every pass
+        self._longest_order = LongestOrder()
 
     @cached_property
     def work(self) -> Array:
         """Pairs filtered on tensor cores, filtered in float32, and measured in float64."""
         return self.xp.zeros(3, np.uint64)
 
+    def finish(self) -> None:
+        super().finish()
+        self._longest_order = LongestOrder()
+
     def meanwhile(self, function: Callable[[], Any]) -> Callable[[], Any]:
         thread = ThreadPoolExecutor(1)
         future = thread.submit(function)
         thread.shutdown(wait=False)
         return future.result
+
+    def draws(self, rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+        return self.meanwhile(stream_draws(rng, high, n))
 
     @property
     def working_memory(self) -> int:
@@ -86,7 +94,7 @@ class CudaBackend(LocalBackend):
             try:
                 return self._search_within(request, budget)
             except MemoryError:
-                budget, self._kept = budget // 4, None
+                budget, self._kept = budget // 4, []
             request.found.counts[...] = counts  # a list takes no row twice, so it can stay
             self.xp.get_default_memory_pool().free_all_blocks()
             logger.info("Out of GPU memory: retrying with %.1f MiB of tiles", budget / MIB)
@@ -175,7 +183,7 @@ class CudaBackend(LocalBackend):
             return CudaSparseIndex(request.references, tuning.turn_seconds)
         if self.device in without_tensor_cores:
             tuning = tuning._replace(float16=False)
-        index = CudaIndex(request, tuning, self.work)
+        index = CudaIndex(request, tuning, self.work, self._longest_order)
         plain = request.kind == Kind.NEAREST and request.metric.is_euclidean
         if self.config["engine"] == "cuml" and cuml_adapter.wanted("cuml") and plain:
             return cuml_adapter.CumlIndex(index, request.k)

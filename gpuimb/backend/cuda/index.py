@@ -6,11 +6,12 @@ tight, or its count full, before it meets most of the references.
 """
 
 import time
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpu_fallback.request import Advance, Found, Kind, Request
+from cpu_fallback.request import Advance, Found, Kind, Request, Rows
 from gpuimb._core.arrays import Array, namespace
 from gpuimb.backend.cuda import layout
 from gpuimb.backend.cuda.launch import Kernel, Turns
@@ -21,8 +22,10 @@ _ENDLESS = 2**31 - 1
 _MOST_REGION_CELLS = 2**19  # a turn cannot end inside a region, where every pair may be measured
 _RECORD_WORDS, _N_MEASURED = 20, 12  # of a Query and a Group, as in kernels/queries.cuh
 
-# By device and row width: whether tensor cores were the faster filter when both were timed.
-float16_was_faster: dict[tuple[int, int], bool] = {}
+_CLEARLY = 1.5  # times as fast: what the float32 filter must be, twice over, to be chosen
+
+# The devices and row widths at which tensor cores have been timed, and were not clearly slower.
+float16_has_won: set[tuple[int, int]] = set()
 
 
 class Tuning(NamedTuple):
@@ -31,6 +34,7 @@ class Tuning(NamedTuple):
     float16: bool | None = None  # whether to filter on tensor cores; None decides by the job
     narrowest_for_float16: int = 9  # columns: under this, boxes do the work
     timed_from: int = 2**42  # pairs x columns: such a job repays timing both filters
+    timed_queries: int = 2**13  # in each timing: fewer would leave most of a card idle
     region_bits: int | None = None  # a region has 2 to this many tiles, at most 32
     stage_bits: int = 3  # each stage covers 2 to this many times the regions of the last
     blocks_per_sm: int = 64  # wanted, and made up by slicing the queries
@@ -47,18 +51,38 @@ class _Filter(NamedTuple):
     depth: int = 0  # where that is compiled in
 
 
+class LongestOrder:
+    """The longest list of rows that a call has sorted by nearness, since it may be searched again.
+
+    Queries may come in any order, so reusing one is safe whatever the rows hold.
+    """
+
+    def __init__(self) -> None:
+        self._ids: Any = ()
+        self._order: Array | None = None
+
+    def keep(self, ids: Array, order: Array) -> None:
+        if len(ids) > len(self._ids):
+            self._ids, self._order = ids, order
+
+    def of(self, ids: Any) -> Array | None:
+        is_same = len(ids) == len(self._ids) > 0 and ids.data.ptr == self._ids.data.ptr
+        return self._order if is_same else None
+
+
 class CudaIndex:
     name = "CUDA"
     is_reusable = True
 
-    def __init__(self, request: Request, tuning: Tuning, work: Array) -> None:
+    def __init__(self, request: Request, tuning: Tuning, work: Array, longest: LongestOrder):
         """`work` counts the pairs filtered in half precision, filtered in float32, and measured."""
         self.tuning, self.work, self.xp = tuning, work, namespace(request.references.source)
+        self.longest = longest
         sample = layout.sample_of(request.references)
         references = layout.without_later_copies(request, sample)
         self.frame = Frame(sample, request.metric, request.kind == Kind.FARTHEST, self.xp)
         self.placed, self.n = Placed(references, self.frame), len(references.ids)
-        self.order, self.splits = self._ordered(self.placed, len(request.queries.ids))
+        self.order, self.splits = self._ordered(self.placed, references, len(request.queries.ids))
         self.references = references.at(self.order)
         self.region_bits = self._region_bits(request.list_length)
         self.boxes = self.placed.boxes(self.order, 1 << self.region_bits)
@@ -71,9 +95,12 @@ class CudaIndex:
         most = (_MOST_REGION_CELLS // (TILE * max(self.frame.width, k))).bit_length() - 1
         return max(min(max(((self.n // TILE).bit_length() - 7) // 2, 1), 5, most), 0)
 
-    def _ordered(self, placed: Placed, n_queries: int) -> tuple[Array, Splits]:
+    def _ordered(self, placed: Placed, rows: Rows, n_queries: int) -> tuple[Array, Splits]:
         repays = n_queries > 64 and n_queries * self.n >= self.tuning.ordered_from
-        return placed.ordered(repays and self.frame.sign > 0)
+        order, splits = placed.ordered(by_nearness := repays and self.frame.sign > 0)
+        if by_nearness:
+            self.longest.keep(rows.ids, order)
+        return order, splits
 
     def _stages(self, kind: Kind, k: int, n_groups: int) -> list[tuple[int, int]]:
         """Each one's `stage_from` and `stage_bits`. After the first, each should fill its seats."""
@@ -91,7 +118,8 @@ class CudaIndex:
     def scan(self, request: Request, advance: Advance) -> None:
         """A slot is a query's place in the request."""
         placed, counts = Placed(request.queries, self.frame), request.found.counts.copy()
-        slots = self._ordered(placed, placed.n)[0]
+        if (slots := self.longest.of(request.queries.ids)) is None:
+            slots = self._ordered(placed, request.queries, placed.n)[0]
         float16 = self._uses_float16(request, placed, slots)
         if len(slots := self._sweep(request, placed, slots, float16, advance)):
             request.found.counts[slots] = counts[slots]
@@ -102,12 +130,17 @@ class CudaIndex:
         if tuning.float16 is not None or width < tuning.narrowest_for_float16:
             return bool(tuning.float16)
         key = int(self.xp.cuda.runtime.getDevice()), self.frame.depth
-        is_large = len(slots) * self.n * width >= tuning.timed_from
-        if key not in float16_was_faster and is_large and request.kind != Kind.NEARBY:
-            few = slots[: max(256, tuning.timed_from // 64 // (self.n * width))]
-            seconds = [self._seconds(request, placed, few, float16) for float16 in (True, False)]
-            float16_was_faster[key] = seconds[0] <= seconds[1]
-        return float16_was_faster.get(key, True)
+        stride = len(slots) // tuning.timed_queries
+        is_large = stride >= 16 and len(slots) * self.n * width >= tuning.timed_from
+        if key in float16_has_won or not is_large or request.kind == Kind.NEARBY:
+            return True
+        # Float32 can be ten times slower, and tensor cores seldom lose by much. So they get the
+        # benefit of any doubt, and a verdict against them holds for this one search.
+        seconds = partial(self._seconds, request, placed, slots[::stride].copy())
+        if all(_CLEARLY * seconds(False) < seconds(True) for _ in range(2)):
+            return False
+        float16_has_won.add(key)
+        return True
 
     def _seconds(self, request: Request, placed: Placed, slots: Array, float16: bool) -> float:
         """Of a sweep whose answers are thrown away. One query first, to compile and to pack."""

@@ -1,32 +1,34 @@
 """A small, hard job whose answer on a device must be the CPU's, before any user's rows go there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cpu_fallback.plain.search import PlainIndex
+from cpu_fallback.indexes.choice import make_index
 from cpu_fallback.request import Found, Kind, Metric, Request, Rows
 from gpuimb._core.arrays import Array, Device, move, namespace_on, on_device, to_host
 from gpuimb._core.cuda_memory import is_out_of_memory
 from gpuimb.backend.cuda.backend import CudaBackend, without_tensor_cores
-from gpuimb.backend.cuda.index import CudaIndex, Tuning
+from gpuimb.backend.cuda.index import CudaIndex, LongestOrder, Tuning
 from gpuimb.backend.cuda.launch import Kernel
 
-_N_ROWS, _N_QUERIES, _K = 600, 72, 3
+_K, _N_BLENDED = 3, 600
 _LOSS_PER_PRODUCT = 2.0**-21  # as in kernels/layout.cuh
 _JOBS = (np.float32, Kind.NEAREST), (np.float64, Kind.COUNT)
-_WIDTHS = {np.float32: 19, np.float64: 67}  # one for each tensor filter
-# So that even these few rows are sorted, blocks compete for lists, and some queries are given up.
-_TUNING = Tuning(region_bits=1, ordered_from=0, patience=0)
+# Queries, rows and columns, for each tensor filter. They are so many that blocks contend for lists,
+# candidates go round their ring, and the queries are cut into slices.
+_SHAPES = {np.float32: (1000, 8000, 19), np.float64: (300, 1000, 67)}
+# So that even these rows are sorted and shared among many blocks, and some queries are given up.
+_TUNING = Tuning(region_bits=1, fewest_groups=1, ordered_from=0, patience=0)
 
 
 @cache
 def _hard_rows(dtype: Any) -> Array:
     """Ties, copies, near ties in the last bits, a far group, an outlier and denormal values."""
     rng = np.random.RandomState(0)
-    rows = rng.randn(_N_ROWS, _WIDTHS[dtype]).astype(dtype)
+    rows = rng.randn(*_SHAPES[dtype][1:]).astype(dtype)
     rows[0::6] = rng.randint(2, size=rows[0::6].shape)
     rows[1::12] = rows[1]
     rows[2::6] = 1 + rng.randint(4, size=rows[2::6].shape) * np.finfo(dtype).eps
@@ -38,28 +40,32 @@ def _hard_rows(dtype: Any) -> Array:
 
 def _request(dtype: Any, kind: Kind, device: Device) -> Request:
     xp, is_count = namespace_on(device), kind == Kind.COUNT
-    rows = Rows.of(move(_hard_rows(dtype), device), xp.arange(_N_ROWS))
-    found = Found.blank(
-        _N_QUERIES, 1 if is_count else _K, xp, xp.full(_N_QUERIES, 40.0) if is_count else None
-    )
-    return Request(kind, _K, Metric(), rows.at(slice(_N_QUERIES)), rows, found)
+    n, n_rows, _ = _SHAPES[dtype]
+    rows = Rows.of(move(_hard_rows(dtype), device), xp.arange(n_rows))
+    found = Found.blank(n, 1 if is_count else _K, xp, xp.full(n, 40.0) if is_count else None)
+    return Request(kind, _K, Metric(), rows.at(slice(n)), rows, found)
 
 
 @cache
 def _expected(dtype: Any, kind: Kind) -> Found:
     request = _request(dtype, kind, None)
-    PlainIndex(request).scan(request, lambda n: None)
+    make_index(request, 1).scan(request, lambda n: None)
     return request.found
 
 
-def _search_fault(backend: CudaBackend, float16: bool) -> str | None:
+def searches(backend: CudaBackend, float16: bool) -> Iterator[tuple[Request, Found]]:
+    """Each as the device answered it, and the CPU's answer."""
     for dtype, kind in _JOBS:
         request = _request(dtype, kind, backend.device)
-        CudaIndex(request, _TUNING._replace(float16=float16), backend.work).scan(
-            request, lambda n: None
-        )
-        if not all(map(np.array_equal, map(to_host, request.found), _expected(dtype, kind))):
-            return f"its {np.dtype(dtype)} search differs from the CPU's"
+        index = CudaIndex(request, _TUNING._replace(float16=float16), backend.work, LongestOrder())
+        index.scan(request, lambda n: None)
+        yield request, _expected(dtype, kind)
+
+
+def _search_fault(backend: CudaBackend, float16: bool) -> str | None:
+    for request, expected in searches(backend, float16):
+        if not all(map(np.array_equal, map(to_host, request.found), expected)):
+            return f"its {request.references.source.dtype} search differs from the CPU's"
     return None
 
 
@@ -84,9 +90,9 @@ def _tensor_core_fault(backend: CudaBackend) -> str | None:
 
 
 def _blend_fault(backend: CudaBackend) -> str | None:
-    source = np.arange(_N_ROWS)
-    partner, gap = np.roll(source, 12), np.linspace(-0.5, 1, _N_ROWS)
-    for values in (_hard_rows(dtype) for dtype, _ in _JOBS):
+    source = np.arange(_N_BLENDED)
+    partner, gap = np.roll(source, 12), np.linspace(-0.5, 1, _N_BLENDED)
+    for values in (_hard_rows(dtype)[:_N_BLENDED] for dtype, _ in _JOBS):
         found, put = backend.xp.empty(values.shape, values.dtype), backend.asarray
         backend.blend(put(values), put(source), put(partner), put(gap), found)
         expected = values + gap[:, None] * (values[partner] - values)

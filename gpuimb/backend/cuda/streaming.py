@@ -1,11 +1,17 @@
-"""Bring host rows to the device while it works on the rows before them."""
+"""Bring rows and random draws from the host to the device, while it works on something else."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from cpu_fallback import draws
 from cpu_fallback.request import Rows
-from gpuimb._core.arrays import Array, n_selected, namespace_on, to_host
+from gpuimb._core.arrays import Array, n_selected, namespace_on, spans, to_host
 from gpuimb._core.cuda_memory import is_out_of_memory
+
+_DRAWS_AT_ONCE = 2**17  # which stay in the host's cache on their way up
 
 
 def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
@@ -44,3 +50,22 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
             released[number % 2] = compute.record()
     finally:
         copy.synchronize()  # before the pinned buffers are freed
+
+
+def stream_draws(rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+    """Make room for `Backend.draws`, and give the job that fills it, which any thread may run."""
+    cupy = namespace_on(0)
+    narrowest = np.uint8 if high <= 2**8 else np.int32 if high < 2**31 else np.int64
+    outputs, copy = (cupy.empty(n, narrowest), cupy.empty(n)), cupy.cuda.Stream(non_blocking=True)
+    copy.wait_event(cupy.cuda.get_current_stream().record())  # earlier work may use that memory
+    sources = partial(draws.integers, rng, high), partial(draws.fractions, rng)
+
+    def fill() -> tuple[Array, Array]:
+        with outputs[0].device:
+            for out, draw in zip(outputs, sources, strict=True):
+                for span in spans(n, _DRAWS_AT_ONCE):
+                    out[span].set(draw(n_selected(span)).astype(out.dtype, copy=False), copy)
+            copy.synchronize()
+        return outputs
+
+    return fill

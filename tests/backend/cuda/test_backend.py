@@ -15,15 +15,17 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpuimb
-from benchmarks import gpu_work
+from benchmarks import gpu_host, gpu_work
 from benchmarks.tuning import TUNINGS
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb._core.arrays import move_sparse, to_host
 from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
+from gpuimb.backend.cuda import self_check
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex, Tuning
-from gpuimb.backend.cuda.launch import Kernel
+from gpuimb.backend.cuda.launch import Kernel, Turns
+from gpuimb.backend.cuda.layout import Placed
 from gpuimb.backend.matrix import Dense
 from gpuimb.backend.search import Search
 from gpuimb.exceptions import BackendError
@@ -248,23 +250,94 @@ def test_labels_are_voted_on_the_device(gpu):
         assert_array_equal(to_host(new), MLSMOTE(random_state=0).fit_resample(X, y)[1])
 
 
-@pytest.mark.parametrize("faster", ["narrow_filter", "float_filter"])
-def test_a_large_job_times_both_filters_once_and_keeps_the_faster(gpu, faster, monkeypatch):
-    monkeypatch.setattr("gpuimb.backend.cuda.index.float16_was_faster", {})
-    timed, seconds = [], CudaIndex._seconds
+@pytest.mark.parametrize(
+    ("float32_seconds", "n_timings", "chosen"),
+    [
+        ([0.9], 2, "narrow_filter"),
+        ([0.1, 0.9], 4, "narrow_filter"),
+        ([0.1] * 4, 8, "float_filter"),
+    ],
+    ids=["a little faster", "faster once", "always faster"],
+)
+def test_float32_must_win_clearly_and_in_each_search(
+    gpu, float32_seconds, n_timings, chosen, monkeypatch
+):
+    monkeypatch.setattr("gpuimb.backend.cuda.index.float16_has_won", set())
+    timed, seconds, rigged_times = [], CudaIndex._seconds, iter(float32_seconds)
 
     def rigged(index, request, placed, slots, float16):
-        timed.append(seconds(index, request, placed, slots, float16))
-        return float16 != (faster == "narrow_filter")
+        seconds(index, request, placed, slots, float16)
+        timed.append(len(slots))
+        return 1.0 if float16 else next(rigged_times)
 
     monkeypatch.setattr(CudaIndex, "_seconds", rigged)
-    monkeypatch.setattr(CudaBackend, "tuning", Tuning(timed_from=1000))
+    monkeypatch.setattr(CudaBackend, "tuning", Tuning(timed_from=1000, timed_queries=10))
     X = overlapping(200, width=12)[0]
+    kneighbors(gpu(X[:150]), 3)  # too few queries for a fair timing
     for _ in range(2):
-        gpu.launches.clear()
         assert_array_equal(to_host(kneighbors(gpu(X), 3)[1]), neighbours(X, 3))
-    assert len(timed) == 2
-    assert {name for name in gpu.launches if "filter" in name} == {faster}
+    assert timed == [10] * n_timings
+    assert [name for name in gpu.launches if "filter" in name][-1] == chosen
+
+
+@pytest.mark.parametrize("name", SLOW_JOBS)
+def test_launches_that_stop_and_resume_lose_nothing(gpu, name, monkeypatch):
+    X = SLOW_JOBS[name](np.random.RandomState(0))
+    given, turns, run = move_sparse(X, 0) if name == "sparse" else gpu(X), [], Turns.run
+
+    def counted(self, launch, n_steps, advance):
+        turns.append([])
+        return run(self, launch, n_steps, turns[-1].append)
+
+    monkeypatch.setattr(Turns, "run", counted)
+    monkeypatch.setattr(CudaBackend, "tuning", Tuning(region_bits=0, turn_seconds=1e-6))
+    with simulator.clock_running():
+        found = to_host(kneighbors(given, 2)[1])
+    assert_array_equal(found, neighbours(X.toarray() if name == "sparse" else X, 2))
+    assert max(map(len, turns)) > 1
+
+
+def test_enn_sorts_its_majority_once(gpu, monkeypatch):
+    X, y = overlapping(2600, (0.5,))
+    sizes, ordered = [], Placed.ordered
+
+    def counted(placed, by_nearness):
+        sizes.append(placed.n)
+        return ordered(placed, by_nearness)
+
+    y[:900] = 0
+    monkeypatch.setattr(Placed, "ordered", counted)
+    monkeypatch.setattr("gpuimb.backend.cuda.backend.NEARBY_ROWS", 64)
+    monkeypatch.setattr(CudaBackend, "tuning", Tuning(ordered_from=0))
+    sampler = under.EditedNearestNeighbours()
+    assert_array_equal(resample(sampler, X, y, gpu)[0], on_cpu(sampler, X, y))
+    assert sizes.count((y == 0).sum()) == 1
+
+
+def test_the_self_check_slices_its_queries_and_fills_the_ring(gpu, monkeypatch):
+    sweeps, launch, backend = {}, Kernel.launch, CudaBackend(0)
+
+    def watched(kernel, grid, *arguments):
+        sweeps[kernel.file, kernel.name] = grid
+        launch(kernel, grid, *arguments)
+
+    monkeypatch.setattr(Kernel, "launch", watched)
+    assert self_check._search_fault(backend, float16=True) is None
+    grids = [sweeps[file, "sweep"] for file in ("narrow_filter", "wide_filter")]
+    assert all(n_slices > 1 for _, n_slices in grids)
+    n_warps = np.prod(grids, axis=1) @ [4, 8]
+    assert backend.work.get()[2] > 2 * 64 * n_warps  # a warp's ring has 64 places
+
+
+@pytest.mark.parametrize("high", [5, 10**6])
+def test_draws_go_up_narrow_and_in_pieces(simulated, high, monkeypatch):
+    monkeypatch.setattr("gpuimb.backend.cuda.streaming._DRAWS_AT_ONCE", 2**14)
+    rng, before = np.random.RandomState(0), simulator.counts()["uploaded"]
+    with cupy.cuda.Stream(non_blocking=True):
+        picks, gaps = map(to_host, CudaBackend(0).draws(np.random.RandomState(0), high, 40_000)())
+    assert simulator.counts()["uploaded"] - before == 40_000 * (9 if high == 5 else 12)
+    assert_array_equal(picks, rng.randint(0, high, 40_000))
+    assert_array_equal(gaps, rng.random_sample(40_000))
 
 
 def test_host_input_goes_up_once_and_an_index_serves_two_searches(simulated):
@@ -279,18 +352,20 @@ def test_host_input_goes_up_once_and_an_index_serves_two_searches(simulated):
 
 @pytest.mark.parametrize("name", ["SMOTE", "WKSMOTE"])
 def test_the_host_draws_and_starts_the_output_while_the_device_searches(gpu, name):
-    drawn, search, seeds = threading.Event(), CudaBackend.search, np.random.RandomState
+    drawn, seeds = threading.Event(), np.random.RandomState
 
     class Watched(seeds):
         def random_sample(self, n):
             drawn.set()
             return super().random_sample(n)
 
-    sampler = sampler_named(name, **({"neighborhood": "global"} if name == "WKSMOTE" else {}))
+    def once_drawn(method):
+        return lambda *given: method(*given) if drawn.wait(20) else 1 / 0
+
+    sampler = sampler_named(name)
     with (
-        mock.patch.object(
-            CudaBackend, "search", lambda *given: search(*given) if drawn.wait(20) else 1 / 0
-        ),
+        mock.patch.object(CudaBackend, "search", once_drawn(CudaBackend.search)),
+        mock.patch.object(CudaBackend, "cluster_step", once_drawn(CudaBackend.cluster_step)),
         mock.patch.object(
             CudaBackend, "meanwhile", autospec=True, side_effect=CudaBackend.meanwhile
         ) as begun,
@@ -322,6 +397,11 @@ def test_work_is_counted(simulated, tmp_path):
     jobs = json.loads((tmp_path / "work.json").read_text())["jobs"]
     assert [job["tensor_core_share"] for job in jobs.values()] == [1, 1, 1, 0, 1, 1, 1]
     assert all(job["loaded_bytes_per_pair"] > 0 for job in jobs.values())
+
+
+def test_the_hosts_time_is_measured(simulated):
+    seconds, uploaded, _ = gpu_host.host_work(over.SMOTE(), *overlapping(400), runs=1)
+    assert (seconds > 0, uploaded > 0) == (True, True)
 
 
 DEFAULT_MODELS = {

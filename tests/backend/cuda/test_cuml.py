@@ -1,9 +1,8 @@
-"""cuML, XGBoost and cudf.pandas beside device data."""
+"""cuML and XGBoost beside device data."""
 
 import logging
-import sys
+import pickle
 from importlib import import_module
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import get_scorer
+from sklearn.utils import get_tags
 
 import gpuimb
 from gpuimb import over_sampling as over
@@ -19,15 +18,14 @@ from gpuimb import under_sampling as under
 from gpuimb._core.arrays import device_of, to_host
 from gpuimb._interop.estimators import as_array, library_of, reads_device
 from gpuimb.backend.choice import backend_on
-from gpuimb.cluster import WKMeans
-from gpuimb.compose import ResampledClassifier
-from gpuimb.metrics.pairwise import ValueDifferenceMetric
-from gpuimb.model_selection import InstanceHardnessCV
+from gpuimb.backend.cuda import cuml_adapter
+from gpuimb.compose import ResampledClassifier, to_sklearn
+from gpuimb.model_selection import InstanceHardnessCV, compare_samplers
 from gpuimb.neighbors import kneighbors
 from gpuimb.pipeline import make_pipeline
 from tests.cases import counts_may_miss, overlapping, resample
 from tests.definitions import neighbours
-from tests.model_cases import ENSEMBLES, WITH_A_LEARNER, ensemble_named
+from tests.model_cases import WITH_A_LEARNER, ensemble_named
 
 pytestmark = counts_may_miss
 
@@ -44,6 +42,11 @@ every_default_model = pytest.mark.parametrize(
 )
 
 
+def need_forest_weights(cuml):
+    if cuml.__version__ < "26.08":
+        pytest.skip("before 26.8, cuML's forest takes no weights")
+
+
 def forest(cuml, **parameters):
     return cuml.RandomForestClassifier(n_estimators=3, max_depth=3, random_state=0, **parameters)
 
@@ -55,6 +58,8 @@ def searching(**grid):
 
 @pytest.mark.parametrize("name", [*WITH_A_LEARNER, "wksmote"])
 def test_a_cuml_members_class_weight_names_labels(gpu, cuml, name):
+    need_forest_weights(cuml)
+
     def table(first, weights):
         model = searching(class_weight=weights)
         if name != "wksmote":
@@ -66,6 +71,8 @@ def test_a_cuml_members_class_weight_names_labels(gpu, cuml, name):
 
 @pytest.mark.parametrize("user", ["SVMSMOTE", "InstanceHardnessThreshold", "InstanceHardnessCV"])
 def test_an_inner_cuml_models_class_weight_names_labels(gpu, cuml, user):
+    need_forest_weights(cuml)
+
     def rows(first, weights):
         model = forest(cuml, class_weight=weights)
         if user == "InstanceHardnessCV":
@@ -161,57 +168,38 @@ def test_a_host_xgboost_gets_host_rows_and_codes(gpu, name):
     assert_allclose(to_host(table), model.fit(X, y).predict_proba(X), atol=1e-6)
 
 
-class Proxy(np.ndarray):
-    """Like cudf.pandas' proxy of an array: it passes for a host array, and uploads when asked."""
-
-    def as_gpu_object(self):
-        return import_module("cupy").asarray(self.as_cpu_object())
-
-    def as_cpu_object(self):
-        return self.view(np.ndarray)
+WORDS = np.array(["legit", "fraud"])[y]
 
 
-@pytest.fixture
-def proxy(gpu, monkeypatch):
-    proxies = SimpleNamespace(
-        is_proxy_object=lambda value: isinstance(value, Proxy),
-        as_proxy_object=lambda value: to_host(value).view(Proxy),
-    )
-    monkeypatch.setitem(sys.modules, "cudf.pandas", proxies)
-    return proxies.as_proxy_object
+@pytest.mark.parametrize("kind", ["LogisticRegression", "RandomForestClassifier", "SVC"])
+def test_a_cuml_learner_takes_text_labels(gpu, cuml, kind):
+    learner = forest(cuml) if "Forest" in kind else getattr(cuml, kind)()
+    model = ResampledClassifier(over.SMOTE(random_state=0), learner)
+    expected = to_host(as_array(clone(model).fit(gpu(X), gpu(1 - y)).predict(gpu(X))))
+    assert_array_equal(model.fit(gpu(X), WORDS).predict(gpu(X)) == "legit", expected)
 
 
-CLASSIFIERS = {name: ensemble_named(name) for name in ENSEMBLES} | {
-    f"resampled-{correct}": ResampledClassifier(
-        over.SMOTE(random_state=0), LogisticRegression(), correct_prior=correct
-    )
-    for correct in (False, True)
-}
+@pytest.mark.parametrize("learner", ["cuML", "ensemble"])
+def test_thresholds_are_tuned_for_a_learner_that_reads_the_device(gpu, cuml, learner):
+    learner = cuml.LogisticRegression() if learner == "cuML" else ensemble_named("forest")
+    result = compare_samplers("auto", learner, gpu(X), WORDS, cv=2)
+    assert not result.failures
+    assert (result.mean("roc_auc") > 0.6).all()
+    assert np.isfinite(result.thresholds).all()
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_classifier_answers_a_proxy_on_the_host(proxy, name):
-    model = clone(CLASSIFIERS[name]).fit(proxy(X), proxy(y))
-    for method in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
-        assert not hasattr(model, method) or device_of(getattr(model, method)(proxy(X))) is None
-    assert get_scorer("roc_auc")(model, proxy(X), y) > 0.6
+def test_a_forest_that_cuml_fitted_pickles_and_ships_without_it(gpu, cuml):
+    model = searching().fit(gpu(X), WORDS)
+    stored, table = pickle.dumps(model), to_host(model.predict_proba(gpu(X)))
+    assert (b"cuml" in stored, library_of(model.best_estimator_)) == (False, "cuml")
+    for twin in pickle.loads(stored), to_sklearn(model):
+        assert_allclose(twin.predict_proba(X), table, atol=1e-6)
+        assert_array_equal(twin.predict(X), model.classes_[table.argmax(axis=1)])
 
 
-def test_other_answers_to_a_proxy_are_on_the_host(proxy):
-    codes = proxy((X > 0).astype(np.int64))
-    answers = [
-        *kneighbors(proxy(X), 2),
-        WKMeans(2, random_state=0).fit(proxy(X)).predict(proxy(X)),
-        ValueDifferenceMetric().fit(codes, y).pairwise(codes),
-        *ensemble_named("rusboost").fit(proxy(X), y).staged_predict(proxy(X)),
-    ]
-    assert {device_of(answer) for answer in answers} == {None}
-
-
-def test_backend_cpu_never_uploads_a_proxy(proxy, monkeypatch):
-    sampler = over.SMOTE(random_state=0)
-    assert device_of(sampler.plan(proxy(X), proxy(y)).source) == 0
-    monkeypatch.setattr(Proxy, "as_gpu_object", lambda self: pytest.fail("it was uploaded"))
-    with gpuimb.config_context(backend="cpu"):
-        rows = sampler.fit_resample(proxy(X), proxy(y))[0]
-    assert isinstance(rows, Proxy)
+def test_a_default_model_is_cumls_for_sparse_rows_only_where_that_takes_them(gpu, cuml):
+    for job in "kmeans", "minibatch_kmeans", "svm", "forest":
+        model = backend_on(0).model(job, random_state=0)
+        takes = get_tags(model).input_tags.sparse
+        assert cuml_adapter.supplies(job, "auto", 0, sparse=True) == takes
+        assert "handle" not in model.get_params()  # or "auto" need not keep cuML to the first GPU

@@ -1,0 +1,1 @@
+"""What only RAPIDS has. `make test-rapids` runs these."""
