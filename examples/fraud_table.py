@@ -1,13 +1,12 @@
-"""A raw table of payments: find the way to lose least, fit it on every row, and export it."""
+"""A raw table of payments: lose least within a review budget, fit on every row, and export."""
 
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import TimeSeriesSplit
 from sklearn.preprocessing import OrdinalEncoder
 
-from gpuimb.compose import MinimumCostClassifier, to_sklearn
+from gpuimb.compose import to_sklearn
 from gpuimb.metrics import savings_score
 from gpuimb.model_selection import compare_samplers
 from gpuimb.under_sampling import ImportanceUnderSampler, RandomUnderSampler
@@ -23,20 +22,23 @@ payments = pd.DataFrame(
         "abroad": rng.random(n) < 0.05 + 0.3 * fraud,
         "fraud": fraud,
     }
-).sort_values("time")
-X, y = payments.drop(columns="fraud"), payments.fraud
-past, future = slice(0, 24_000), slice(24_000, n)
+)
+is_past = payments.time < payments.time.quantile(0.8)
+past, future = payments[is_past], payments[~is_past]
 
-# A missed fraud loses its amount, and a review costs 5. Every fold is scored on later payments.
-costs = {"false_negative": "amount", "false_positive": 5}
+# A missed fraud loses its amount, a review costs 5, and the team can review 5% of the payments.
+# Every fold is scored on later payments than it learnt from.
 result = compare_samplers(
     [ImportanceUnderSampler(random_state=0), RandomUnderSampler(random_state=0)],
     HistGradientBoostingClassifier(max_iter=20, max_depth=3, early_stopping=False),
-    X[past],
-    y[past],
-    cv=TimeSeriesSplit(3),
+    past,
+    "fraud",
+    time="time",
+    cv=3,
     scoring="average_precision",
-    costs=costs,
+    tune_threshold={"alert_rate": 0.05},
+    confidence=0.95,
+    costs={"false_negative": "amount", "false_positive": 5},
     preprocess=make_column_transformer(
         (OrdinalEncoder(), ["channel", "abroad"]), ("passthrough", ["amount", "account_days"])
     ),
@@ -44,14 +46,15 @@ result = compare_samplers(
 print(result)
 
 # The winner of a comparison looks a little better than it is, so score it on other rows.
-called = result.best("savings").fit(X[past], y[past]).predict(X[future])
-saved = savings_score(y[future], called, false_negative=X[future].amount, false_positive=5)
-print(f"\nOn the latest payments it saves {saved:.2f} of the loss.")
+called = result.best("savings").fit(past, "fraud").predict(future)
+saved = savings_score(future.fraud, called, false_negative=future.amount, false_positive=5)
+print(
+    f"\nOn the latest payments it reviews {called.mean():.1%}, and saves {saved:.2f} of the loss."
+)
 
-winner = result.best("savings").fit(X, y)
-if isinstance(winner, MinimumCostClassifier):  # scikit-learn has no threshold for each row
-    p = to_sklearn(winner.estimator_).predict_proba(X)[:, 1]
-    flagged = p * X.amount > (1 - p) * 5
-else:
-    flagged = to_sklearn(winner).predict(X)
-print("The export decides alike:", np.array_equal(flagged, winner.predict(X)))
+# What ships is plain scikit-learn, which gives true probabilities, and a rule of one line.
+winner = result.best("savings").fit(payments, "fraud")
+p = to_sklearn(winner.estimator_).predict_proba(payments)[:, 1]
+print("Flag a payment where", winner.rule_)
+flagged = payments.assign(p=p).eval(winner.rule_)
+print("The export decides alike:", np.array_equal(flagged, winner.predict(payments)))

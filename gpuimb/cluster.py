@@ -184,7 +184,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         best = min(runs, key=lambda run: run.log_objective)
         self.n_features_in_ = matrix.shape[1]
         self.cluster_centers_, self.feature_weights_ = best.centres, best.weights
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         self._narrow_labels = to_host(best.labels.astype(np.min_scalar_type(self.n_clusters)))
         self.n_iter_ = best.n_iter
         with np.errstate(over="ignore"):

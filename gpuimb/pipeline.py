@@ -20,12 +20,14 @@ from sklearn.utils.validation import check_memory
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import wait_for
+from gpuimb._core.warn import warn
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import is_passthrough, reads_device
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.placement import place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
-from gpuimb._interop.samplers import gives_weights, per_row_values, resample, warn_of_inner_tuning
+from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, resample
+from gpuimb._learning import parts, stopping
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -235,13 +237,15 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         params = params | {
             name: pair.in_step(value, name) for name, value in per_row_values(params, X).items()
         }
-        if method != "fit_resample" and not _holds_sampler(self):
+        if method != "fit_resample" and not _holds_sampler(self) and not self.transform_input:
             return getattr(super(), method)(X, y, **params)
         self._check_names()
         flat = _flattened(self.steps, with_last=method == "fit_resample")
         if [name for name, _ in flat] != [name for name, _ in self.steps]:
             return self._fit_flat(flat, method, X, y, params)
         self._check_steps()
+        if method != "fit_resample":
+            self._mind_last_step(X, y, params)
         self._check_params("fit" if method == "fit_resample" else method, params)
         self.steps: list[Any] = list(self.steps)
         last = len(self.steps) - 1
@@ -278,9 +282,32 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
                 "parameters. Rename it."
             )
 
+    def _mind_last_step(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        """A pipeline gives imbalanced-learn's result, so where that misleads it can only warn."""
+        samplers, last = [s for _, s in self.steps[:-1] if _resamples(s)], self.steps[-1][1]
+        if not samplers:
+            return
+        weights = (v for name, v in params.items() if stopping.own_name(name) == "sample_weight")
+        parts.tell_of_real_rows(last, y, next(weights, None))
+        learner = parts.learner_in(last)
+        if name := parts.inner_splitter(learner, samplers):
+            warn(
+                f"{name} comes after the sampler, so it judges its models on resampled rows, and "
+                "what it finds will not hold on real ones. Wrap it around the whole pipeline "
+                "instead."
+            )
+        elif parts.adds_rows(samplers) and stopping.picks_validation(
+            learner, params, 2 * (length_of(X) or 0)
+        ):
+            warn(
+                f"{type(learner).__name__} stops early on rows of its own choosing, which the "
+                "sampler "
+                "has made from its training rows. Use gpuimb.compose.ResampledClassifier, which "
+                "holds "
+                "out real ones."
+            )
+
     def _check_steps(self) -> None:
-        if any(_resamples(step) for _, step in self.steps[:-1]):
-            warn_of_inner_tuning(self.steps[-1][1], "Wrap it around the whole pipeline instead.")
         for name, step in self.steps[:-1]:
             transforms = hasattr(step, "transform")
             if _resamples(step) == transforms and not is_passthrough(step):
@@ -323,13 +350,11 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         X = part.fit_transform(X, y, **self._share(part, "fit_transform", params))
         self.steps[position] = part.steps[0]
 
-        def transformed(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(transformed, value))
-            return part.transform(value, **self._share(part, "transform", params))
+        def transformed(rows: Any) -> Any:
+            return part.transform(rows, **self._share(part, "transform", params))
 
         inputs = [key for key in self.transform_input or () if key in params]
-        return X, params | {key: transformed(params[key]) for key in inputs}
+        return X, params | {key: stopping.on_rows(params[key], transformed, key) for key in inputs}
 
     def _resample(
         self, position: int, X: Any, y: Any, params: dict[str, Any]

@@ -15,9 +15,9 @@ from gpuimb.backend.choice import self_check, why_no_gpu
 from tests import simulator
 
 if find_spec("hypothesis"):
-    from hypothesis import HealthCheck, settings
+    from hypothesis import HealthCheck, Phase, settings
 
-    quick = {"derandomize": True, "database": None, "deadline": None}
+    quick = {"derandomize": True, "database": None, "deadline": None, "phases": [Phase.generate]}
     settings.register_profile("quick", **quick, suppress_health_check=list(HealthCheck))
     settings.load_profile("quick")
 

@@ -147,3 +147,37 @@ def test_same_value_differences_as_the_peer(backend, k, r):
 def test_bad_input_is_named(name, arguments, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(metrics, name)(*arguments, **options)
+
+
+def test_a_budgets_scores_by_hand():
+    y, scores = np.array([0, 0, 0, 0, 1, 1]), np.array([0.1, 0.2, 0.7, 0.8, 0.3, 0.7])
+    assert [metrics.recall_at_fpr(y, scores, rate) for rate in (0.25, 0.5)] == [0, 1]
+    assert metrics.recall_at_fpr(y, scores, 0.25, sample_weight=[9, 9, 1, 1, 1, 1]) == 1
+    assert [metrics.precision_at_k(y, scores, k) for k in (1, 2, 0.5)] == [0, 0.25, 1 / 3]
+    words = np.array(["legit", "fraud"])[y]
+    assert metrics.precision_at_k(words, np.c_[scores, 1 - scores], 4) == 0.5
+    with pytest.raises(ValueError, match="from 1 to 6"):
+        metrics.precision_at_k(y, scores, 7)
+    with pytest.raises(ValueError, match="seems to be the other's"):
+        metrics.recall_at_fpr(words, 1.0 - y)
+    with pytest.raises(ValueError, match="it is the other class's"):
+        metrics.classification_summary(words, words, 1.0 - y)
+
+
+def test_scorers_serve_a_search_on_text_labels():
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+
+    from gpuimb.compose import DecisionClassifier
+    from tests.compose.test_decision_classifier import COSTS, X, table, y
+
+    scoring = {
+        "savings": metrics.scorer_for(metrics.savings_score, **COSTS),
+        "recall": metrics.scorer_for(metrics.recall_at_fpr, fpr=0.1),
+        "precision": metrics.scorer_for(metrics.precision_at_k, k=50),
+    }
+    model, grid = DecisionClassifier(LogisticRegression()), {"costs": [None, COSTS]}
+    search = GridSearchCV(model, grid, scoring=scoring, refit="savings", cv=2, error_score="raise")
+    search.fit(table(X), np.where(y, "fraud", "legit"))
+    assert search.best_params_ == {"costs": COSTS}
+    assert min(search.cv_results_[f"mean_test_{name}"][1] for name in scoring) > 0.5

@@ -204,9 +204,8 @@ def test_lightgbm_validates_on_the_rows_it_was_given():
 
 def test_a_threshold_tuned_on_resampled_rows_is_warned_of():
     tuner = TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=3)
-    for combine in (make_pipeline, ResampledClassifier):
-        with pytest.warns(ResamplingWarning, match="tunes on resampled rows"):
-            combine(SMOTE(), tuner).fit(X, y)
+    with pytest.warns(ResamplingWarning, match="judges its models on resampled"):
+        make_pipeline(SMOTE(), tuner).fit(X, y)
     tuner.set_params(estimator=make_pipeline(SMOTE(), LogisticRegression())).fit(X, y)
 
 

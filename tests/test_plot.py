@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 
 import gpuimb
 from benchmarks.everyday import blobs, text
@@ -11,6 +12,7 @@ from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb.compose import TableSampler
 from gpuimb.model_selection import compare_samplers
+from gpuimb.over_sampling import SMOTE
 from tests.cases import counts_may_miss, overlapping, resample, sampler_named
 from tests.compose.test_table_sampler import table
 
@@ -88,3 +90,20 @@ def test_many_classes_get_a_short_legend_and_heavy_tails_a_logarithmic_axis():
     panel = gpuimb.plot.plot_resampling(sampler_named("SMOTE"), X, y).axes[1]
     assert [label.get_text().split(":")[0] for label in panel.get_legend().texts] == ["kept", "new"]
     assert (panel.get_xscale(), panel.get_yscale()) == ("log", "linear")
+
+
+@pytest.mark.parametrize("goal", [None, {"recall": 0.8}], ids=str)
+def test_the_curves_mark_each_candidates_decisions(goal):
+    from gpuimb.plot import plot_precision_recall, plot_reliability
+
+    rows, labels = overlapping(900, (0.85,))
+    options = {"tune_threshold": goal, "scoring": ["recall", "precision"]}
+    result = compare_samplers([SMOTE()], LogisticRegression(), rows, labels, **options)
+
+    def marks(figure):
+        return [line.get_xydata() for line in figure.axes[0].lines if line.get_marker() == "o"][:2]
+
+    reached = np.c_[result.mean("recall"), result.mean("precision")]
+    assert np.concatenate(marks(plot_precision_recall(result))) == pytest.approx(reached, abs=0.05)
+    cuts = np.concatenate(marks(plot_reliability(result)))[:, 0]
+    assert cuts == pytest.approx(0.5 if goal is None else np.median(result.thresholds, 1), abs=0.02)

@@ -72,12 +72,19 @@ METRIC = one_of("euclidean", "cosine")
 NEIGHBOURS = integer() | having("kneighbors", "kneighbors_graph")
 
 
+def _brief(value: Any) -> str:
+    if len(text := repr(value)) <= 80 and "\n" not in text:
+        return text
+    shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
+    return f"a long {type(value).__name__}{shape}"
+
+
 def check_values(owner: str, rules: Mapping[str, Rule], values: Mapping[str, Any]) -> None:
     for name, rule in rules.items():
         if name in values and not rule.accepts(values[name]):
             value = values[name]
             raise InvalidParameterError(
-                f"{owner}: {name} must be {rule.wants}, but it is {value!r}."
+                f"{owner}: {name} must be {rule.wants}, but it is {_brief(value)}."
                 + (
                     f" That is a class: call it, as in {value.__name__}()."
                     if isinstance(value, type)

@@ -20,6 +20,11 @@ def check_output_fits(X: Container, n_rows: int) -> None:
         check_fits(f"An output of {n_rows:,} rows", n_rows * X.bytes_per_row, X.device)
 
 
+def check_table_fits(X: Container) -> None:
+    fix = "A learner needs them in this process: pass a sample that fits"
+    check_fits(f"Collecting {len(X):,} rows", len(X) * X.bytes_per_row, None, fix)
+
+
 @contextmanager
 def output_fitting(X: Container, n_rows: int) -> Iterator[None]:
     check_output_fits(X, n_rows)

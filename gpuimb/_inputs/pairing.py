@@ -1,5 +1,7 @@
 """X and y as the caller gave them, made ready to be paired by position."""
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 from gpuimb._core.arrays import is_loaded_instance
@@ -8,7 +10,7 @@ from gpuimb.containers import pinning
 from gpuimb.containers.pinning import Pin, in_step
 
 
-def _column_names(table: Any) -> list[Any] | None:
+def column_names(table: Any) -> list[Any] | None:
     if pinning.is_lazy_frame(table):
         return list(table.collect_schema())
     is_arrow = is_loaded_instance(table, "pyarrow", "Table", "RecordBatch")
@@ -29,7 +31,7 @@ def _cut(table: Any, name: str) -> tuple[Any, Any]:
 
 
 def _check_name(table: Any, name: str, parameter: str = "y") -> None:
-    if (names := _column_names(table)) is None:
+    if (names := column_names(table)) is None:
         raise TypeError(
             f"{parameter} is the text {name!r}, which names a column, but X is a "
             f"{type(table).__name__} and has no column names. Give a table, or give {parameter} "
@@ -49,7 +51,11 @@ def column_named(table: Any, name: str, parameter: str) -> Any:
 
 def without_label(X: Any, name: str | None) -> Any:
     """X may or may not still have the column that was named as y."""
-    return _cut(X, name)[0] if name is not None and name in (_column_names(X) or ()) else X
+    return _cut(X, name)[0] if name is not None and name in (column_names(X) or ()) else X
+
+
+def without_columns(X: Any, names: Iterable[str | None]) -> Any:
+    return reduce(without_label, names, X)
 
 
 class Paired(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from gpuimb._core.arrays import Array, device_of, move, to_host
@@ -58,12 +58,12 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.estimator_.decision_function(X)
 
 
-def ready_for(estimator: Any, y: Any) -> Any:
-    """A clone of a classifier, which can be fitted on these labels and answers with them."""
+def able_to_learn(estimator: Any, y: Any) -> Any:
+    """The classifier itself, or else one around it that can be fitted on these labels."""
     library = library_of(last_step(estimator))
     if library not in ("cuml", "xgboost") or (labels := read_labels(y)).is_one_hot:
-        return clone(estimator)
+        return estimator
     is_numeric = labels.classes.dtype.kind in "biuf" and labels.container.kinds() != ["categorical"]
     are_codes = is_numeric and np.array_equal(labels.classes, np.arange(len(labels.classes)))
     is_taken = is_numeric if library == "cuml" else are_codes
-    return clone(estimator) if is_taken else CodedClassifier(estimator)
+    return estimator if is_taken else CodedClassifier(estimator)

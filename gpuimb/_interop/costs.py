@@ -1,5 +1,6 @@
 """What a missed row and a false alarm cost, for each row."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from gpuimb._interop.samplers import length_of
 
 COST = rules.number(0, 1e300) | rules.Rule("a column's name", lambda v: isinstance(v, str))
 COST |= rules.Rule("a function of X", callable)
+COSTS = rules.NONE | rules.Rule(
+    "a dict of false_negative and false_positive",
+    lambda value: isinstance(value, Mapping) and set(value) == {"false_negative", "false_positive"},
+)
 
 
 def checked_costs(values: Any, n_rows: int, name: str) -> Array:
@@ -35,6 +40,7 @@ def read_costs(X: Any, false_negative: Any, false_positive: Any) -> Array:
     """A row for each of X's, with those two columns."""
 
     def read(name: str, cost: Any) -> Array:
+        rules.check_values("costs", {name: COST}, {name: cost})
         values = column_named(X, cost, name) if isinstance(cost, str) else cost
         return checked_costs(cost(X) if callable(cost) else values, length_of(X) or 0, name)
 

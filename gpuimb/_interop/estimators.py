@@ -60,6 +60,18 @@ def needs_codes(estimator: Any) -> bool:
     return library_of(last_step(estimator)) == "xgboost" or reads_device(estimator)
 
 
+def cloned(estimator: Any) -> Any:
+    try:
+        return clone(estimator)
+    except RuntimeError as error:
+        if "CatBoost" not in str(error):
+            raise
+        raise ValueError(
+            f"{error}. CatBoost copies its lists and dicts: give a list as a tuple, or pass it to "
+            "fit."
+        ) from None
+
+
 def clone_for(estimator: Any, classes: Array) -> Any:
     """A clone to be fitted on codes if it `needs_codes`, and otherwise on the labels."""
     return in_codes(estimator, classes) if needs_codes(estimator) else clone(estimator)

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import is_loaded_instance, to_host
-from gpuimb._core.warn import warn
-from gpuimb._interop.estimators import is_passthrough, parts_of
+from gpuimb._core.arrays import to_host
+from gpuimb._interop.estimators import is_passthrough
 from gpuimb._interop.placement import host_array, rows_of
 from gpuimb.containers.pinning import is_streamed, n_rows_of
 
@@ -46,16 +45,6 @@ def per_row_values(params: Mapping[str, Any], X: Any) -> dict[str, Any]:
         for name, value in params.items()
         if n_rows is not None and length_of(value) == n_rows and is_of_rows(name)
     }
-
-
-def warn_of_inner_tuning(estimator: Any, fix: str) -> None:
-    """For an estimator that is about to be fitted on resampled rows."""
-    tuner = "sklearn.model_selection", "TunedThresholdClassifierCV"
-    if any(is_loaded_instance(part, *tuner) for part in parts_of(estimator)):
-        warn(
-            "TunedThresholdClassifierCV comes after the sampler, so it tunes on resampled rows, "
-            f"and its threshold will not suit real ones. {fix}"
-        )
 
 
 def _rows_kept(sampler: Any, y: Any, y_new: Any, names: list[str]) -> Any:

@@ -32,7 +32,7 @@ class TargetKind(ABC):
     def for_estimator(self, estimator: Any, y: Any) -> Any:
         return y
 
-    def positive(self, y: Array, pos_label: Any) -> Any:
+    def positive(self, y: Array, pos_label: Any, *, is_required: bool = False) -> Any:
         if pos_label is not None:
             raise ValueError(f"pos_label is for two classes, and y has {self.name}. Omit it.")
 
@@ -42,6 +42,10 @@ class TargetKind(ABC):
 
     @abstractmethod
     def splitter(self, n_splits: int, **shuffling: Any) -> Any: ...
+
+    @abstractmethod
+    def strata(self, y: Array) -> Array:
+        """For each row, a code for what folds should share out evenly. The rarest comes first."""
 
     def never_held_out(self, y: Array) -> Array | None:
         """A mask of the rows that no model could learn about without them."""
@@ -56,15 +60,11 @@ class TargetKind(ABC):
         self, model: Any, X: Any, y: Array, weights: Array | None, about: About, ranked: bool
     ) -> dict[str, float]: ...
 
+    @abstractmethod
+    def outputs(self, model: Any, X: Any, y: Array, about: About) -> Array | None:
+        """Each row's scores, or for a quantity its prediction. `y` is all the labels there are."""
+
     # The rest is for classifiers.
-
-    def positives(self, y: Array, about: About) -> Array:
-        """A column of flags for each threshold that there is to tune."""
-        raise ValueError(f"There is no threshold to tune for {self.name}. Leave that out.")
-
-    def ranking(self, model: Any, X: Any, about: About) -> Array:
-        """What those thresholds are compared with, in the same columns."""
-        raise NotImplementedError
 
     def shares(self, y: Any, weights: Any) -> tuple[Array, Array]:
         """The labels, and each outcome's share of the rows or of their weight."""

@@ -11,7 +11,13 @@ from gpuimb._interop.estimators import as_array
 from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.placement import host_array, labels_at
 from gpuimb._targets.base import About, TargetKind, ranking_method
+from gpuimb.metrics._positive import of_a_model
 from gpuimb.metrics._summary import OF_LABELS, OF_SCORES, classification_summary
+
+
+def _table_of(model: Any, X: Any) -> Array:
+    scores = host_array(getattr(model, str(ranking_method(model)))(X))
+    return scores if scores.ndim == 2 else np.c_[-scores, scores]
 
 
 class ClassKind(TargetKind):
@@ -24,8 +30,8 @@ class ClassKind(TargetKind):
         labels = read_labels(y, n_rows)
         return np.asarray(labels.classes.tolist())[to_host(labels.codes)]
 
-    def positive(self, y: Array, pos_label: Any) -> Any:
-        """By default the rarer of two."""
+    def positive(self, y: Array, pos_label: Any, *, is_required: bool = False) -> Any:
+        """None for more than two classes."""
         classes, sizes = (array.tolist() for array in np.unique(y, return_counts=True))
         if len(classes) < 2:
             raise ValueError(
@@ -36,8 +42,12 @@ class ClassKind(TargetKind):
                 f"pos_label={pos_label!r} must be one of two classes, but y has {classes}. Omit it."
             )
         if pos_label is None and len(classes) == 2:
-            return classes[int(sizes[1] <= sizes[0])]
+            return of_a_model(classes, sizes, is_required=is_required)
         return pos_label
+
+    def strata(self, y: Array) -> Array:
+        _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        return sizes.argsort(kind="stable").argsort()[codes]
 
     def splitter(self, n_splits: int, **shuffling: Any) -> Any:
         return StratifiedKFold(n_splits, **shuffling)
@@ -63,29 +73,19 @@ class ClassKind(TargetKind):
         if lost := set(y.tolist()) - set(classes):
             raise ValueError(f"The training rows had none of the classes {sorted(lost)}.")
         if ranked:
-            y_score = host_array(getattr(model, str(ranking_method(model)))(X))
-            if y_score.ndim == 1 and about.positive == classes[0]:
-                y_score = -y_score
+            y_score = _table_of(model, X)
         given = {"labels": classes, "pos_label": about.positive, "sample_weight": weights}
         return vars(classification_summary(y, model.predict(X), y_score, **given))
 
-    def positives(self, y: Array, about: About) -> Array:
-        if about.positive is None:
-            raise ValueError(
-                f"A tuned threshold needs two classes, not {len(np.unique(y))}. Leave out "
-                "tune_threshold and costs."
-            )
-        return (y == about.positive)[:, None]
-
-    def ranking(self, model: Any, X: Any, about: About) -> Array:
-        """As FixedThresholdClassifier has it."""
-        classes = host_array(model.classes_).tolist()
-        if len(classes) < 2:
-            raise ValueError("The rows that a threshold is tuned on were left with only one class.")
-        scores = host_array(getattr(model, str(ranking_method(model)))(X))
-        if scores.ndim == 2:
-            return scores[:, [classes.index(about.positive)]]
-        return (scores if about.positive == classes[1] else -scores)[:, None]
+    def outputs(self, model: Any, X: Any, y: Array, about: About) -> Array | None:
+        if not ranking_method(model):
+            return None
+        table, known = _table_of(model, X), host_array(model.classes_).tolist()
+        if about.positive is not None:
+            return table[:, known.index(about.positive)]
+        whole = np.zeros((len(table), len(classes := np.unique(y))), np.float32)
+        whole[:, np.searchsorted(classes, known)] = table
+        return whole
 
     def shares(self, y: Any, weights: Any) -> tuple[Array, Array]:
         labels = read_labels(y)

@@ -43,14 +43,16 @@ class LabelSetKind(TargetKind):
     def scores(
         self, model: Any, X: Any, y: Array, weights: Array | None, about: About, ranked: bool
     ) -> dict[str, float]:
-        y_score = self.ranking(model, X, about) if ranked else None
+        y_score = self.outputs(model, X) if ranked else None
         return vars(classification_summary(y, model.predict(X), y_score, sample_weight=weights))
 
-    def positives(self, y: Array, about: About) -> Array:
-        return y == 1
+    def strata(self, y: Array) -> Array:
+        """By a row's rarest label."""
+        flags = np.c_[y[:, y.sum(axis=0).argsort(kind="stable")], np.ones(len(y), y.dtype)]
+        return flags.argmax(axis=1)
 
-    def ranking(self, model: Any, X: Any, about: About) -> Array:
-        return label_scores(getattr(model, str(ranking_method(model)))(X))
+    def outputs(self, model: Any, X: Any, y: Any = None, about: Any = None) -> Array | None:
+        return label_scores(getattr(model, way)(X)) if (way := ranking_method(model)) else None
 
     def shares(self, y: Any, weights: Any) -> tuple[Array, Array]:
         """For each label, of the rows that lack it and of those that bear it."""

@@ -29,6 +29,14 @@ class QuantityKind(TargetKind):
     def splitter(self, n_splits: int, **shuffling: Any) -> Any:
         return QuantileKFold(n_splits, **shuffling)
 
+    def strata(self, y: Array) -> Array:
+        """Tenths of the range of ranks, the tails first."""
+        tenths = np.searchsorted(np.quantile(y, np.arange(1, 10) / 10), y)
+        return np.array([1, 3, 5, 7, 9, 8, 6, 4, 2, 0])[tenths]
+
+    def outputs(self, model: Any, X: Any, y: Array, about: About) -> Array:
+        return host_array(model.predict(X)).ravel()
+
     def balancing(self, y: Array, weights: Array | None, about: About) -> Array:
         """Half of the weight is shared out evenly, and half by relevance."""
         relevance = relevance_at(about.relevance, y)

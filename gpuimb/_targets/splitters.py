@@ -5,20 +5,35 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move_sparse
 from gpuimb._core.votes import interleaved
+from gpuimb._inputs.groups import group_codes
 from gpuimb._inputs.label_sets import read_label_sets
+from gpuimb._inputs.labels import open_target
 from gpuimb._inputs.quantities import read_numbers
 from gpuimb._interop.samplers import length_of
 
 _LABELS_IN_A_KEY = 52  # as many as a float's bits
 
 
+def dealt_groups(strata: Array, groups: Array, n_folds: int) -> Array:
+    """Each row's fold. Groups are dealt to and fro, those with rare rows first."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    rarest = np.full(groups.max() + 1, strata.max())
+    np.minimum.at(rarest, groups, strata)
+    n_rare, sizes = np.bincount(groups, strata == rarest[groups]), np.bincount(groups)
+    order = np.lexsort((np.random.RandomState(0).permutation(len(sizes)), -sizes, -n_rare, rarest))
+    laps, places = np.divmod(order.argsort(), n_folds)
+    return np.where(laps % 2, n_folds - 1 - places, places)[groups]
+
+
 class _EvenKFold(BaseCrossValidator):  # type: ignore[misc]
+    __metadata_request__split: ClassVar = {"groups": True}
     _rules: ClassVar = {
         "n_splits": rules.integer(2),
         "shuffle": rules.BOOLEAN,
@@ -35,16 +50,28 @@ class _EvenKFold(BaseCrossValidator):  # type: ignore[misc]
     def _folds(self, y: Any, n_rows: int | None, rng: Any) -> Array:
         """Each row's fold. `rng` is None unless the rows are shuffled."""
 
+    @abstractmethod
+    def _of_groups(self, y: Any, members: Any) -> Any:
+        """A y with a row for each group. `members` has a row of flags for each, which is sparse."""
+
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of folds."""
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        """Yield each fold's training rows and held-out rows. `groups` is ignored."""
+        """Yield each fold's training rows and held-out rows. No group is on both sides."""
         rng = check_random_state(self.random_state) if self.shuffle else None
-        folds = self._folds(y, length_of(X), rng)
+        codes: Array | slice = slice(None)
+        if groups is None:
+            folds = self._folds(y, length_of(X), rng)
+        else:
+            codes = group_codes(groups, len(open_target(y, length_of(X))))
+            members = sparse.csr_matrix((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+            folds = self._folds(self._of_groups(y, members), None, rng)
         if len(folds) < self.n_splits:
-            raise ValueError(f"n_splits={self.n_splits}, and y has {len(folds)} rows. Lower it.")
+            units = "rows" if groups is None else "groups"
+            raise ValueError(f"n_splits={self.n_splits}, and y has {len(folds)} {units}. Lower it.")
+        folds = folds[codes]
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
@@ -80,6 +107,9 @@ class MultilabelStratifiedKFold(_EvenKFold):
     >>> [y[test].sum(axis=0).tolist() for _, test in MultilabelStratifiedKFold(2).split(y, y)]
     [[1, 1], [2, 1]]
     """
+
+    def _of_groups(self, y: Any, members: Any) -> Any:
+        return (members @ move_sparse(read_label_sets(y).flags, None)).sign()
 
     def _folds(self, y: Any, n_rows: int | None, rng: Any) -> Array:
         flags = move_sparse(read_label_sets(y, n_rows).flags, None)
@@ -125,6 +155,9 @@ class QuantileKFold(_EvenKFold):
     >>> [y[test].tolist() for _, test in QuantileKFold(2).split(y, y)]
     [[1, 4, 50], [2, 3, 60]]
     """
+
+    def _of_groups(self, y: Any, members: Any) -> Any:
+        return members @ read_numbers(y)[1] / members.getnnz(axis=1)
 
     def _folds(self, y: Any, n_rows: int | None, rng: Any) -> Array:
         values, k = read_numbers(y, n_rows)[1], self.n_splits

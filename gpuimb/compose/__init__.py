@@ -1,5 +1,6 @@
 """Wrappers that fit a sampler into a larger job, and the way back out to scikit-learn."""
 
+from gpuimb.compose._decision_classifier import DecisionClassifier
 from gpuimb.compose._decisions import (
     LabelThresholdClassifier,
     MinimumCostClassifier,
@@ -13,6 +14,7 @@ from gpuimb.compose._to_sklearn import to_sklearn
 from gpuimb.compose._weighted_classifier import WeightedClassifier
 
 __all__ = [
+    "DecisionClassifier",
     "GroupedSampler",
     "LabelThresholdClassifier",
     "MinimumCostClassifier",

@@ -11,11 +11,14 @@ from gpuimb._inputs.pairing import without_label
 from gpuimb._interop.costs import COST, read_costs
 from gpuimb._interop.placement import host_array, labels_at, place_of
 from gpuimb._interop.samplers import length_of
-from gpuimb._targets import About, kind_of
+from gpuimb._learning.goals import is_cheaper_flagged
+from gpuimb._learning.parts import require_true_probabilities
+from gpuimb._targets import kind_of
 from gpuimb._targets.base import ranking_method
 from gpuimb.compose._wrapper import ClassifierWrapper
 from gpuimb.containers import answer_for
 from gpuimb.containers.pinning import stored
+from gpuimb.metrics._summary import label_scores
 
 _ESTIMATOR = {"estimator": rules.having("fit", "predict")}
 
@@ -24,7 +27,8 @@ class MinimumCostClassifier(ClassifierWrapper):
     """Give each row the label whose expected cost is the lower (Elkan, 2001). Two classes only.
 
     A row is positive where `p * false_negative > (1 - p) * false_positive`. That needs true
-    probabilities: wrap a model that was resampled or weighted in `CalibratedClassifierCV` first.
+    probabilities, so an estimator that resamples or weighs its classes is refused. For one of
+    those, use `DecisionClassifier`. After a sampler, the classes' real shares are restored.
 
     Parameters
     ----------
@@ -36,7 +40,7 @@ class MinimumCostClassifier(ClassifierWrapper):
     false_positive : number, column name or callable
         What a false alarm costs, in the same forms.
     pos_label : label or None
-        The positive class. None is the rarer in `fit`.
+        The positive class. None is the rarer if that has under 40% of the rows, and else 1 or True.
 
     Attributes
     ----------
@@ -55,6 +59,7 @@ class MinimumCostClassifier(ClassifierWrapper):
     """
 
     _rules: ClassVar = {**_ESTIMATOR, "false_negative": COST, "false_positive": COST}
+    _shift: Array | None = None
 
     def __init__(
         self, estimator: Any, *, false_negative: Any, false_positive: Any, pos_label: Any = None
@@ -68,8 +73,11 @@ class MinimumCostClassifier(ClassifierWrapper):
         """Check the costs, and fit the estimator on the rows as they are, with `params`."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         self._require_probabilities("An expected cost needs probabilities")
-        labels = self._kind.plain(y, length_of(X))
-        classes, positive = np.unique(labels), self._kind.positive(labels, self.pos_label)
+        require_true_probabilities(type(self).__name__, self.estimator)
+        real, real_weights = self.__dict__.pop("_real_rows", (y, sample_weight))
+        classes, shares = self._kind.shares(y, sample_weight)
+        labels = self._kind.plain(real, length_of(X) if real is y else None)
+        positive = self._kind.positive(labels, self.pos_label, is_required=True)
         if positive is None:
             # scikit-learn's estimator checks look for the first sentence.
             raise ValueError(
@@ -79,7 +87,14 @@ class MinimumCostClassifier(ClassifierWrapper):
         read_costs(X, self.false_negative, self.false_positive)
         self._fit_estimator(X, y, sample_weight, params)
         self.classes_, self.pos_label_ = classes, positive
+        self._shift = None if real is y else self._kind.shares(real, real_weights)[1] / shares
         return self
+
+    def _note_real_rows(self, y: Any, weights: Any) -> None:
+        self.__dict__.setdefault("_real_rows", (y, weights))
+
+    def _factors(self) -> Array | None:
+        return self._shift
 
     def predict(self, X: Any) -> Any:
         """Each row's cheaper label. A tie is negative."""
@@ -87,8 +102,8 @@ class MinimumCostClassifier(ClassifierWrapper):
         X = stored(without_label(X, self._label_name))  # the costs are a second read of it
         positive = self.classes_.tolist().index(self.pos_label_)
         p = host_array(self.predict_proba(X))[:, positive].astype(np.float64)
-        miss, alarm = read_costs(X, self.false_negative, self.false_positive).T
-        codes = np.where(p * miss > (1 - p) * alarm, positive, 1 - positive)
+        costs = read_costs(X, self.false_negative, self.false_positive)
+        codes = np.where(is_cheaper_flagged(p, costs), positive, 1 - positive)
         return answer_for(X, labels_at(self.classes_, codes, place_of(X)))
 
     def __sklearn_tags__(self) -> Any:
@@ -126,6 +141,7 @@ class PriorAdjustedClassifier(ClassifierWrapper):
     """
 
     _rules: ClassVar = {**_ESTIMATOR, "strength": rules.number(0, 10)}
+    _rebalances = True
 
     def __init__(self, estimator: Any, *, strength: float = 1.0) -> None:
         self.estimator = estimator
@@ -135,6 +151,7 @@ class PriorAdjustedClassifier(ClassifierWrapper):
         """Fit the estimator, with `params`, and record each class's share."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         self._require_probabilities("The adjustment is made to probabilities")
+        require_true_probabilities(type(self).__name__, self.estimator)
         self._kind_name = kind_of([], self, y).name
         shares = self._kind.shares(y, sample_weight)
         self._fit_estimator(X, y, sample_weight, params)
@@ -191,5 +208,5 @@ class LabelThresholdClassifier(ClassifierWrapper):
 
     def predict(self, X: Any) -> Any:
         """A row of 0 and 1 for each row of X, on the host."""
-        scores = self._kind.ranking(self, X, About())
+        scores = label_scores(getattr(self, str(ranking_method(self)))(X))
         return (scores >= np.asarray(self.thresholds)).astype(np.int64)

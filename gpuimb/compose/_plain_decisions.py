@@ -3,22 +3,32 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy.special import logit, xlogy
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import StackingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, LabelEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    LabelEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
 from sklearn.utils import Bunch
 
 from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array
+from gpuimb._learning.calibration import POWER, Calibration
+from gpuimb._targets.base import ranking_method
 from gpuimb.compose._plain_ensembles import has_softmax, refuse
 
 
@@ -67,17 +77,54 @@ def shifted(model: Any, inner: Any, shifts: Array) -> Any:
         inner.intercept_ = inner.intercept_ + intercept
         return inner
     # A stack whose second stage is a logistic model, of the first's log-odds.
-    last = real_class(LogisticRegression)()
-    last.classes_, last.n_features_in_ = np.arange(len(shifts)), len(intercept)
-    last.coef_, last.intercept_ = np.eye(len(intercept)), intercept
     logs = FunctionTransformer(logit if len(shifts) == 2 else partial(xlogy, 1.0))
     finite = FunctionTransformer(np.nan_to_num, kw_args={"posinf": 700, "neginf": -700})
-    second = make_pipeline(logs, finite, last)
-    stack = StackingClassifier([("model", clone(inner))], second, stack_method="predict_proba")
-    stack.estimators_, stack.named_estimators_ = [inner], Bunch(model=inner)
-    stack.final_estimator_, stack.stack_method_ = second, ["predict_proba"]
-    stack.classes_, stack._label_encoder = (
-        inner.classes_,
-        real_class(LabelEncoder)().fit(inner.classes_),
+    return _stacked(
+        inner, make_pipeline(logs, finite, _logistic(np.eye(len(intercept)), intercept))
     )
+
+
+def _logistic(slopes: Array, intercept: Array) -> Any:
+    model = real_class(LogisticRegression)()
+    model.classes_, model.n_features_in_ = np.arange(max(len(intercept), 2)), slopes.shape[1]
+    model.coef_, model.intercept_ = slopes, intercept
+    return model
+
+
+def _stacked(inner: Any, second: Any) -> Any:
+    method = str(ranking_method(inner))
+    stack = StackingClassifier([("model", clone(inner))], second, stack_method=method)
+    stack.estimators_, stack.named_estimators_ = [inner], Bunch(model=inner)
+    stack.final_estimator_, stack.stack_method_ = second, [method]
+    stack.classes_ = inner.classes_
+    stack._label_encoder = real_class(LabelEncoder)().fit(inner.classes_)
     return stack
+
+
+def calibrated(inner: Any, calibration: Calibration) -> Any:
+    """A stack whose second stage is the calibration, in parts that skl2onnx can convert."""
+    slopes, intercept = np.array([calibration.slopes]), np.array([calibration.intercept])
+    if calibration.floors is None:
+        return _stacked(inner, _logistic(slopes, intercept))
+    both = real_class(TruncatedSVD)(2)  # from p to p and -p
+    both.components_, both.n_features_in_ = np.array([[1.0], [-1.0]]), 1
+    logs = PowerTransformer("box-cox", standardize=False)
+    logs.lambdas_, logs.n_features_in_ = np.full(2, POWER), 2
+    # The floors are added apart from the 1, beside which they would vanish.
+    steps = both, _adding((0.0, 1.0)), _adding(calibration.floors), logs
+    return _stacked(inner, make_pipeline(*steps, _logistic(slopes * [1, -1], intercept)))
+
+
+def _adding(amounts: tuple[float, float]) -> Any:
+    step = real_class(StandardScaler)(with_std=False)
+    step.mean_, step.scale_, step.var_, step.n_features_in_ = -np.array(amounts), None, None, 2
+    return step
+
+
+def after_selecting(library: str, names: list[str], model: Any) -> Any:
+    """The model, behind a step that takes only these columns from one of that library's frames."""
+    step = ColumnTransformer([("features", "passthrough", names)], verbose_feature_names_out=False)
+    step.set_output(transform=library).fit(
+        import_module(library).DataFrame({name: [0.0] for name in names})
+    )
+    return Pipeline([("features", step), *getattr(model, "steps", [("model", model)])])

@@ -7,24 +7,9 @@ from sklearn.base import clone
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
-from gpuimb._core.warn import warn
-from gpuimb._interop.estimators import parts_of
-from gpuimb._interop.samplers import warn_of_inner_tuning
+from gpuimb._learning.parts import require_true_probabilities
 from gpuimb._targets import kind_of
-from gpuimb.compose._weighted_classifier import WeightedClassifier
 from gpuimb.compose._wrapper import ClassifierWrapper
-
-
-def _own_rebalancing(estimator: Any) -> str | None:
-    """What in a learner makes it take the classes for other shares than its rows have."""
-    neutral = {"class_weight": None, "is_unbalance": False, "scale_pos_weight": 1}
-    for name, value in estimator.get_params().items() if hasattr(estimator, "get_params") else ():
-        if (own := name.rpartition("__")[2]) in neutral and value not in (None, neutral[own]):
-            return f"{own}={value!r}"
-    for part in parts_of(estimator):
-        if isinstance(part, WeightedClassifier) or hasattr(part, "sampling_strategy"):
-            return type(part).__name__
-    return None
 
 
 class ResampledClassifier(ClassifierWrapper):
@@ -86,13 +71,7 @@ class ResampledClassifier(ClassifierWrapper):
         X, y, sample_weight = self._checked(X, y, sample_weight)
         if self.correct_prior:
             self._require_probabilities("correct_prior corrects probabilities")
-            if cause := _own_rebalancing(self.estimator):
-                warn(
-                    f"correct_prior undoes the sampler's balancing, but not that of {cause} in the "
-                    "estimator, so the probabilities stay skewed. Drop that, or wrap this "
-                    "classifier in CalibratedClassifierCV."
-                )
-        warn_of_inner_tuning(self.estimator, "Wrap it around this classifier instead.")
+            require_true_probabilities("correct_prior", self.estimator)
         self._kind_name = kind_of([self.sampler], self, y).name
         classes, prior = self._kind.shares(y, sample_weight)
         taught = self._fit_estimator(X, y, sample_weight, params, sampler := clone(self.sampler))

@@ -4,6 +4,7 @@ import io
 import pickle
 from collections.abc import Callable
 from copy import copy, deepcopy
+from functools import partial
 from numbers import Real
 from types import FunctionType
 from typing import Any
@@ -27,12 +28,21 @@ from gpuimb._core.accel import is_accelerated, real_estimator
 from gpuimb._interop.coded import CodedClassifier
 from gpuimb._interop.estimators import is_passthrough, library_of, parts_of
 from gpuimb.base import is_sampler
+from gpuimb.compose._chain import ChainClassifier, ChainRegressor
+from gpuimb.compose._decision_classifier import CalibratedClassifier, DecisionClassifier
 from gpuimb.compose._decisions import (
     LabelThresholdClassifier,
     MinimumCostClassifier,
     PriorAdjustedClassifier,
 )
-from gpuimb.compose._plain_decisions import at_last_step, at_threshold, for_each_label, shifted
+from gpuimb.compose._plain_decisions import (
+    after_selecting,
+    at_last_step,
+    at_threshold,
+    calibrated,
+    for_each_label,
+    shifted,
+)
 from gpuimb.compose._plain_ensembles import ENSEMBLES, decoding, refuse
 from gpuimb.compose._regressors import ResampledRegressor, WeightedRegressor
 from gpuimb.compose._resampled_classifier import ResampledClassifier
@@ -175,12 +185,39 @@ def _minimum_cost(model: Any) -> Any:
     if not isinstance(miss, Real) or not isinstance(alarm, Real):
         refuse(
             model,
-            "scikit-learn has no threshold that differs by row. Ship to_sklearn(model.estimator_), "
+            "scikit-learn has no threshold that differs by row. Use DecisionClassifier, whose "
+            "probabilities ship with a rule of one line."
+            if model._shift is not None
+            else "scikit-learn has no threshold that differs by row. Ship "
+            "to_sklearn(model.estimator_), "
             "and call a row positive where p * false_negative > (1 - p) * false_positive.",
         )
     threshold = np.nextafter(float(alarm) / (float(miss) + float(alarm)) if miss else 1.0, np.inf)
+    return at_threshold(_unwrapped(model), float(threshold), model.pos_label_, "predict_proba")
+
+
+def _chain(model: Any) -> Any:
     inner = _converted(model.estimator_)
-    return at_threshold(inner, float(threshold), model.pos_label_, "predict_proba")
+    library, names = model._frame
+    return after_selecting(library, names, inner) if model._apart else inner
+
+
+def _with_calibration(model: Any) -> Any:
+    """Preprocessing stays outside the stack, where skl2onnx converts it rightly."""
+    return at_last_step(
+        _converted(model.estimator_), partial(calibrated, calibration=model.calibration)
+    )
+
+
+def _decision(model: Any) -> Any:
+    if model.threshold_ is None:
+        refuse(
+            model,
+            "scikit-learn has no threshold that differs by row. Ship to_sklearn(model.estimator_), "
+            f"and flag a row where {model.rule_}.",
+        )
+    inner = _converted(model.estimator_)
+    return at_threshold(inner, model.threshold_, model.pos_label_, "predict_proba")
 
 
 def _label_thresholds(model: Any) -> Any:
@@ -241,7 +278,11 @@ def _best_of_search(model: Any) -> Any:
 
 _READING_SCORES = OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 _WRAPPERS: dict[type, Callable[[Any], Any]] = {
+    CalibratedClassifier: _with_calibration,
     CalibratedClassifierCV: _calibrated,
+    ChainClassifier: _chain,
+    ChainRegressor: _chain,
+    DecisionClassifier: _decision,
     CodedClassifier: lambda model: decoding(model, [model.estimator_]),
     FixedThresholdClassifier: _thresholded,
     FrozenEstimator: lambda model: _converted(model.estimator),

@@ -7,6 +7,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.samplers import length_of
+from gpuimb._learning.parts import own_weights
 from gpuimb._targets import About, kind_of
 from gpuimb.compose._wrapper import ClassifierWrapper
 
@@ -39,6 +40,7 @@ class WeightedClassifier(ClassifierWrapper):
     """
 
     _rules: ClassVar = {"estimator": rules.having("fit", "predict")}
+    _rebalances = True
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -46,6 +48,11 @@ class WeightedClassifier(ClassifierWrapper):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the estimator, with `params`. `sample_weight` is scaled, and keeps its total."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
+        if own := own_weights(self.estimator):
+            raise ValueError(
+                f"The estimator weighs its classes already, by {next(iter(own))}, so they "
+                "would be weighed twice. Leave that out."
+            )
         self._kind_name = kind_of([], self, y).name
         labels = self._kind.plain(y, length_of(X))
         weights = checked_weights(sample_weight, len(labels))

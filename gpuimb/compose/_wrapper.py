@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -11,12 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, device_of, move, namespace, on_device
-from gpuimb._inputs.pairing import paired, without_label
-from gpuimb._interop.coded import ready_for
-from gpuimb._interop.estimators import as_array, reads_device
-from gpuimb._interop.fitting import accuracy_of, weight_keyword
+from gpuimb._inputs.pairing import paired, without_columns
+from gpuimb._interop.estimators import as_array, cloned, reads_device
+from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.placement import host_array, place_of, placed_for
-from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, resample
+from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, samplers_in
+from gpuimb._learning import parts
+from gpuimb._learning.chain import (
+    WEIGHTS,
+    Rows,
+    fit_steps,
+    needs_real_validation,
+    with_real_validation,
+)
+from gpuimb._learning.dataset import Dataset
 from gpuimb._targets import KINDS, TargetKind
 from gpuimb.containers import answer_for, is_proxy
 
@@ -31,7 +39,9 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     estimator: Any
     estimator_: Any
     _label_name: str | None = None
+    _apart: tuple[str, ...] = ()  # the columns of groups and time, which the estimator never sees
     _kind_name = "classes"
+    _fits_its_estimator_once = True
 
     def __getattr__(self, name: str) -> Any:
         """The fitted estimator's own attributes, such as `coef_`, show through."""
@@ -74,25 +84,28 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, weights: Any, params: dict[str, Any], sampler: Any = None
     ) -> tuple[Any, Any]:
         """Set `estimator_`, and return the y and the weights that it was given."""
-        is_classes = self._kind_name == "classes"
-        estimator = ready_for(self.estimator, y) if is_classes else clone(self.estimator)
-        values = per_row_values(params, X)
-        is_weighted = weights is not None or gives_weights(sampler)
-        keyword = weight_keyword(estimator) if is_weighted else ""
-        if weights is not None:
-            values[keyword] = weights
+        model, kind, n_rows = cloned(self.estimator), self._kind, length_of(y) or 0
+        samplers = samplers_in(sampler) + parts.samplers_before_learner(model)
+        parts.refuse_inner_splitter(parts.learner_in(model), samplers)
+        if weights is not None or gives_weights(sampler):
+            weight_keyword(model)
+        rows = Rows(X, y, params | ({} if weights is None else {WEIGHTS: weights}))
+        if needs_real_validation(model, samplers, params, n_rows, is_structured=False):
+            weights, values = checked_weights(weights, n_rows), per_row_values(params, X)
+            data = Dataset(X, kind.plain(y), weights, params=values)
+            rows = with_real_validation(model, data, kind, params)
         if sampler is not None:
-            X, y = placed_for(sampler, X), placed_for(sampler, y)
-            X, y, values = resample(sampler, X, y, values, keyword)
-        values = {name: placed_for(estimator, value) for name, value in values.items()}
-        taught = self._kind.for_estimator(estimator, placed_for(estimator, y))
-        estimator.fit(placed_for(estimator, X), taught, **(params | values))
-        self.estimator_ = estimator
-        return y, values.get(keyword)
+            parts.tell_of_real_rows(model, rows.y, rows.params.get(WEIGHTS))
+            rows = rows.resampled(sampler, {})
+        self.estimator_ = fit_steps(model, rows, kind)
+        return rows.y, rows.params.get(WEIGHTS)
+
+    def _features(self, X: Any) -> Any:
+        return without_columns(X, (self._label_name, *self._apart))
 
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "estimator_")
-        X = without_label(X, self._label_name)
+        X = self._features(X)
         answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
         if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
             return answer_for(X, answer)
@@ -101,9 +114,9 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        parts = [vars(self)[name] for name in ("sampler", "estimator") if name in vars(self)]
-        if all(hasattr(part, "__sklearn_tags__") for part in parts):
-            takes = [get_tags(part).input_tags for part in parts]
+        held = [vars(self)[name] for name in ("sampler", "estimator") if name in vars(self)]
+        if all(hasattr(part, "__sklearn_tags__") for part in held):
+            takes = [get_tags(part).input_tags for part in held]
             tags.input_tags.sparse = all(part.sparse for part in takes)
             tags.input_tags.allow_nan = all(part.allow_nan for part in takes)
         return tags

@@ -12,7 +12,8 @@ from gpuimb.containers import vectors
 from gpuimb.containers.base import Levels, sorted_levels
 from gpuimb.containers.pandas_like import PandasLike
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def on_cudfs_stream(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -286,7 +286,8 @@ class BalancedBaggingClassifier(IndependentMembers):
         values = {} if data.weights is None else {"sample_weight": data.weights[rows]}
         if type(sampler) is not RandomUnderSampler:
             X, y, values = resample(sampler, placed_for(sampler, X), y, values, "sample_weight")
-        fit_member(learner, X, host_array(y), values.get("sample_weight"))
+        learner = fit_member(learner, X, host_array(y), values.get("sample_weight"))
+        member.steps[-1] = member.steps[-1][0], learner
         return member, features, bag
 
     def _score_out_of_bag(self, data: Training) -> None:

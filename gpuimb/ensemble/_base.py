@@ -27,7 +27,7 @@ from gpuimb._interop.answers import (
     is_too_large_to_copy,
     is_tree,
 )
-from gpuimb._interop.estimators import names_columns
+from gpuimb._interop.estimators import cloned, names_columns
 from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.parallel import in_parallel
 from gpuimb._interop.placement import host_array, labels_at, on_host, place_of, placed_for, rows_of
@@ -293,6 +293,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         rules.check_parameters(self)
+        cloned(self._learner())
         X, y, self._label_name, _ = pair = paired(X, y)
         sample_weight = pair.in_step(sample_weight, "sample_weight")
         container: Any = open_container(X)

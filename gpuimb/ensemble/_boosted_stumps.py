@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import as_trees_read, device_of_rows, is_boosted_trees
+from gpuimb._interop.coded import able_to_learn
 from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.placement import rows_of
 from gpuimb.backend.choice import backend_on, choose_device
@@ -26,9 +27,9 @@ _LEAST_GAP = 2e-7  # scikit-learn takes values within 1e-7, added in float32, to
 
 
 def fit_member(learner: Any, X: Any, codes: Array, weights: Array | None) -> Any:
-    """Fit any seeded learner."""
+    """Fit any seeded learner, and give what answers for it: a draw may have missed a class."""
     if not _is_boosted_stumps(learner) or hasattr(X, "indptr"):
-        return fit_learner(learner, X, codes, weights)
+        return fit_learner(able_to_learn(learner, codes), X, codes, weights)
     weights = np.ones(len(codes)) if weights is None else weights
     if len(np.unique(codes[weights > 0])) < 2:
         return fit_learner(learner, X, codes, weights)

@@ -136,7 +136,7 @@ class EasyEnsembleClassifier(IndependentMembers):
         def fitted(data: Training, pair: Drawn) -> Any:
             member, rows = pair
             subset = data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
-            fit_member(member[1], *subset)
+            member.steps[1] = member.steps[1][0], fit_member(member[1], *subset)
             return member
 
         new = self._fitted_apart(data, self._seeds()[n_kept:], drawn, fitted)

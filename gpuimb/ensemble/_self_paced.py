@@ -145,7 +145,9 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
             ]
             rows = np.concatenate(drawn)
             member = seed_estimator(in_codes(self._learner(), self.classes_), rng)
-            fit_member(member, data.rows_of_X(rows), data.codes[rows], data.weights_of(rows))
+            member = fit_member(
+                member, data.rows_of_X(rows), data.codes[rows], data.weights_of(rows)
+            )
             members.append(member)
             subsets.append(rows)
             if i < n - 1:

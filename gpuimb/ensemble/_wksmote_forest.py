@@ -108,7 +108,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search the grid, then resample all rows and fit the best forest on them."""
         data = self._read_training(X, y, sample_weight)
-        vars(self).pop("best_estimator_", None)
+        self.__dict__.pop("best_estimator_", None)
         data.require_memory(type(self).__name__, "fits one forest on all the rows")
         rng = check_random_state(self.random_state)
         sampler = self._seeded_sampler(rng.randint(LARGEST_SEED))

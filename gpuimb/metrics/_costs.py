@@ -9,6 +9,7 @@ from gpuimb._inputs.quantities import numbers_of
 from gpuimb._interop.costs import checked_costs, savings
 from gpuimb._interop.fitting import checked_weights
 from gpuimb.metrics._inputs import read_predictions
+from gpuimb.metrics._positive import of_a_score
 from gpuimb.regression._relevance import fitted_relevance, relevance_at
 
 
@@ -37,7 +38,8 @@ def savings_score(
     false_positive : number or array
         What a false alarm costs, for all rows or for each.
     pos_label : label or None
-        The positive class. It may be left out only if the labels are 0 and 1.
+        The positive class. None is 1 or True where those are the labels, and else one that has
+        under 40% of the rows.
     sample_weight : array or None
         How much each row counts. None counts them alike.
 
@@ -47,9 +49,9 @@ def savings_score(
     """
     y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
     labels = {*np.unique(y_true).tolist(), *np.unique(y_pred).tolist()}
-    if pos_label is None and not labels <= {0, 1}:
-        raise ValueError(f"The labels are {labels}, and not 0 and 1. Give pos_label.")
-    if len(labels | {pos_label := 1 if pos_label is None else pos_label}) > 2:
+    if pos_label is None:
+        pos_label = of_a_score(sorted(labels), y_true, is_required=len(labels) <= 2)
+    if len(labels | {pos_label}) > 2:
         raise ValueError(
             f"savings_score takes two classes, of which pos_label={pos_label!r} is one, and the "
             f"labels are {labels}. Compare them with the positive label first."

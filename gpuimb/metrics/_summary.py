@@ -9,9 +9,9 @@ from sklearn.utils.multiclass import unique_labels
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
-from gpuimb._core.warn import warn
 from gpuimb._interop.placement import host_array
 from gpuimb.metrics._inputs import read_label_matrices, read_predictions
+from gpuimb.metrics._positive import of_a_score
 
 OF_LABELS = "accuracy", "precision", "recall", "f_measure", "g_mean", "mcc"
 OF_SCORES = "roc_auc", "average_precision"
@@ -97,7 +97,7 @@ class ClassificationSummary:
         return f"{matrix}\n\n{aligned(lines)}\n({scope})"
 
 
-def _positive(labels: list[Any], pos_label: Any) -> Any:
+def _positive(labels: list[Any], y_true: Array, pos_label: Any) -> Any:
     if len(labels) > 2:
         if pos_label is not None:
             raise ValueError(
@@ -107,7 +107,17 @@ def _positive(labels: list[Any], pos_label: Any) -> Any:
         return None
     if pos_label is not None and pos_label not in labels:
         raise ValueError(f"pos_label={pos_label!r} is not a label. Use one of {labels}.")
-    return labels[-1] if pos_label is None else pos_label
+    return of_a_score(labels, y_true) if pos_label is None else pos_label
+
+
+def _check_direction(y_score: Any, is_called: Array, positive: Any) -> None:
+    scores = host_array(y_score)
+    can_tell = scores.shape == is_called.shape and is_called.any() > is_called.all()
+    if can_tell and metrics.roc_auc_score(is_called, scores) < 0.1:
+        raise ValueError(
+            f"y_score is lowest where y_pred is {positive!r}, the positive class, so it is the "
+            "other class's. Pass the whole table from predict_proba, or give pos_label."
+        )
 
 
 def _ranking_scores(
@@ -190,8 +200,8 @@ def classification_summary(
     labels : list or None
         Every class, such as a model's `classes_`, in case y_true and y_pred lack one.
     pos_label : label or None
-        With two classes, the positive one. None is the greater label, with a warning if that is
-        the commoner.
+        With two classes, the positive one. None is 1 or True where those are the labels, and else
+        the rarer.
     sample_weight : array or None
         How much each row counts. None counts them alike.
 
@@ -205,7 +215,9 @@ def classification_summary(
         return _of_label_matrices(*matrices, y_score, sample_weight)
     y_true, y_pred, weights = read_predictions(y_true, y_pred, sample_weight)
     classes = unique_labels(y_true, y_pred, *([] if labels is None else [host_array(labels)]))
-    positive = _positive(classes.tolist(), pos_label)
+    positive = _positive(classes.tolist(), y_true, pos_label)
+    if positive is not None and y_score is not None:
+        _check_direction(y_score, y_pred == positive, positive)
     scored = classes.tolist() if positive is None else [positive]
     # Counted here, because scikit-learn's confusion_matrix warns when there is a single class.
     true, predicted = np.searchsorted(classes, y_true), np.searchsorted(classes, y_pred)
@@ -215,11 +227,6 @@ def classification_summary(
         y_true, y_pred, labels=scored, average="macro", sample_weight=weights, zero_division=0
     )
     sizes = matrix.sum(axis=1)
-    if pos_label is None and n == 2 and sizes[1] > sizes[0] > 0:
-        warn(
-            f"The scores are about {positive!r}, the greater label, which is the commoner class. "
-            f"For the rare one, give pos_label={classes.tolist()[0]!r}."
-        )
     recalls = matrix.diagonal()[sizes > 0] / sizes[sizes > 0]
     varied = len(np.union1d(true, predicted)) > 1
     return ClassificationSummary(

@@ -12,9 +12,10 @@ from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
 from gpuimb import compose, multilabel, over_sampling, regression, under_sampling
 from gpuimb._core.arrays import Array
-from gpuimb._interop.estimators import last_step, library_of
+from gpuimb._interop.estimators import cloned, last_step, library_of
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.samplers import chained_samplers, gives_weights
+from gpuimb._interop.samplers import chained_samplers, gives_weights, samplers_in
+from gpuimb._learning import parts
 from gpuimb._targets import About, TargetKind
 from gpuimb.containers.base import NUMBER_KINDS, Container
 from gpuimb.pipeline import Pipeline
@@ -28,6 +29,7 @@ class Candidate(NamedTuple):
     sampler: Any  # or None
     estimator: Any
     is_whole: bool = False  # a model that the user gave, in place of a sampler
+    is_baseline: bool = False
 
     def as_estimator(self, preprocess: Any, kind: TargetKind) -> Any:
         model = self.estimator
@@ -39,7 +41,7 @@ class Candidate(NamedTuple):
         if preprocess is not None:
             last = "classifier" if kind.of_rankings else "regressor"
             model = Pipeline([("preprocess", preprocess), (last, model)])
-        return clone(model, safe=False)
+        return cloned(model)
 
 
 def _by_contents(sampler: Any) -> str:
@@ -54,17 +56,22 @@ def by_name(given: Any) -> dict[str, Any]:
     """Each one's class; where that is shared, what it wraps; and where that is too, a number."""
     if isinstance(given, Mapping):
         return {str(name): part for name, part in given.items()}
-    parts = given if isinstance(given, list | tuple) else [given]
-    kinds, seen, named = [type(part).__name__ for part in parts], Counter[str](), {}
-    pairs = zip(kinds, parts, strict=True)
+    items = given if isinstance(given, list | tuple) else [given]
+    kinds, seen, named = [type(part).__name__ for part in items], Counter[str](), {}
+    pairs = zip(kinds, items, strict=True)
     kinds = [_by_contents(part) if kinds.count(kind) > 1 else kind for kind, part in pairs]
-    for kind, part in zip(kinds, parts, strict=True):
+    for kind, part in zip(kinds, items, strict=True):
         seen[kind] += 1
         named[f"{kind}-{seen[kind]}" if kinds.count(kind) > 1 else kind] = part
     return named
 
 
 def with_balanced_weights(estimator: Any, kind: TargetKind, about: About) -> Any:
+    """In place of any weights that it has."""
+    off = {
+        name: parts.CLASS_WEIGHTS[name.rpartition("__")[2]] for name in parts.own_weights(estimator)
+    }
+    estimator = cloned(estimator).set_params(**off) if off else estimator
     last, prefix = estimator, ""
     # A model of all labels at once multiplies their class weights, which soon overwhelms it.
     has_one_target = kind.name == "classes" or isinstance(last_step(estimator), _FOR_EACH_LABEL)
@@ -126,7 +133,9 @@ def read_candidates(
     given: dict[str, Any], estimator: Any, own: dict[str, Any]
 ) -> dict[str, Candidate]:
     """The plainest first. `own` are the estimators that the comparison adds itself."""
-    candidates = {name: Candidate(None, model) for name, model in own.items()}
+    candidates = {
+        name: Candidate(None, model, is_baseline=name == BASELINE) for name, model in own.items()
+    }
     for name, part in given.items():
         is_sampler = hasattr(part, "fit_resample")
         if name in own or isinstance(part, type) or not (is_sampler or hasattr(part, "predict")):
@@ -136,6 +145,8 @@ def read_candidates(
             )
         if is_sampler and hasattr(part, "steps"):
             chained_samplers(part)
+        if is_sampler:
+            parts.refuse_inner_splitter(parts.learner_in(estimator), samplers_in(part))
         if is_sampler and gives_weights(part):
             weight_keyword(estimator)
         candidates[name] = Candidate(part, estimator) if is_sampler else Candidate(None, part, True)

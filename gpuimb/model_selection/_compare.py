@@ -2,35 +2,36 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.calibration import CalibratedClassifierCV
 
 from gpuimb._core import rules
 from gpuimb._core.progress import Progress
-from gpuimb._inputs.pairing import paired
-from gpuimb._interop.costs import COST, read_costs
-from gpuimb._interop.estimators import parts_of
-from gpuimb._interop.fitting import checked_weights, weight_keyword
+from gpuimb._core.text import listed, plain_label
+from gpuimb._core.warn import warn
+from gpuimb._inputs.pairing import paired, without_columns
+from gpuimb._interop.costs import COSTS
+from gpuimb._interop.estimators import cloned, parts_of
+from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.parallel import in_parallel
-from gpuimb._interop.placement import host_array
-from gpuimb._interop.samplers import per_row_values, warn_of_inner_tuning
+from gpuimb._interop.placement import place_of, placed_for
+from gpuimb._learning import goals, parts, stopping
+from gpuimb._learning.dataset import Dataset, names_among, read_dataset
+from gpuimb._learning.folds import CV, Fold, settled
 from gpuimb._targets import About, TargetKind, kind_of
 from gpuimb._targets.base import ranking_method
 from gpuimb.base import is_sampler
-from gpuimb.compose import MinimumCostClassifier, PriorAdjustedClassifier
+from gpuimb.compose import PriorAdjustedClassifier
 from gpuimb.config import get_config
 from gpuimb.containers import is_streamed, open_container
 from gpuimb.model_selection import _candidates
 from gpuimb.model_selection._comparison import SamplerComparison
-from gpuimb.model_selection._folds import Dataset, InnerFolds, as_rows, outer_folds, split
-from gpuimb.model_selection._scoring import SAVINGS, read_scoring
-from gpuimb.model_selection._threshold import read_tuning, with_threshold
-from gpuimb.model_selection._trial import Outcome, Rules, Trial
-from gpuimb.model_selection._twins import warn_of_twins
+from gpuimb.model_selection._results import Entry, Given, Results
+from gpuimb.model_selection._scoring import read_scoring
+from gpuimb.model_selection._trial import Contest, SharedPreprocess, Trial
 
-_COSTS = {"false_negative": COST, "false_positive": COST}
 _RULES = {
     "samplers": rules.one_of("auto")
     | rules.instance(list, tuple, Mapping)
@@ -40,12 +41,10 @@ _RULES = {
     "scoring": rules.instance(str, list, tuple, Mapping) | rules.CALLABLE | rules.NONE,
     "weighted": rules.BOOLEAN,
     "adjusted": rules.BOOLEAN,
-    "tune_threshold": rules.instance(str) | rules.CALLABLE | rules.NONE,
-    "costs": rules.Rule(
-        "a dict of false_negative and false_positive",
-        lambda value: isinstance(value, Mapping) and value.keys() == _COSTS.keys(),
-    )
-    | rules.NONE,
+    "cv": CV | rules.NONE,
+    "tune_threshold": goals.GOAL | rules.NONE,
+    "confidence": goals.CONFIDENCE,
+    "costs": COSTS,
     "params": rules.instance(Mapping) | rules.NONE,
     "preprocess": rules.having("fit_transform", "transform") | rules.NONE,
     "n_jobs": rules.N_JOBS,
@@ -70,6 +69,8 @@ def compare_samplers(
     adjusted: bool = False,
     costs: Any = None,
     params: Any = None,
+    time: Any = None,
+    confidence: float | None = None,
 ) -> SamplerComparison:
     """Should I resample? Cross-validate an estimator after each sampler, and with no resampling.
 
@@ -95,28 +96,31 @@ def compare_samplers(
         For each row a label, a row of 0 and 1, or a number. The samplers and the estimator say
         which.
     cv : int, splitter or list of (train, test) rows
-        The folds. An int is that many folds, not shuffled, each with its share of y.
+        The folds. An int is that many, each with its share of y. They keep `groups` together and go
+        forward in `time`, and other folds that do not are refused. If one class has far more
+        identical rows than the rest, as after over-sampling, the copies share a fold.
     scoring : None, name, list of names, scorer, or dict from a name to either
         What to measure. A name is a score of `gpuimb.metrics.classification_summary`, or else one
         of scikit-learn's scorers. None is f_measure, g_mean and mcc, with roc_auc and
         average_precision if the estimator gives scores. For a quantity it is neg_sera, by the
         training rows' relevance, with neg_root_mean_squared_error and r2.
     pos_label : label or None
-        With two classes, the one that every score and the threshold are about. None is the rarer.
-    groups : array or None
-        One value for each row, such as a patient's number, for a splitter that keeps groups
-        together. The folds that tune a threshold keep them together too.
+        With two classes, the one that every score and the threshold are about. None is the rarer if
+        that has under 40% of the rows, and else 1 or True.
+    groups : array, the name of one of X's columns, or None
+        Whose row each is, such as a patient's number. No split of any kind puts a group on both
+        sides. A column that is named so does not reach the estimator.
     sample_weight : array or None
         One weight for each row. Weights follow their rows into the fit, and weigh the held-out
         rows.
     weighted : bool
         Add the candidate "balanced weights": no resampling, and every class weighs the same in
         total. For a quantity it is "relevance weights".
-    tune_threshold : name, scorer or None
-        For two classes or a label matrix, a score of predicted labels, such as "f_measure",
-        "balanced_accuracy" or a name from `scoring`. Each threshold is the one that maximises it in
-        three folds of the fold's training rows, split as `cv` splits, so there are four times as
-        many fits. A scorer is shown no columns. None keeps the estimator's own `predict`.
+    tune_threshold : name, scorer, dict or None
+        For two classes or a label matrix, a goal: a score of predicted labels to maximise, such as
+        "f_measure", or one limit, such as `{"recall": 0.9}` or `{"alert_rate": 0.005}`. With two
+        classes each candidate is then a `gpuimb.compose.DecisionClassifier`, which takes four fits
+        in place of one. None keeps the estimator's own `predict`.
     preprocess : transformer or None
         Fitted on each fold's training rows and applied before the sampler: a scaler, an encoder or
         TF-IDF, for instance.
@@ -130,8 +134,14 @@ def compare_samplers(
         name of one of X's columns, or a function of X. They add the score "savings", for which
         each candidate decides by a threshold or by expected cost, whichever saves more.
     params : dict or None
-        For the estimator's `fit`. One with a value for each row follows its rows. A scorer or a
-        whole model is given those that it names.
+        For the estimator's `fit`. One with a value for each row follows its rows, and validation
+        rows go through `preprocess`. A scorer or a whole model is given those that it names. A
+        booster that is to stop early, and has no such rows, gets some of each fold's training rows.
+    time : array, the name of one of X's columns, or None
+        When each row arose. Every split holds out later rows than it trains on, whatever the rows'
+        order. A column that is named so does not reach the estimator.
+    confidence : float or None
+        The probability with which a limit in `tune_threshold` should hold on new rows.
 
     Returns
     -------
@@ -147,7 +157,6 @@ def compare_samplers(
     (('no resampling', 'SMOTE'), True)
     """
     rules.check_values("compare_samplers", _RULES, locals())
-    rules.check_values("compare_samplers' costs", _COSTS, costs or {})
     if any(map(is_sampler, parts_of(preprocess))):
         raise ValueError(
             "preprocess holds a sampler, and must keep every row. Move it to samplers."
@@ -157,127 +166,173 @@ def compare_samplers(
             "compare_samplers needs its rows in memory, and X is a Dask collection or a LazyFrame. "
             "Compare on a sample that fits."
         )
-    X, y, *_ = paired(as_rows(X), y)
-    is_auto, params, table = isinstance(samplers, str), dict(params or {}), open_container(X)
+    cloned(estimator)
+    is_auto, params, apart = (
+        isinstance(samplers, str),
+        dict(params or {}),
+        names_among(groups, time),
+    )
     given = {} if is_auto else _candidates.by_name(samplers)
     objects = [part for part in given.values() if not isinstance(part, type)]
-    kind = kind_of((part for part in objects if hasattr(part, "fit_resample")), estimator, y)
+    kind = kind_of((p for p in objects if hasattr(p, "fit_resample")), estimator, paired(X, y).y)
     if "sample_weight" in params and sample_weight is None:
         sample_weight = params.pop("sample_weight")
-    data = Dataset(
-        X,
-        kind.plain(y, len(table)),
-        checked_weights(sample_weight, len(table)),
-        None if groups is None else host_array(groups),
-        costs and read_costs(X, **costs),
-        per_row_values(params, X),
+    if sample_weight is not None:
+        weight_keyword(estimator)
+    params = stopping.with_validation_rows(
+        params, lambda rows: without_columns(rows, names_among(y, *apart))
     )
-    about = About(kind.positive(data.y, pos_label), _relevance_in(objects))
+    others = {"sample_weight": sample_weight, "costs": costs, "params": params}
+    read = read_dataset(X, y, kind, groups=groups, time=time, **others)
+    if preprocess is not None:
+        read = replace(read, X=placed_for(preprocess, read.X))
+
+    is_required = costs is not None or isinstance(tune_threshold, Mapping)
+    about = About(kind.positive(read.y, pos_label, is_required=is_required), _relevance_in(objects))
     scorers = read_scoring(scoring, estimator, kind, about, costs is not None)
+    has_thresholds = about.positive is not None or read.y.ndim == 2
     if is_auto:
-        given = _candidates.short_list(
-            kind, table if preprocess is None else None, data.y, estimator
-        )
+        table = open_container(read.X) if preprocess is None else None
+        given = _candidates.short_list(kind, table, read.y, estimator)
         weighted = _candidates.can_be_weighted(estimator, kind)
-        has_thresholds = about.positive is not None or data.y.ndim == 2
-        adjusted |= hasattr(estimator, "predict_proba") and not has_thresholds
-        if tune_threshold is None and has_thresholds and ranking_method(estimator):
-            tunable = (name for name, scorer in scorers.items() if scorer in kind.of_predictions)
-            tune_threshold = SAVINGS if costs else next(tunable, None)
+        is_true = hasattr(estimator, "predict_proba") and parts.rebalancing_in(estimator) is None
+        adjusted |= is_true and not has_thresholds
+        if tune_threshold is None and has_thresholds and costs is None:
+            tune_threshold = _goal_among(scorers, estimator, read, about)
         if kind.chance[0] in kind.of_predictions or ranking_method(estimator):
             scorers.setdefault(kind.chance[0], kind.chance[0])
-
     own = {_candidates.BASELINE: estimator}
     if weighted:
         own[kind.weighted_name] = _candidates.with_balanced_weights(estimator, kind, about)
     if adjusted:
         own[_candidates.ADJUSTED] = PriorAdjustedClassifier(estimator)
-    named = _candidates.read_candidates(given, estimator, own)
-    if any(candidate.sampler is not None for candidate in named.values()):
-        warn_of_inner_tuning(estimator, "Give the plain classifier, and set tune_threshold.")
-    if sample_weight is not None:
-        weight_keyword(estimator)
-    if decides := tune_threshold is not None or costs is not None:
-        _check_decidable(estimator, kind, data, about)
-    tuning = None if tune_threshold is None else read_tuning(tune_threshold, scorers, data, about)
-    folds = outer_folds(cv, data, kind)
-    inner = InnerFolds.like(folds, data, kind)
-    warn_of_twins(table, data.y, *folds[0])
+    candidates = _candidates.read_candidates(given, estimator, own)
+    goal, metric = _goal_and_metric(tune_threshold, scorers, read, about, is_auto)
+    rules_of = _deciders(goal, costs, confidence, estimator, kind, read, about)
+    contest = Contest(kind, about, read.y, scorers, params, *rules_of)
 
-    def trials() -> Iterator[Trial]:
-        for train, test in folds:
-            fold = split(data, train, test, preprocess)
-            inner_folds = inner.splits(data, train, about, preprocess) if decides else []
-            yield from (Trial(candidate, fold, inner_folds) for candidate in named.values())
+    kept_in = kind.never_held_out(read.y)
+    data, folds = settled(5 if cv is None else cv, read, kind, shuffle=False)
+    folds = _sparing_lone_rows(folds, kept_in, data)
+    entries = _entries(contest, candidates, preprocess, data, folds, n_jobs)
 
-    outcomes, run = [], Rules(kind, about, scorers, tuning, params).run
-    with closing(Progress(get_config()["progress"])) as progress:
-        progress.who = "compare_samplers"
-        progress.start(f"{len(named)} candidates on {len(folds)} folds")
-        for outcome in in_parallel(run, trials(), table.device, n_jobs):
-            outcomes.append(outcome)
-            progress.advance(1 / len(named) / len(folds))
-
-    def table_of(value: Any) -> Any:
-        """A row for each candidate and a column for each fold."""
-        failed = np.full(np.shape(value(outcomes[0])), np.nan)
-        cells = np.array([value(o) if isinstance(o, Outcome) else failed for o in outcomes])
-        return cells.reshape(len(folds), len(named), *failed.shape).swapaxes(0, 1)
-
-    names, models = tuple(named), [c.as_estimator(preprocess, kind) for c in named.values()]
-    scores = {m: table_of(lambda o, m=m: o.scores.get(m, np.nan)) for m in scorers}
-    deciders = None
-    if costs is not None:
-        pairs = zip(models, table_of(lambda o: o.by_rule), strict=True)
-        saved, deciders = zip(
-            *(_cheaper_rule(*pair, costs, about, inner.for_all_rows(data)) for pair in pairs),
-            strict=True,
-        )
-        scores |= {name: np.array(saved) for name, scorer in scorers.items() if scorer == SAVINGS}
-    thresholds = None if tuning is None else table_of(lambda o: o.thresholds)
-    first = next((name for name, s in scorers.items() if s == tuning), next(iter(scorers)))
-    effort = table_of(lambda o: o.effort)
-    return SamplerComparison(
-        names,
-        scores,
-        effort[..., 0],
-        effort[..., 1],
-        effort[..., 2],
-        failures={
-            (names[turn % len(names)], turn // len(names)): outcome
-            for turn, outcome in enumerate(outcomes)
-            if isinstance(outcome, str)
-        },
-        test_ratio=float(np.mean([len(test) / len(train) for train, test in folds])),
-        thresholds=thresholds if thresholds is None or data.y.ndim == 2 else thresholds[:, :, 0],
-        estimators=tuple(models),
-        pos_label=about.positive,
-        deciders=deciders,
-        metric=SAVINGS if costs else first if is_auto else None,
-    )
+    columns = {n: v for n, v in {"groups": groups, "time": time}.items() if isinstance(v, str)}
+    if time is None and "groups" in columns and data.times is data.groups:
+        columns["time"] = groups
+    held = {"groups": read.groups, "time": data.times}
+    unnamed = tuple(name for name, v in held.items() if v is not None and name not in columns)
+    needs_chain = isinstance(y, str) or sample_weight is not None or hasattr(y, "toarray")
+    how = Given(preprocess, columns, unnamed, place_of(X) is not None, needs_chain)
+    return Results(contest, how, data, folds, entries).comparison(metric)
 
 
 def _relevance_in(given: list[Any]) -> Any:
     """The first that a sampler was given, which then stands for what the user cares about."""
-    parts = (part for item in given for part in parts_of(item))
-    return next((p.relevance for p in parts if getattr(p, "relevance", None) is not None), None)
+    found = (part for item in given for part in parts_of(item))
+    return next((p.relevance for p in found if getattr(p, "relevance", None) is not None), None)
 
 
-def _check_decidable(estimator: Any, kind: TargetKind, data: Dataset, about: About) -> None:
-    if kind.positives(data.y, about).shape[1] > 1 and data.costs is not None:
-        raise ValueError("costs are for two classes, and y is a label matrix. Leave them out.")
+def _goal_among(scorers: dict[str, Any], estimator: Any, data: Dataset, about: About) -> str | None:
+    """The first of the scores that a threshold can serve. One that would flag all is refused."""
+    for name, scorer in scorers.items():
+        try:
+            goals.read_goal(scorer, None, data, about.positive)
+        except ValueError:
+            continue
+        return name if ranking_method(estimator) else None
+    if goals.is_one_sided(first := next(iter(scorers.values())), data, about.positive):
+        goals.read_goal(first, None, data, about.positive)
+    return None
+
+
+def _goal_and_metric(
+    goal: Any, scorers: dict[str, Any], data: Dataset, about: About, is_auto: bool
+) -> tuple[Any, str | None]:
+    """The goal, and the score to recommend by. A limit adds its own rate to the scores."""
+    metric = None
+    if isinstance(goal, Mapping):
+        (limited,) = goal
+        metric = "precision" if limited == "recall" else "recall"
+        scorers |= {
+            name: name for name in (metric, limited) if data.y.ndim == 1 or name in goals.FLOORS
+        }
+    elif is_auto:
+        metric = goal if isinstance(goal, str) and goal in scorers else next(iter(scorers))
+    goal = scorers.get(goal, goal) if isinstance(goal, str) else goal
+    return goal, metric if data.costs is None else goals.SAVINGS
+
+
+def _deciders(
+    goal: Any,
+    costs: Any,
+    confidence: Any,
+    estimator: Any,
+    kind: TargetKind,
+    data: Dataset,
+    about: About,
+) -> tuple[Any, Any, Any]:
+    """The last three fields of a Contest."""
+    if goal is None and costs is None and confidence is None:
+        return None, None, None
+    if not kind.of_rankings:
+        raise ValueError(f"There is no threshold to tune for {kind.name}. Leave that out.")
     if not ranking_method(estimator):
         raise ValueError(
             "A tuned threshold needs predict_proba or decision_function, and "
             f"{type(estimator).__name__} has neither. Leave out tune_threshold and costs."
         )
+    if data.y.ndim == 2:
+        if costs is not None or confidence is not None:
+            raise ValueError("costs and confidence are for two classes, and y is a label matrix.")
+        return None, None, goals.read_goal(goal, None, data, None)
+    if about.positive is None:
+        raise ValueError(
+            f"A tuned threshold needs two classes, not {len(np.unique(data.y))}. Leave out "
+            "tune_threshold and costs."
+        )
+    goal = goals.SAVINGS if goal is None and costs is not None else goal
+    goals.read_goal(goal, confidence, data, about.positive)
+    decider = {"goal": goal, "costs": costs, "confidence": confidence, "pos_label": about.positive}
+    if costs is None or isinstance(goal, Mapping) or goal == goals.SAVINGS:
+        return decider, None, None
+    return decider | {"costs": None}, decider | {"goal": goals.SAVINGS}, None
 
 
-def _cheaper_rule(model: Any, by_fold: Any, costs: Any, about: About, cv: Any) -> tuple[Any, Any]:
-    """Each fold's savings by the rule that saves more, and the model that decides by it."""
-    by_threshold, by_cost, thresholds = by_fold.T
-    if np.nansum(by_cost) > np.nansum(by_threshold):
-        calibrated = CalibratedClassifierCV(model, method="isotonic", cv=cv, ensemble=False)
-        return by_cost, MinimumCostClassifier(calibrated, **costs, pos_label=about.positive)
-    median = np.median(thresholds[~np.isnan(thresholds)].tolist() or [0.5], keepdims=True)
-    return by_threshold, with_threshold(model, median, about.positive)
+def _sparing_lone_rows(folds: list[Fold], kept_in: Any, data: Dataset) -> list[Fold]:
+    if kept_in is None or not kept_in.any():
+        return folds
+    warn(
+        f"Each of the classes {listed([repr(plain_label(c)) for c in data.y[kept_in]])} has one "
+        "row, which cannot be both learnt and scored. Those rows are never held out."
+    )
+    return [
+        (a if data.is_structured else np.union1d(a, b[kept_in[b]]), b[~kept_in[b]])
+        for a, b in folds
+    ]
+
+
+def _entries(
+    contest: Contest,
+    candidates: dict[str, Any],
+    preprocess: Any,
+    data: Dataset,
+    folds: list[Fold],
+    n_jobs: int | None,
+) -> dict[str, Entry]:
+    def trials() -> Iterator[Trial]:
+        for train, test in folds:
+            shared = None if preprocess is None else SharedPreprocess(preprocess, {})
+            sides = data.at(train), data.at(test)
+            yield from (Trial(candidate, shared, *sides) for candidate in candidates.values())
+
+    outcomes = []
+    with closing(Progress(get_config()["progress"])) as progress:
+        progress.who = "compare_samplers"
+        progress.start(f"{len(candidates)} candidates on {len(folds)} folds")
+        for outcome in in_parallel(contest.run, trials(), place_of(data.X), n_jobs):
+            outcomes.append(outcome)
+            progress.advance(1 / len(candidates) / len(folds))
+    return {
+        name: Entry(candidate, outcomes[turn :: len(candidates)])
+        for turn, (name, candidate) in enumerate(candidates.items())
+    }

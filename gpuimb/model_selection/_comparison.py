@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.base import clone
+from sklearn.model_selection import FixedThresholdClassifier
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
 from gpuimb._core.warn import warn
+from gpuimb._learning.goals import CEILINGS, SAVINGS
 from gpuimb._targets import KINDS
-from gpuimb.compose import MinimumCostClassifier
+from gpuimb.compose import LabelThresholdClassifier
 from gpuimb.metrics._summary import OF_LABELS
-from gpuimb.model_selection._scoring import SAVINGS
-from gpuimb.model_selection._threshold import with_threshold
 
 _AT_A_THRESHOLD = {*OF_LABELS, "f1", "balanced_accuracy", "matthews_corrcoef"}
 
@@ -60,9 +61,9 @@ class SamplerComparison:
     test_ratio : float
         Test rows over training rows, in the mean fold.
     thresholds : array or None
-        The tuned thresholds: probabilities of `pos_label`, or values of the decision function if
-        the estimator has no `predict_proba`. For a label matrix, a last axis has one for each
-        label. None without `tune_threshold`.
+        The tuned thresholds, on the true probability of `pos_label`. NaN where rows were flagged by
+        their expected cost. For a label matrix, a last axis has one for each label's own score.
+        None without `tune_threshold` or `costs`.
     estimators : tuple of estimators or None
         Each candidate as one unfitted estimator, without its threshold. None in a result that was
         stored without them.
@@ -71,7 +72,24 @@ class SamplerComparison:
     deciders : tuple of estimators or None
         With costs, each candidate as an unfitted estimator that decides by its better rule.
     metric : str or None
-        The score by which the printout recommends, with "auto" or costs.
+        The score by which the printout recommends, with "auto", a limit or costs.
+    tuned : tuple of estimators or None
+        With `tune_threshold` or `costs`, each candidate as the unfitted estimator that was scored.
+    predictions : array or None
+        A row for each name and a column for each row of X: its score when it was held out, and NaN
+        if it never was. That is the probability of `pos_label` where there is one, or a quantity's
+        prediction. For more classes or a label matrix, a last axis has one for each.
+    flags : array or None
+        In the same shape, for two classes: 1 where a row was flagged, and else 0.
+    y : array or None
+        What each row of X truly is.
+    sample_weight : array or None
+        Each row's weight, if they were given.
+    share_ratios : array or None
+        For each name, the mean probability of the positive or the rarest class over its true share,
+        before any calibration. 1 is right, and resampling makes it larger.
+    calibrated_share_ratios : array or None
+        The same after calibration, which is done where a threshold or costs decide.
     """
 
     names: tuple[str, ...]
@@ -86,6 +104,13 @@ class SamplerComparison:
     pos_label: Any = None
     deciders: tuple[Any, ...] | None = None
     metric: str | None = None
+    tuned: tuple[Any, ...] | None = None
+    predictions: Array | None = None
+    flags: Array | None = None
+    y: Array | None = None
+    sample_weight: Array | None = None
+    share_ratios: Array | None = None
+    calibrated_share_ratios: Array | None = None
 
     def _scores_of(self, metric: str) -> Array:
         if metric not in self.scores:
@@ -127,17 +152,29 @@ class SamplerComparison:
 
     def _best_row(self, metric: str) -> int:
         complete = self._complete(metric)
+        if metric in CEILINGS:
+            raise ValueError(
+                f"{metric} is a rate to limit, and no score to maximise. Choose another."
+            )
+        if not self._beats_chance():
+            return 0
 
-        def is_beaten(row: int) -> bool:
-            gains, errors = self._gains(metric, row)
-            return bool((gains > 2 * np.nan_to_num(errors))[complete].any())
+        def gains_clearly(over: int, n_errors: float) -> Array:
+            gains, errors = self._gains(metric, over)
+            return gains > n_errors * np.nan_to_num(errors)
 
-        return next(row for row in complete if not is_beaten(row))
+        # Student's t, at a risk of 5% in all that some candidate which is no better seems to be.
+        n_folds, n_rivals = (~np.isnan(self.scores[metric][0])).sum(), max(len(complete) - 1, 1)
+        is_better = gains_clearly(0, max(2, stdtrit(max(n_folds - 1, 1), 1 - 0.05 / n_rivals)))
+        better = [row for row in complete if is_better[row]]
+        return next((row for row in better if not gains_clearly(row, 2)[better].any()), 0)
 
     def best_name(self, metric: str) -> str:
-        """The plainest candidate that no other beats on `metric` by two standard errors.
+        """No resampling, unless some candidate is clearly better on `metric`.
 
-        The order of plainness is that of `names`. One that failed on any fold is left out. With a
+        Clearly means by two standard errors, or more where the folds are few or the candidates
+        many. Of those that are, it is the first in `names` that no other beats by two. One that
+        failed on any fold is left out, and if none is better than chance, none is chosen. With a
         single split it is the one that scored highest, with a warning.
         """
         row = self._best_row(metric)
@@ -151,8 +188,10 @@ class SamplerComparison:
     def best(self, metric: str) -> Any:
         """The candidate that `best_name` picks, as an unfitted estimator to fit on all your rows.
 
-        It holds the preprocessing and the sampler or weights. If thresholds were tuned, it decides
-        by the median of the folds'. For "savings" it is one of `deciders`.
+        It is the model that was scored, with its preprocessing, sampler or weights, and `params`.
+        Where a threshold or costs decide, it is a `gpuimb.compose.DecisionClassifier`. It keeps the
+        names of the columns of groups and time. If those were arrays, it takes them in `fit`, and
+        without them it uses the calibration, rule and number of rounds that were learnt here.
         """
         if self.estimators is None:
             raise ValueError(
@@ -161,10 +200,7 @@ class SamplerComparison:
         row = self.names.index(self.best_name(metric))
         if metric == SAVINGS and self.deciders is not None:
             return clone(self.deciders[row])
-        model = clone(self.estimators[row])
-        if self.thresholds is None:
-            return model
-        return with_threshold(model, np.nanmedian(self.thresholds[row], axis=0), self.pos_label)
+        return clone((self.tuned or self.estimators)[row])
 
     def _beats_chance(self) -> bool:
         for metric, level in {kind.chance for kind in KINDS.values()}:
@@ -175,12 +211,9 @@ class SamplerComparison:
                 return not bool((mean - level <= 3 * np.nan_to_num(errors))[n > 0].all())
         return True
 
-    def _how_it_decides(self, metric: str, row: int) -> str:
-        if metric == SAVINGS and self.deciders is not None:
-            is_by_cost = isinstance(self.deciders[row], MinimumCostClassifier)
-            return (
-                " Decide each row by its expected cost." if is_by_cost else " Tune the threshold."
-            )
+    def _how_it_decides(self, metric: str) -> str:
+        if metric == SAVINGS:
+            return " Decide by a threshold or by each row's expected cost, whichever saves more."
         return "" if self.thresholds is None else " Tune the threshold."
 
     def recommendation(self, metric: str) -> str:
@@ -197,7 +230,7 @@ class SamplerComparison:
             words = f"use {self.names[row]}. It gains {gains[row]:.3f}{error} in {metric}."
         else:
             words = f"do not resample. Nothing is clearly better in {metric}."
-        words += self._how_it_decides(metric, row)
+        words += self._how_it_decides(metric)
         (gains, errors), seconds = self._gains(metric, row), self.resample_times + self.fit_times
         seconds, n_rows = _moments(seconds)[0], _moments(self.n_rows)[0]
         as_good = [
@@ -225,15 +258,37 @@ class SamplerComparison:
         columns["failed_folds"] = np.isnan(self.n_rows).sum(axis=1).tolist()
         if self.thresholds is not None and self.thresholds.ndim == 2:
             columns["threshold"] = _moments(self.thresholds)[0].tolist()
+        for name in "share_ratio", "calibrated_share_ratio":
+            if (ratios := getattr(self, f"{name}s")) is not None:
+                columns[name] = ratios.tolist()
         return columns
+
+    def _share_columns(self) -> dict[str, Array]:
+        titled = {
+            "predicted / true share": self.share_ratios,
+            "calibrated": self.calibrated_share_ratios,
+        }
+        return {title: ratios for title, ratios in titled.items() if ratios is not None}
 
     def __getstate__(self) -> dict[str, Any]:
         """The figures can be stored even if an estimator cannot, as when it holds a lambda."""
         try:
-            pickle.dumps((self.estimators, self.deciders))
+            pickle.dumps((self.estimators, self.deciders, self.tuned))
         except (pickle.PicklingError, AttributeError, TypeError):
-            return vars(self) | {"estimators": None, "deciders": None}
+            return vars(self) | {"estimators": None, "deciders": None, "tuned": None}
         return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Before 0.4.0, thresholds were on the raw scores, and `best` decided by their median."""
+        vars(self).update(state)
+        if "tuned" not in state and self.thresholds is not None and self.estimators is not None:
+            vars(self)["tuned"] = tuple(map(self._at_median, self.estimators, self.thresholds))
+
+    def _at_median(self, model: Any, thresholds: Array) -> Any:
+        median = np.ma.median(np.ma.masked_invalid(thresholds), axis=0)  # type: ignore[no-untyped-call]
+        if self.pos_label is None:
+            return LabelThresholdClassifier(model, median.tolist())
+        return FixedThresholdClassifier(model, threshold=median.item(), pos_label=self.pos_label)
 
     def __repr__(self) -> str:
         def table(title: str, columns: dict[str, list[str]], first: int = 0) -> str:
@@ -255,6 +310,8 @@ class SamplerComparison:
         }
         if self.thresholds is not None and self.thresholds.ndim == 2:
             costs["threshold"] = means(".3f", self.thresholds)
+        for title, ratios in self._share_columns().items():
+            costs[title] = means(".2f", ratios[:, None])
         parts = [
             table(f"mean ± sd, {n_folds} folds", levels),
             table("gain ± standard error", gains, first=1),

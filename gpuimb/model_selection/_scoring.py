@@ -1,43 +1,18 @@
 """From a `scoring` argument to the scores of one fitted model."""
 
 from collections.abc import Mapping
-from copy import copy
-from functools import partial
-from inspect import signature
 from typing import Any
 
-from sklearn.metrics import get_scorer, get_scorer_names
+import numpy as np
+from sklearn.metrics import get_scorer_names
 
+from gpuimb._core.arrays import Array
 from gpuimb._interop.fitting import for_scorers
+from gpuimb._interop.scorers import about_class, given
+from gpuimb._learning.dataset import Dataset
+from gpuimb._learning.goals import CEILINGS, SAVINGS
 from gpuimb._targets import About, TargetKind
 from gpuimb._targets.base import ranking_method
-from gpuimb.model_selection._folds import Dataset
-
-SAVINGS = "savings"
-
-
-def takes(scorer: Any, name: str) -> bool:
-    """Whether a scorer, or the function that it was made from, has a parameter that is unset."""
-    function, given = getattr(scorer, "_score_func", scorer), getattr(scorer, "_kwargs", {})
-    return callable(function) and name in signature(function).parameters and name not in given
-
-
-def given(scorer: Any, values: Mapping[str, Any]) -> Any:
-    """With those of the values that it takes. scikit-learn's own way needs metadata routing."""
-    values = {name: value for name, value in values.items() if takes(scorer, name)}
-    if not values or not hasattr(scorer, "_kwargs"):
-        return partial(scorer, **values) if values else scorer
-    scorer = copy(scorer)
-    scorer._kwargs = scorer._kwargs | values
-    return scorer
-
-
-def as_scorer(scorer: Any, about: About) -> Any:
-    scorer = get_scorer(scorer)
-    is_averaged = getattr(scorer, "_kwargs", {}).get("average", "binary") != "binary"
-    return given(
-        scorer, {} if about.positive is None or is_averaged else {"pos_label": about.positive}
-    )
 
 
 def read_scoring(
@@ -45,6 +20,7 @@ def read_scoring(
 ) -> dict[str, Any]:
     """From each name to one of the kind's own scores, to `SAVINGS`, or to a scorer."""
     own = kind.of_predictions + kind.of_rankings + (SAVINGS,) * has_costs
+    own += CEILINGS * (about.positive is not None)
     if scoring is None:
         scoring = [
             s for s in kind.usual_scores if ranking_method(estimator) or s not in kind.of_rankings
@@ -69,17 +45,26 @@ def read_scoring(
     named |= {SAVINGS: SAVINGS} if has_costs else {}
     if not named:
         raise ValueError("scoring is empty. Name a score, or pass None for the usual ones.")
-    return {name: s if s in own else as_scorer(s, about) for name, s in named.items()}
+    return {name: s if s in own else about_class(s, about.positive) for name, s in named.items()}
 
 
 def scores_of(
-    model: Any, test: Dataset, scorers: dict[str, Any], kind: TargetKind, about: About
+    model: Any,
+    test: Dataset,
+    flags: Array | None,
+    scorers: dict[str, Any],
+    kind: TargetKind,
+    about: About,
 ) -> dict[str, float]:
     """All but the savings."""
     scorers = {name: scorer for name, scorer in scorers.items() if scorer != SAVINGS}
     own = [scorer for scorer in scorers.values() if isinstance(scorer, str)]
     ranked = any(name in kind.of_rankings for name in own)
-    found = kind.scores(model, test.X, test.y, test.weights, about, ranked) if own else {}
+    found = dict(kind.scores(model, test.X, test.y, test.weights, about, ranked) if own else {})
+    if flags is not None:
+        each = np.ones(len(test)) if test.weights is None else test.weights
+        for name, counted in zip(CEILINGS, (each * (test.y != about.positive), each), strict=True):
+            found[name] = counted @ flags / counted.sum() if counted.any() else np.nan
     weighted = {} if test.weights is None else {"sample_weight": test.weights}
     return {
         name: found[scorer]

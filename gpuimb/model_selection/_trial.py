@@ -1,130 +1,163 @@
 """One candidate on one fold."""
 
-import time
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.isotonic import IsotonicRegression
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from gpuimb._core.arrays import Array, namespace_on, on_device
-from gpuimb._interop.coded import ready_for
+from gpuimb._core.arrays import Array
 from gpuimb._interop.costs import savings
-from gpuimb._interop.fitting import fit_learner
-from gpuimb._interop.placement import host_array, place_of, placed_for
-from gpuimb._interop.samplers import resample
+from gpuimb._interop.placement import host_array
+from gpuimb._interop.scorers import takes
+from gpuimb._learning import parts
+from gpuimb._learning.chain import Effort, measured
+from gpuimb._learning.dataset import Dataset
+from gpuimb._learning.decisions import (
+    N_FOLDS,
+    label_thresholds,
+    raw_scores,
+    scored_out_of_fold,
+    with_both_outcomes,
+)
+from gpuimb._learning.folds import own_folds
+from gpuimb._learning.goals import SAVINGS, UnmetLimitError
 from gpuimb._targets import About, TargetKind
+from gpuimb.compose import DecisionClassifier, LabelThresholdClassifier
+from gpuimb.compose._chain import ChainClassifier, ChainRegressor
 from gpuimb.model_selection._candidates import Candidate
-from gpuimb.model_selection._folds import Dataset, Split
-from gpuimb.model_selection._scoring import SAVINGS, scores_of, takes
-from gpuimb.model_selection._threshold import HeldOut, at_threshold, best_thresholds
+from gpuimb.model_selection._scoring import scores_of
+
+
+class SharedPreprocess(BaseEstimator):  # type: ignore[misc]
+    """A transformer that does its work on the same rows once, for all the candidates of a fold."""
+
+    _reads_what_its_estimator_does = True
+
+    def __init__(self, estimator: Any, results: dict[Any, Any]) -> None:
+        self.estimator, self.results = estimator, results
+
+    def __sklearn_clone__(self) -> "SharedPreprocess":
+        return SharedPreprocess(self.estimator, self.results)
+
+    def fit_transform(self, X: Any, y: Any) -> Any:
+        if id(X) not in self.results:  # the entry holds X, so that no other object gets its id
+            step = clone(self.estimator)
+            self.results[id(X)] = X, step.fit_transform(X, y), step
+        _, rows, self.step_ = self.results[id(X)]
+        return rows
+
+    def transform(self, X: Any) -> Any:
+        if (key := (id(self.step_), id(X))) not in self.results:
+            self.results[key] = X, self.step_.transform(X)
+        return self.results[key][1]
 
 
 class Trial(NamedTuple):
     candidate: Candidate
-    fold: Split
-    inner_folds: list[Split]
+    preprocess: SharedPreprocess | None
+    train: Dataset
+    test: Dataset
 
 
 class Outcome(NamedTuple):
     scores: dict[str, float]
-    effort: list[float]  # seconds to resample and to fit, and the number of rows
-    thresholds: Array | None
-    by_rule: list[float]  # with costs: a threshold's savings, expected cost's, and that threshold
+    effort: Effort
+    outputs: Array | None  # of the held-out rows, as are the next two
+    raw: Array | None  # before calibration
+    flags: Array | None  # for two classes
+    thresholds: Any  # one, or one for each label
 
 
-def _now(X: Any) -> float:
-    """A device finishes its work after the call that asked for it has returned."""
-    if (device := place_of(X)) is not None:
-        with on_device(device):
-            namespace_on(device).cuda.get_current_stream().synchronize()
-    return time.perf_counter()
-
-
-class Rules(NamedTuple):
+class Contest(NamedTuple):
     """What is the same for every trial."""
 
     kind: TargetKind
     about: About
+    y: Array
     scorers: dict[str, Any]
-    tuning: Any
-    params: dict[str, Any]
+    params: Mapping[str, Any]
+    decider: dict[str, Any] | None  # DecisionClassifier's arguments
+    saver: dict[str, Any] | None  # those for the savings, if they are other ones
+    label_goal: Any  # for a label matrix
 
-    def _is_for_fit(self, name: str, candidate: Candidate) -> bool:
-        is_for_scorers = any(
-            takes(scorer, name) for scorer in (*self.scorers.values(), self.tuning)
-        )
-        is_optional = is_for_scorers or candidate.is_whole
-        return not is_optional or bool(has_fit_parameter(candidate.estimator, name))
+    def params_for(self, candidate: Candidate) -> dict[str, Any]:
+        """A scorer's parameter, like any for a whole model, goes only where it is named."""
+        learner, scorers = parts.learner_in(candidate.estimator), self.scorers.values()
+        goal = (self.decider or {}).get("goal")
+        return {
+            name: value
+            for name, value in self.params.items()
+            if has_fit_parameter(learner, name)
+            or takes(goal, name)
+            or not (candidate.is_whole or any(takes(scorer, name) for scorer in scorers))
+        }
 
-    def _fitted(self, candidate: Candidate, train: Dataset) -> tuple[Any, list[float]]:
-        (sampler, estimator, _), X, y = candidate, train.X, train.y
-        params = {n: v for n, v in self.params.items() if self._is_for_fit(n, candidate)}
-        values = {name: train.params[name] for name in params if name in train.params}
-        values |= {} if train.weights is None else {"sample_weight": train.weights}
-        start = middle = _now(X)
-        if sampler is not None:
-            X, y, values = resample(
-                clone(sampler), placed_for(sampler, X), y, values, "sample_weight"
+    def chain(self, model: Any, deciding: dict[str, Any] | None = None, **columns: Any) -> Any:
+        """The model as it is scored, and as it ships."""
+        if deciding is not None:
+            return DecisionClassifier(model, **deciding, **columns)
+        chain = (ChainClassifier if self.kind.of_rankings else ChainRegressor)(model, **columns)
+        chain._kind_name = self.kind.name
+        return chain
+
+    def _with_label_thresholds(self, model: Any, train: Dataset, params: Any) -> Any:
+        def scores(fitted: Dataset, held: Dataset) -> Any:
+            chain = self.chain(model)._fit_rows(fitted, params)
+            return self.kind.outputs(chain, held.X, self.y, self.about)
+
+        folds = with_both_outcomes(own_folds(train, self.kind, N_FOLDS), train.y)
+        held = scored_out_of_fold(train, folds, scores)
+        return LabelThresholdClassifier(model, label_thresholds(train, *held, self.label_goal))
+
+    def _fitted(self, trial: Trial, deciding: dict[str, Any] | None) -> Any:
+        candidate, preprocess, train, test = trial
+        model, params = candidate.as_estimator(preprocess, self.kind), self.params_for(candidate)
+        if self.label_goal is not None:
+            model = self._with_label_thresholds(model, train, params)
+        if deciding is None or deciding["costs"] is None:
+            train = train if train.costs is None else replace(train, costs=None)
+            return self.chain(model, deciding)._fit_rows(train, params)
+        fitted, costs = self.chain(model, deciding)._fit_rows(train, params), test.costs
+        assert costs is not None
+        # They were read while X still had all its columns.
+        fitted.costs = {
+            "false_negative": lambda X: costs[:, 0],
+            "false_positive": lambda X: costs[:, 1],
+        }
+        return fitted
+
+    def _flags(self, model: Any, test: Dataset) -> Array:
+        return host_array(model.predict(test.X)).ravel() == self.about.positive
+
+    def _outcome(self, trial: Trial) -> Outcome:
+        train, test, kind = trial.train, trial.test, self.kind
+        with measured() as effort:
+            model = self._fitted(trial, self.decider)
+        flags = None if self.about.positive is None else self._flags(model, test)
+        scores = scores_of(model, test, flags, self.scorers, kind, kind.about(self.about, train.y))
+        if test.costs is not None:
+            saving = (
+                flags if self.saver is None else self._flags(self._fitted(trial, self.saver), test)
             )
-            middle = _now(X)
-        weights = values.pop("sample_weight", None)
-        model = ready_for(estimator, y) if self.kind.name == "classes" else clone(estimator)
-        model = fit_learner(model, X, host_array(y), weights, **(params | values))
-        return model, [middle - start, _now(X) - middle, len(y)]
-
-    def _ranking(self, model: Any, test: Dataset) -> Array:
-        return self.kind.ranking(model, placed_for(model, test.X), self.about)
-
-    def _held_out(self, trial: Trial) -> HeldOut:
-        """Each training row is scored by a model that never saw it, before or after resampling."""
-        tests = [test for _, test in trial.inner_folds]
-        scores = [
-            self._ranking(self._fitted(trial.candidate, a)[0], b) for a, b in trial.inner_folds
-        ]
-
-        def joined(parts: list[Any]) -> Any:
-            return None if parts[0] is None else np.concatenate(list(map(host_array, parts)))
-
-        y, weights, costs = (
-            joined([getattr(t, n) for t in tests]) for n in ("y", "weights", "costs")
-        )
-        params = {name: joined([test.params[name] for test in tests]) for name in tests[0].params}
-        return HeldOut(
-            joined(scores), self.kind.positives(y, self.about), y, weights, costs, params
-        )
-
-    def _by_rule(self, model: Any, held: HeldOut, test: Dataset) -> list[float]:
-        assert test.costs is not None
-        scores, flags = (
-            self._ranking(model, test)[:, 0],
-            self.kind.positives(test.y, self.about)[:, 0],
-        )
-        threshold = float(best_thresholds(SAVINGS, held)[0])
-        calibration = IsotonicRegression(out_of_bounds="clip")
-        p = calibration.fit(held.scores[:, 0], held.flags[:, 0], held.weights).predict(scores)
-        calls = scores >= threshold, p * test.costs[:, 0] > (1 - p) * test.costs[:, 1]
-        return [*(savings(flags, called, test.costs, test.weights) for called in calls), threshold]
+            saved = savings(test.y == self.about.positive, saving, test.costs, test.weights)  # type: ignore[arg-type]
+            scores |= {name: saved for name, scorer in self.scorers.items() if scorer == SAVINGS}
+        outputs, raw = kind.outputs(model, test.X, self.y, self.about), None
+        thresholds = None if self.label_goal is None else model.estimator_.thresholds
+        if self.decider is not None:
+            raw = raw_scores(model.estimator_.estimator_, test.X)
+            thresholds = np.nan if model.threshold_ is None else model.threshold_
+        return Outcome(scores, effort, outputs, raw, flags, thresholds)
 
     def run(self, trial: Trial) -> Outcome | str:
-        """The outcome, or the text of an error that the user's candidate may have caused."""
-        candidate, (train, test), inner_folds = trial
-        thresholds, by_rule = None, [np.nan] * 3
+        """The outcome, or the text of an error that is this candidate's alone."""
         try:
-            model, effort = self._fitted(candidate, train)
-            test = test._replace(X=placed_for(model, test.X))
-            if inner_folds:
-                held = self._held_out(trial)
-                by_rule = by_rule if test.costs is None else self._by_rule(model, held, test)
-            if self.tuning is not None:
-                thresholds = best_thresholds(self.tuning, held)
-                model = at_threshold(model, test.X, thresholds, self.about.positive)
-            scores = scores_of(
-                model, test, self.scorers, self.kind, self.kind.about(self.about, train.y)
-            )
+            return self._outcome(trial)
         except Exception as error:
-            if candidate.sampler is None and not candidate.is_whole:
+            candidate = trial.candidate
+            is_users = candidate.sampler is not None or candidate.is_whole
+            if not (is_users or (isinstance(error, UnmetLimitError) and not candidate.is_baseline)):
                 raise
             return f"{type(error).__name__}: {error}"
-        return Outcome(scores, effort, thresholds, by_rule)

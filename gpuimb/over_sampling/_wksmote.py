@@ -209,7 +209,7 @@ class WKSMOTE(BaseSMOTE):
 
     def _prepare(self, data: Data, deficits: list[Deficit]) -> _Scope:
         for name in "border_mask_", "row_weights_", "row_counts_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._n_rows, self._seeds = len(data), list[_Seeds]()
         self.clusterer_: WKMeans | None = None
         scope = _Scope(data, None, check_random_state(self.random_state))

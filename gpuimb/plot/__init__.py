@@ -8,6 +8,7 @@ if find_spec("matplotlib") is None:
     )
 
 from gpuimb.plot._comparison import plot_comparison
+from gpuimb.plot._curves import plot_precision_recall, plot_reliability
 from gpuimb.plot._resampling import plot_resampling
 
-__all__ = ["plot_comparison", "plot_resampling"]
+__all__ = ["plot_comparison", "plot_precision_recall", "plot_reliability", "plot_resampling"]

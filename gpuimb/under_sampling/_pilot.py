@@ -78,7 +78,7 @@ def fitted_trees(rows: Array, y: Array, n_numbers: int, rng: Any) -> Trees:
         pulls, firmness = weights * (y - p), weights * p * (1 - p)
         for depth in range(DEPTH):
             tried = rng.permutation(len(table))[:n_tried]
-            gains = [_gains(leaf * _BINS + bins[j], pulls, firmness, 2**depth) for j in tried]
+            gains = _gains(leaf * _BINS + bins[tried], pulls, firmness, 2**depth)
             best, cut = divmod(int(np.argmax(gains)), _BINS - 1)
             column, cut = tried[best], min(cut, len(edges[tried[best]]) - 1)
             asked.append((column, float(edges[column][cut])))
@@ -93,10 +93,12 @@ def fitted_trees(rows: Array, y: Array, n_numbers: int, rng: Any) -> Trees:
 
 
 def _gains(cells: Array, pulls: Array, firmness: Array, n_leaves: int) -> Array:
-    """Of cutting every leaf after each bin of one column."""
+    """What cutting every leaf after each bin would gain. `cells` has a row for each column."""
     pull, firm = (
-        np.bincount(cells, values, n_leaves * _BINS).reshape(n_leaves, _BINS).cumsum(axis=1)
+        np.array([np.bincount(column, values, n_leaves * _BINS) for column in cells])
+        .reshape(len(cells), n_leaves, _BINS)
+        .cumsum(axis=2)
         for values in (pulls, firmness)
     )
-    above = (pull[:, -1:] - pull) ** 2 / (firm[:, -1:] - firm + _PENALTY)
-    return (pull**2 / (firm + _PENALTY) + above).sum(axis=0)[:-1]
+    above = (pull[..., -1:] - pull) ** 2 / (firm[..., -1:] - firm + _PENALTY)
+    return (pull**2 / (firm + _PENALTY) + above).sum(axis=1)[:, :-1]

@@ -67,8 +67,9 @@ def test_savings():
     true, called, costs = [0, 0, 0, 1, 1], [1, 0, 0, 0, 1], {"false_negative": [9, 9, 9, 30, 70]}
     assert savings_score(true, called, **costs, false_positive=50) == pytest.approx(1 - 80 / 100)
     assert savings_score(true, called, **costs, false_positive=20) == pytest.approx(1 - 50 / 60)
+    assert savings_score(list("aaab"), list("aaaa"), false_negative=1, false_positive=9) == 0
     with pytest.raises(ValueError, match="Give pos_label"):
-        savings_score(FRAUD, FRAUD, false_negative=1, false_positive=1)
+        savings_score(list("aabb"), list("aabb"), false_negative=1, false_positive=1)
 
 
 def test_costs_are_read_before_preprocessing_and_expected_cost_wins():
@@ -77,7 +78,7 @@ def test_costs_are_read_before_preprocessing_and_expected_cost_wins():
         [], LogisticRegression(), payments(), FRAUD, costs=COSTS, preprocess=only_signal
     )
     best = pickle.loads(pickle.dumps(result)).best("savings").fit(payments(), FRAUD)
-    assert isinstance(best, MinimumCostClassifier)
+    assert (best.threshold_, best.rule_) == (None, "p * amount > (1 - p) * 5")
     given = {"false_negative": AMOUNT, "false_positive": 5, "pos_label": "fraud"}
     assert savings_score(FRAUD, best.predict(payments()), **given) == pytest.approx(
         result.mean("savings")[0], abs=0.1
@@ -169,8 +170,7 @@ def test_the_positive_class_reaches_every_scorer():
         [SMOTE(random_state=0)], GaussianNB(), payments(), FRAUD, scoring=scoring
     )
     assert_allclose(result.scores["f1"], result.scores["f_measure"])
-    with pytest.warns(ResamplingWarning, match="commoner class.*pos_label='fraud'"):
-        classification_summary(FRAUD, FRAUD)
+    assert classification_summary(FRAUD, FRAUD).pos_label == "fraud"
 
 
 @pytest.mark.parametrize("by_month", [False, True])
@@ -205,19 +205,6 @@ def test_a_class_of_one_row_runs_with_one_warning():
         result = compare_samplers([RandomOverSampler()], LogisticRegression(), X, np.r_[2, y[1:]])
     assert len(told) == 1
     assert np.isfinite(result.scores["g_mean"]).all()
-
-
-def test_rows_that_were_over_sampled_beforehand_are_noticed():
-    with pytest.warns(ResamplingWarning, match="identical row"):
-        compare_samplers([], GaussianNB(), *RandomOverSampler(random_state=0).fit_resample(X, y))
-
-
-def test_a_correction_that_class_weights_would_spoil_warns():
-    model = ResampledClassifier(
-        SMOTE(), LogisticRegression(class_weight="balanced"), correct_prior=True
-    )
-    with pytest.warns(ResamplingWarning, match="class_weight='balanced'"):
-        model.fit(X, y)
 
 
 def test_the_learners_attributes_show_through():

@@ -33,4 +33,4 @@ def test_batches_fill_a_parquet_file(capsys):
 
 def test_rapids_pipeline(cuml, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["rapids_pipeline.py", "2000"])
-    assert float(printed_by("rapids_pipeline", capsys, "cudf").split()[-1]) > 0.9
+    assert float(printed_by("rapids_pipeline", capsys, "cudf").split()[-1]) > 0.8

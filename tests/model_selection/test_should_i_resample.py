@@ -25,14 +25,14 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from gpuimb import FunctionSampler
-from gpuimb._targets import KINDS, About
+from gpuimb._learning import thresholds
+from gpuimb._learning.dataset import Dataset
+from gpuimb._learning.folds import own_folds
+from gpuimb._targets import KINDS
 from gpuimb.compose import TableSampler, WeightedClassifier, to_sklearn
-from gpuimb.exceptions import ResamplingWarning
 from gpuimb.metrics import classification_summary
 from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection import SamplerComparison, compare_samplers
-from gpuimb.model_selection._folds import Dataset, InnerFolds
-from gpuimb.model_selection._threshold import HeldOut, best_thresholds
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling import RandomUnderSampler, TomekLinks
@@ -47,8 +47,9 @@ MODEL, SAMPLER = LogisticRegression(), SMOTE(random_state=0)
 
 
 def best_threshold(scorer, scores, truth, weights, positive):
-    held = HeldOut(scores[:, None], truth[:, None] == positive, truth, weights, None, {})
-    return best_thresholds(scorer, held).item()
+    return thresholds.best_threshold(
+        scorer, thresholds.HeldOut(scores, truth == positive, truth, weights)
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_the_weighted_classifier_passes_scikit_learns_checks():
             check(instance)
 
 
-@pytest.mark.parametrize("metric", [*OF_LABELS, "balanced_accuracy"])
+@pytest.mark.parametrize("metric", ["accuracy", "f_measure", "g_mean", "mcc", "balanced_accuracy"])
 @pytest.mark.parametrize("weights", [None, np.linspace(0, 3, 60)])
 def test_no_threshold_beats_the_chosen_one(metric, weights):
     truth = y[:60] * 1
@@ -125,12 +126,13 @@ def test_thresholds_come_from_held_out_rows_that_were_not_resampled(backend, mod
         held_out = of_rare(
             cross_val_predict(pipeline, X[train], labels[train], cv=inner, method=method)
         )
-        threshold = found.thresholds[1, fold]
-        best = max(f1_score(y[train], held_out >= t) for t in held_out[y[train] == 1])
-        assert f1_score(y[train], held_out >= threshold) == pytest.approx(best)
+        lowest = max(held_out[y[train] == 1], key=lambda t: (f1_score(y[train], held_out >= t), t))
         scores = of_rare(getattr(pipeline.fit(X[train], labels[train]), method)(X[test]))
-        expected = f1_score(y[test], scores >= threshold)
-        assert found.scores["f_measure"][1, fold] == pytest.approx(expected)
+        is_flagged = found.flags[1, test] == 1
+        assert is_flagged[scores >= lowest].all()
+        assert not is_flagged[scores <= held_out[held_out < lowest].max()].any()
+        assert_array_equal(is_flagged, found.predictions[1, test] >= found.thresholds[1, fold])
+        assert found.scores["f_measure"][1, fold] == pytest.approx(f1_score(y[test], is_flagged))
 
 
 def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
@@ -140,17 +142,17 @@ def test_a_gain_that_is_only_a_moved_threshold_goes_when_it_is_tuned():
     assert (untuned.best_name("g_mean"), tuned.best_name("g_mean")) == ("SMOTE", "no resampling")
     assert "Set tune_threshold" in str(untuned)
     assert "Set tune_threshold" not in str(tuned)
-    assert tuned.to_dict()["threshold"][0] < 0.2 < tuned.to_dict()["threshold"][1]
+    assert max(tuned.to_dict()["threshold"]) < 0.2
+    assert_allclose(tuned.share_ratios, untuned.share_ratios)
+    assert 0.9 < untuned.share_ratios[0] < 1.1 < 4 < untuned.share_ratios[1]
+    assert_allclose(tuned.calibrated_share_ratios, 1, atol=0.1)
+    assert "predicted / true share" in str(untuned)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(400) // 4])
 def test_each_tuning_fold_holds_out_rows_from_all_through_sorted_data(groups):
-    rows, inner = (
-        Dataset(numbered(X), y, None, groups, None, {}),
-        InnerFolds(KINDS["classes"], None, 0),
-    )
-    for _, held_out in inner.splits(rows, np.arange(400), About(1), None):
-        assert np.bincount(held_out.X[:, 0].astype(int) // 100, minlength=4).min() > 10
+    for _, held_out in own_folds(Dataset(X, y, groups=groups), KINDS["classes"], 3):
+        assert np.bincount(held_out // 100, minlength=4).min() > 10
 
 
 class KeepsGroupsApart(Recorder):
@@ -169,10 +171,10 @@ def test_tuning_respects_groups_and_weights():
     assert not found.failures
 
 
-def test_tuning_inside_the_estimator_is_warned_of():
+def test_tuning_inside_the_estimator_is_refused_after_a_sampler():
     tuner = make_pipeline(StandardScaler(), TunedThresholdClassifierCV(MODEL, cv=2, thresholds=3))
     compare_samplers([], tuner, X, y, cv=2)
-    with pytest.warns(ResamplingWarning, match="resampled rows.*set tune_threshold"):
+    with pytest.raises(ValueError, match=r"resampled rows.*around the sampler"):
         compare_samplers([SAMPLER], tuner, X, y, cv=2)
 
 
@@ -196,10 +198,8 @@ def test_the_best_model_has_its_preprocessing_and_threshold_and_can_be_shipped()
     options = {"preprocess": TfidfVectorizer(), "tune_threshold": "mcc", "weighted": True}
     found = compare_samplers([SAMPLER], MODEL, texts, words, cv=3, **options)
     model = pickle.loads(pickle.dumps(found)).best("mcc")
-    row = found.names.index(found.best_name("mcc"))
-    assert model.threshold == np.median(found.thresholds[row])
     assert not hasattr(model, "classes_")
-    passes = model.fit(texts, words).predict_proba(texts)[:, 0] >= model.threshold
+    passes = model.fit(texts, words).predict_proba(texts)[:, 0] >= model.threshold_
     assert_array_equal(to_sklearn(model).predict(texts) == "rare", passes)
 
 

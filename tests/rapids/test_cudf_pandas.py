@@ -29,7 +29,8 @@ from tests import simulator
 from tests.cases import counts_may_miss, every_sampler, overlapping, sampler_named
 from tests.model_cases import ensemble_named, every_ensemble
 
-pytestmark = counts_may_miss
+# Under cudf.pandas 26.6, scikit-learn's own ColumnTransformer loses the names of what it selects.
+pytestmark = [counts_may_miss, pytest.mark.filterwarnings("ignore:X has feature names, but")]
 
 ROWS, CODES = overlapping(120)
 WORDS = np.array(["no", "yes"])[CODES]

@@ -1,0 +1,42 @@
+"""Each row's group and time, from any container, as whole numbers on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb.containers import open_values
+from gpuimb.containers.base import Levels
+
+
+def _levels(values: Any, name: str, n_rows: int) -> Levels:
+    column = open_values(values, name)
+    if (len(column), column.n_columns) != (n_rows, 1):
+        raise ValueError(
+            f"{name} has shape {column.shape}, and X has {n_rows:,} rows. Give one value for each "
+            "row, or the name of one of X's columns."
+        )
+    with on_device(column.device):
+        codes, distinct = column.levels(0)
+    return Levels(to_host(codes).astype(np.int64), distinct)
+
+
+def group_codes(groups: Any, n_rows: int) -> Array:
+    """From 0, with no gap. Missing values are one more group."""
+    return np.unique(_levels(groups, "groups", n_rows).codes, return_inverse=True)[1]
+
+
+def time_ranks(time: Any, n_rows: int) -> Array:
+    ranks, distinct = _levels(time, "time", n_rows)
+    if n_missing := int((ranks < 0).sum()):
+        raise ValueError(f"time is missing in {n_missing:,} rows. Fill it in, or drop those rows.")
+    if not isinstance(distinct[0], str | bytes):
+        return ranks
+    try:
+        moments = distinct.astype(str).astype("datetime64")
+    except ValueError:
+        raise ValueError(
+            f"time holds text such as {str(distinct[0])!r}, whose order is unclear. Convert it to "
+            "dates or numbers."
+        ) from None
+    return np.unique(moments, return_inverse=True)[1][ranks]

@@ -1,0 +1,98 @@
+"""Rows, with all that belongs to each of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gpuimb._core.arrays import Array
+from gpuimb._inputs.groups import group_codes, time_ranks
+from gpuimb._inputs.memory import check_table_fits
+from gpuimb._inputs.pairing import column_named, paired, without_columns
+from gpuimb._interop.costs import read_costs
+from gpuimb._interop.fitting import checked_weights
+from gpuimb._interop.placement import rows_of
+from gpuimb._interop.samplers import per_row_values
+from gpuimb._targets import TargetKind
+from gpuimb.containers import is_streamed, open_container
+
+_PER_ROW = "y", "weights", "groups", "times", "costs"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """X is in the caller's container and place. The other arrays are on the host."""
+
+    X: Any
+    y: Array
+    weights: Array | None = None
+    groups: Array | None = None  # as codes
+    times: Array | None = None  # as ranks
+    costs: Array | None = None  # of a miss, and of a false alarm
+    params: Mapping[str, Any] = field(default_factory=dict)  # those with a value for each row
+    gap: int = 0  # how many ranks of time lie unused between training rows and later ones
+    is_settled: bool = False  # whether it has been searched for copies
+    _parts: dict[bytes, "Dataset"] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def is_structured(self) -> bool:
+        return self.groups is not None or self.times is not None
+
+    def at(self, rows: Array) -> "Dataset":
+        own = {name: v[rows] for name in _PER_ROW if (v := getattr(self, name)) is not None}
+        params = {name: rows_of(values, rows) for name, values in self.params.items()}
+        return replace(self, X=rows_of(self.X, rows), params=params, **own)
+
+    def part(self, rows: Array) -> "Dataset":
+        """As `at`, but the same rows give the same object, so that models can share work on it."""
+        if (key := rows.tobytes()) not in self._parts:
+            self._parts[key] = self.at(rows)
+        return self._parts[key]
+
+
+def in_memory(X: Any) -> Any:
+    """A lazy table is collected. A list of documents is not padded, as NumPy would pad it."""
+    if is_streamed(X):
+        table: Any = open_container(X)
+        check_table_fits(table)
+        return table.fetch(np.arange(len(table)))
+    is_documents = isinstance(X, list | tuple) and len(X) and isinstance(X[0], str | bytes)
+    return np.fromiter(X, object, len(X)) if is_documents else X
+
+
+def names_among(*given: Any) -> tuple[str, ...]:
+    return tuple(name for name in given if isinstance(name, str))
+
+
+def read_dataset(
+    X: Any,
+    y: Any,
+    kind: TargetKind,
+    *,
+    groups: Any,
+    time: Any,
+    sample_weight: Any,
+    costs: Mapping[str, Any] | None,
+    params: Mapping[str, Any],
+) -> Dataset:
+    """The columns that are named as y, `groups` or `time` are taken out of X."""
+    pair = paired(X, y)
+    X, apart = in_memory(pair.X), names_among(groups, time)
+    n_rows = len(open_container(X))
+
+    def values_of(given: Any, name: str) -> Any:
+        return column_named(X, given, name) if isinstance(given, str) else pair.in_step(given, name)
+
+    return Dataset(
+        without_columns(X, apart),
+        kind.plain(pair.y, n_rows),
+        checked_weights(pair.in_step(sample_weight, "sample_weight"), n_rows),
+        None if groups is None else group_codes(values_of(groups, "groups"), n_rows),
+        None if time is None else time_ranks(values_of(time, "time"), n_rows),
+        None if costs is None else read_costs(X, **costs),
+        {name: in_memory(values_of(v, name)) for name, v in per_row_values(params, X).items()},
+    )
