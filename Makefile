@@ -25,7 +25,7 @@ test test-oldest test-newest test-cupy test-rapids: export OMP_WAIT_POLICY := pa
 PARALLEL := -n auto --maxprocesses 4
 
 .PHONY: demo test test-kernels test-oldest test-newest test-cupy test-rapids gpu-check gpu-rehearsal gpu-work
-.PHONY: lint peer-tests wheels wheel-check api-docs docs
+.PHONY: test-polars-1 lint peer-tests wheels wheel-check api-docs docs
 
 demo: $(VENV)/.runtime $(KERNELS)
 	$(BIN)/python examples/demo.py
@@ -45,6 +45,11 @@ test-oldest: $(VENV)/.test $(KERNELS)
 	$(UV) venv --clear --python $(BIN)/python build/oldest
 	$(UV) pip install --python build/oldest --resolution lowest-direct -r pyproject.toml --extra test-versions
 	build/oldest/bin/python $(call pytest,oldest) $(QUICK)
+
+# The last of polars 1 plans queries unlike both the oldest release and the newest.
+test-polars-1: $(VENV)/.test $(KERNELS)
+	$(UV) pip install --python $(BIN)/python --target build/polars-1 "polars<2"
+	PYTHONPATH=build/polars-1 $(BIN)/python -m pytest -q tests/containers/test_lazy_*.py -k "not ask"
 
 # imbalanced-learn, which only the tests need, would hold scikit-learn back.
 test-newest: $(VENV)/.test $(KERNELS)

@@ -28,6 +28,7 @@ from gpuimb._interop.placement import place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
 from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, resample
 from gpuimb._learning import parts, stopping
+from gpuimb.containers.streamed.order import require_order
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -105,6 +106,8 @@ def _skipping_samplers(name: str) -> Any:
             X, y, *_ = paired(X, arguments[0] if arguments else keywords.pop("y"))
             arguments = y, *arguments[1:]
         X = without_label(X, self._label_name)
+        if not name.endswith("transform"):
+            require_order(X, "X")
         return getattr(self._without_samplers(), name)(X, *arguments, **keywords)
 
     return available_if(lambda self: hasattr(self._without_samplers(), name))(method)
@@ -233,7 +236,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
     def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
         rules.check_parameters(self)
         _refuse_classes(step for _, step in self.steps)
-        X, y, self._label_name, _ = pair = paired(X, y)
+        X, y, self._label_name, *_ = pair = paired(X, y)
         params = params | {
             name: pair.in_step(value, name) for name, value in per_row_values(params, X).items()
         }

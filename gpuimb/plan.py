@@ -3,25 +3,32 @@
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort
+from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort, to_host
 from gpuimb._core.passes import Passes
 from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Replayed, Take, Values, Voted
 from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
 from gpuimb._core.warn import warn
-from gpuimb._inputs.held import KINDS, Held, Target, held
+from gpuimb._inputs.held import KINDS, Held, HeldClasses, Target, held
+from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.memory import output_fitting
-from gpuimb._inputs.pairing import Paired, without_label
+from gpuimb._inputs.pairing import (
+    Paired,
+    column_named,
+    column_names,
+    refuse_beside_stored,
+    without_label,
+)
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, collected, is_dask, open_container, open_values
-from gpuimb.containers.cudf_frames import index_at
-from gpuimb.containers.pinning import LostPin, Pin, in_step, is_same_query
+from gpuimb.containers.in_memory.cudf_frames import index_at
+from gpuimb.containers.in_memory.pandas_index import Marks, counts_from_zero, is_reordered, marks_of
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
-from gpuimb.containers.row_order import Marks, counts_from_zero, is_reordered, marks_of
 
 __all__ = ["Plan"]
 
@@ -31,6 +38,11 @@ _FORMAT = 3
 _LAYOUT = "numeric", "categorical", "dtype", "gaps"  # as they are stored
 _BLOCKS = {"take": Take, "blend": Blend, "values": Values, "voted": Voted, "noise": Noise}
 _BLOCKS["replayed"] = Replayed
+
+
+def _identity(query: Any) -> Any:
+    """Equal Dask queries have one token. polars promises nothing like it, so the object must do."""
+    return import_module("dask.base").tokenize(query) if is_dask(query) else query
 
 
 class Plan:
@@ -50,7 +62,7 @@ class Plan:
     """
 
     _label_name: str | None = None
-    _pin: Pin | None = None
+    _was_stored = False  # whether the input was a query that was run once
     _weights: Array | None = None
     _sources: tuple[list[Any], Any] = [], None
 
@@ -69,9 +81,9 @@ class Plan:
 
     def _remember(self, given: Any, pair: Paired, X: Container) -> None:
         """What it takes to read a lazy X again as it was read for this plan."""
-        self._label_name, self._pin = pair.label_name, pair.pin
+        self._label_name, self._was_stored = pair.label_name, pair.was_stored
         if X.is_streamed:
-            self._sources = [given, without_label(given, pair.label_name)], X
+            self._sources = list(map(_identity, (given, without_label(given, pair.label_name)))), X
 
     def __len__(self) -> int:
         return len(self._recipe)
@@ -142,14 +154,35 @@ class Plan:
         with on_device(X.device), output_fitting(X, len(recipe)):
             return X.build(recipe, self._layout, self._keeps_index if X.is_distributed else index)
 
-    def _open(self, X: Any) -> Container:
-        queries, container = self._sources
-        if isinstance(X, Container):
-            container = X
-        elif not any(is_same_query(query, X) for query in queries):
-            container = open_container(
-                without_label(in_step(X, "this X", self._pin), self._label_name)
+    def _reopened(self, X: Any) -> Container:
+        queries, first = self._sources
+        given = _identity(X) if queries else None
+        if any(
+            query == given if isinstance(query, str) and is_dask(X) else query is X
+            for query in queries
+        ):
+            return first
+        if self._was_stored:
+            refuse_beside_stored("this X, which is not the very table that the plan was made on,")
+        container = open_container(without_label(X, self._label_name))
+        if hasattr(first, "first_read") and hasattr(container, "first_read"):
+            first.first_read.check_files(container.first_read.files)
+        if self._label_name in (column_names(X) or ()) and len(container) == self._input_shape[0]:
+            self._check_labels(column_named(X, str(self._label_name), "y"))
+        container.settle()
+        return container
+
+    def _check_labels(self, y: Any) -> None:
+        if isinstance(self._y, HeldClasses) and not np.array_equal(
+            to_host(read_labels(y).codes), to_host(self._y.input_codes)
+        ):
+            raise ValueError(
+                f"The column {self._label_name!r} does not hold the labels that this plan was made "
+                "for, in their order. Put the rows back in order, or make the plan again."
             )
+
+    def _open(self, X: Any) -> Container:
+        container = X if isinstance(X, Container) else self._reopened(X)
         same_columns = container.shape[1:] == self._input_shape[1:] and (
             None in (container.names, self._names) or container.names == self._names
         )
@@ -218,7 +251,8 @@ class Plan:
 
     def carry(self, values: Any) -> Any:
         """Give each output row the weight, group or id of its source row."""
-        values = in_step(values, "values", self._pin)
+        if self._was_stored:
+            refuse_beside_stored("values")
         container = (open_container if is_dask(values) else open_values)(values, "values")
         if len(container) != self._input_shape[0]:
             raise ValueError(
@@ -262,7 +296,7 @@ class Plan:
 
     def _for_each_output_row(self, values: Any) -> Container:
         is_own = values is vars(self).get("weights")
-        values = collected(in_step(values, "carry", self._pin))
+        values = collected(values, "carry")
         n_values = len(open_values(values, "carry"))
         is_for_output = is_own or n_values == len(self) != self._input_shape[0]
         return open_values(values if is_for_output else self.carry(values), "carry")
@@ -314,7 +348,7 @@ class Plan:
             "names": self._names,
             "keeps_index": self._keeps_index,
             "label_name": self._label_name,
-            "is_unsteady": self._pin is not None and self._pin.is_unsteady,
+            "is_unsteady": self._was_stored,
             "index_marks": marks and tuple(marks),
             "target": self._target_kind,
             **{name: move(getattr(self._y, name), None) for name in self._y._fields[1:]},
@@ -340,4 +374,4 @@ class Plan:
         self._input_index = marks and Marks(*marks)
         self._spread, self._label_name = None, state.get("label_name")
         self._weights = state.get("weights")
-        self._pin = LostPin() if state.get("is_unsteady") else None
+        self._was_stored = state.get("is_unsteady", False)

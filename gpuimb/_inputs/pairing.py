@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from gpuimb._core.arrays import is_loaded_instance
 from gpuimb._core.text import listed
-from gpuimb.containers import pinning
-from gpuimb.containers.pinning import Pin, in_step
+from gpuimb.containers import Container, open_container
+from gpuimb.containers.streamed import order
 
 
 def column_names(table: Any) -> list[Any] | None:
-    if pinning.is_lazy_frame(table):
+    if order.is_lazy_frame(table):
         return list(table.collect_schema())
     is_arrow = is_loaded_instance(table, "pyarrow", "Table", "RecordBatch")
     names = getattr(table, "column_names" if is_arrow else "columns", None)
@@ -20,10 +20,16 @@ def column_names(table: Any) -> list[Any] | None:
 
 def _cut(table: Any, name: str) -> tuple[Any, Any]:
     """The other columns, and that one."""
-    if pinning.is_lazy_frame(table):
-        from gpuimb.containers.lazy_order import columns_of
-
-        return columns_of(table, name)
+    if order.is_streamed(table):
+        is_polars = order.is_lazy_frame(table)
+        parts = (
+            (table.drop(name), table.select(name))
+            if is_polars
+            else (table.drop(columns=name), table[name])
+        )
+        return (
+            (order.vouched(parts[0]), order.vouched(parts[1])) if order.is_proved(table) else parts
+        )
     if is_loaded_instance(table, "pyarrow", "Table", "RecordBatch"):
         return table.drop_columns([name]), table[name]
     is_polars = is_loaded_instance(table, "polars", "DataFrame")
@@ -58,27 +64,41 @@ def without_columns(X: Any, names: Iterable[str | None]) -> Any:
     return reduce(without_label, names, X)
 
 
+def refuse_beside_stored(name: str) -> NoReturn:
+    raise ValueError(
+        f"The table's query is not proved to keep its rows' order, so it was run once, and {name} "
+        "cannot be paired with that run. Store the table first, by persist(), collect() or a file, "
+        "and take everything from what is stored."
+    )
+
+
 class Paired(NamedTuple):
     X: Any
     y: Any
-    label_name: str | None  # if y was given as one
-    pin: Pin | None
+    label_name: str | None = None  # if y was given as one
+    table: Any = None  # which both were then cut from
+    was_stored: bool = False
 
     def in_step(self, values: Any, name: str) -> Any:
         """Anything else that has a value for each row."""
-        return (
-            values
-            if values is None or isinstance(values, int | float)
-            else in_step(values, name, self.pin)
-        )
+        if self.was_stored and not (values is None or isinstance(values, int | float)):
+            refuse_beside_stored(name)
+        order.require_order(values, name)
+        return values
+
+    def opened(self) -> tuple[Container, Any]:
+        """X's container, and the labels that each of its later reads is held to."""
+        is_whole = order.is_streamed(self.table)
+        X = open_container(self.table, "X", self.label_name) if is_whole else open_container(self.X)
+        return X, X.first_labels(self.y)
 
 
 def paired(X: Any, y: Any) -> Paired:
     if isinstance(y, str):
         _check_name(X, y)
-        pin = pinning.pin_of(X, X)
-        return Paired(*_cut(X if pin is None else pin.applied(X), y), y, pin)
-    if y is None:
-        return Paired(X, y, None, None)
-    pin = pinning.pin_of(X, y)
-    return Paired(in_step(X, "X", pin), in_step(y, "y", pin), None, pin)
+        table = X if order.is_proved(X) else order.stored(X)
+        return Paired(*_cut(table, y), y, table, table is not X)
+    if y is not None:
+        order.require_order(X, "X")
+        order.require_order(y, "y")
+    return Paired(X, y)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gpuimb._core.arrays import to_host
 from gpuimb._interop.estimators import is_passthrough
 from gpuimb._interop.placement import host_array, rows_of
-from gpuimb.containers.pinning import is_streamed, n_rows_of
+from gpuimb.containers.streamed.order import is_frame, is_lazy_frame, is_streamed
 
 # A validation set and its weights, as scikit-learn, LightGBM, XGBoost, CatBoost and Keras name
 # them, and what those take one of for each column.
@@ -28,8 +29,10 @@ def length_of(value: Any) -> int | None:
     """The number of rows in anything that has rows."""
     if isinstance(value, list | tuple):
         return len(value)
+    if is_lazy_frame(value):
+        return int(value.select(import_module("polars").len()).collect().item())
     if is_streamed(value):
-        return n_rows_of(value)
+        return len(value if is_frame(value) or value.shape[0] >= 0 else value.compute_chunk_sizes())
     shape = getattr(value, "shape", None)
     return int(shape[0]) if shape else None
 

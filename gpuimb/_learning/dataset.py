@@ -15,7 +15,7 @@ from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.placement import rows_of
 from gpuimb._interop.samplers import per_row_values
 from gpuimb._targets import TargetKind
-from gpuimb.containers import is_streamed, open_container
+from gpuimb.containers import collected, is_streamed, open_container
 
 _PER_ROW = "y", "weights", "groups", "times", "costs"
 
@@ -54,12 +54,15 @@ class Dataset:
         return self._parts[key]
 
 
+def _fetched(table: Any) -> Any:
+    check_table_fits(table)
+    return table.fetch(np.arange(len(table)))
+
+
 def in_memory(X: Any) -> Any:
     """A lazy table is collected. A list of documents is not padded, as NumPy would pad it."""
     if is_streamed(X):
-        table: Any = open_container(X)
-        check_table_fits(table)
-        return table.fetch(np.arange(len(table)))
+        return _fetched(open_container(X))
     is_documents = isinstance(X, list | tuple) and len(X) and isinstance(X[0], str | bytes)
     return np.fromiter(X, object, len(X)) if is_documents else X
 
@@ -81,7 +84,12 @@ def read_dataset(
 ) -> Dataset:
     """The columns that are named as y, `groups` or `time` are taken out of X."""
     pair = paired(X, y)
-    X, apart = in_memory(pair.X), names_among(groups, time)
+    if is_streamed(pair.X):
+        table, y = pair.opened()
+        y, X = collected(y), _fetched(table)
+    else:
+        X, y = in_memory(pair.X), pair.y
+    apart = names_among(groups, time)
     n_rows = len(open_container(X))
 
     def values_of(given: Any, name: str) -> Any:
@@ -89,7 +97,7 @@ def read_dataset(
 
     return Dataset(
         without_columns(X, apart),
-        kind.plain(pair.y, n_rows),
+        kind.plain(y, n_rows),
         checked_weights(pair.in_step(sample_weight, "sample_weight"), n_rows),
         None if groups is None else group_codes(values_of(groups, "groups"), n_rows),
         None if time is None else time_ranks(values_of(time, "time"), n_rows),

@@ -21,8 +21,8 @@ from gpuimb._sampling.strategy import OVER
 from gpuimb._sampling.targets import data_of
 from gpuimb.backend.running import running
 from gpuimb.config import config_context
-from gpuimb.containers import Container, open_container
-from gpuimb.containers.streamed import StreamedContainer
+from gpuimb.containers import Container
+from gpuimb.containers.streamed.base import StreamedContainer
 from gpuimb.plan import Plan
 
 
@@ -74,6 +74,7 @@ def resample(sampler: Sampler, X: Any, y: Any, *, build: bool) -> Any:
             selects = sampler._keeps_index and recipe.only_takes and backend.config["keep_index"]
             keeps_index = selects and table.can_keep_labels(labels.container.index)
             plan = Plan(recipe, layout, table, labels, keeps_index=keeps_index)
+            table.settle()
             plan._remember(X, pair, table)
 
         return (plan.apply(table), plan.labels) if build else plan
@@ -86,10 +87,10 @@ def _reads_all(sizes: list[int], pairs: float) -> bool:
 
 def _opened(sampler: Sampler, pair: Paired) -> tuple[Container, Target, list[int]]:
     rules.check_parameters(sampler)
-    table = open_container(pair.X)
+    table, y = pair.opened()
     if not len(table):
         raise ValueError("X has no rows. Give rows of at least two classes.")
-    labels = sampler._read_target(pair.y, len(table))
+    labels = sampler._read_target(y, len(table))
     sizes = labels.counts()
     if isinstance(labels, Labels) and looks_like_a_quantity(labels, sizes):
         warn(

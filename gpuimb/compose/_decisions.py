@@ -17,7 +17,6 @@ from gpuimb._targets import kind_of
 from gpuimb._targets.base import ranking_method
 from gpuimb.compose._wrapper import ClassifierWrapper
 from gpuimb.containers import answer_for
-from gpuimb.containers.pinning import stored
 from gpuimb.metrics._summary import label_scores
 
 _ESTIMATOR = {"estimator": rules.having("fit", "predict")}
@@ -99,7 +98,7 @@ class MinimumCostClassifier(ClassifierWrapper):
     def predict(self, X: Any) -> Any:
         """Each row's cheaper label. A tie is negative."""
         check_is_fitted(self, "estimator_")
-        X = stored(without_label(X, self._label_name))  # the costs are a second read of it
+        X = without_label(X, self._label_name)
         positive = self.classes_.tolist().index(self.pos_label_)
         p = host_array(self.predict_proba(X))[:, positive].astype(np.float64)
         costs = read_costs(X, self.false_negative, self.false_positive)

@@ -27,6 +27,7 @@ from gpuimb._learning.chain import (
 from gpuimb._learning.dataset import Dataset
 from gpuimb._targets import KINDS, TargetKind
 from gpuimb.containers import answer_for, is_proxy
+from gpuimb.containers.streamed.order import require_order
 
 
 def estimator_has(name: str) -> Any:
@@ -75,7 +76,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         rules.check_parameters(self)
-        X, y, self._label_name, _ = pair = paired(X, y)
+        X, y, self._label_name, *_ = pair = paired(X, y)
         if np.isscalar(sample_weight):
             sample_weight = np.full(length_of(y) or 0, sample_weight)
         return X, y, pair.in_step(sample_weight, "sample_weight")
@@ -106,6 +107,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def _ask(self, method: str, X: Any) -> Any:
         check_is_fitted(self, "estimator_")
         X = self._features(X)
+        require_order(X, "X")
         answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
         if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
             return answer_for(X, answer)

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from gpuimb._core.warn import warn
 from gpuimb.containers.base import Container
-from gpuimb.containers.local import open_local
-from gpuimb.containers.pinning import is_dask, is_lazy_frame, is_streamed, is_unsteady, stored
+from gpuimb.containers.in_memory.opening import open_local
 from gpuimb.containers.proxies import answer_for, is_proxy
+from gpuimb.containers.streamed.order import (
+    is_dask,
+    is_lazy_frame,
+    is_streamed,
+    require_order,
+    vouched,
+)
 
 __all__ = [
     "Container",
@@ -21,40 +26,40 @@ __all__ = [
 
 
 def _lazy_again(built: Any) -> Any:
-    return (built.to_frame() if len(built.shape) == 1 else built).lazy()
+    return vouched((built.to_frame() if len(built.shape) == 1 else built).lazy())
 
 
-def collected(data: Any) -> Any:
+def collected(data: Any, name: str = "y") -> Any:
     """Per-row values, such as labels, in this process."""
+    require_order(data, name)
     if is_lazy_frame(data):
-        frame = data.collect()
+        frame = data.collect(engine="streaming")
         return frame.to_series() if frame.width == 1 else frame  # polars has no lazy series
     if not is_dask(data):
         return data
-    from gpuimb.containers.dask import collect
+    from gpuimb.containers.streamed.dask_collections import collect
 
-    return collect(data)
+    return collect(data, name)
 
 
 def open_values(data: Any, name: str) -> Container:
     """Per-row values are narrow enough to collect. A LazyFrame still gets a LazyFrame back."""
-    container = open_local(collected(data), name)
+    container = open_local(collected(data, name), name)
     return container.restored_by(_lazy_again) if is_lazy_frame(data) else container
 
 
-def open_container(data: Any, name: str = "X") -> Container:
-    """Wrap the caller's object without copying it. `name` is for messages."""
+def open_container(data: Any, name: str = "X", label_name: str | None = None) -> Container:
+    """Wrap the caller's object without copying it. `name` is for messages.
+
+    A lazy table may still have its label column, which is then checked at each read, and left out.
+    """
     if not is_streamed(data):
         return open_local(data, name)
-    if is_unsteady(data):
-        warn(
-            f"The rows of {name} come in a new order each time that its query runs, so answers for "
-            "them will line up with no other read of it. Persist it, or sink it to a file, first."
-        )
+    require_order(data, name)
     if is_lazy_frame(data):
-        from gpuimb.containers.lazy import LazyContainer
+        from gpuimb.containers.streamed.polars_frames import LazyContainer
 
-        return LazyContainer(stored(data))
-    from gpuimb.containers.dask import DaskContainer
+        return LazyContainer(data, label_name)
+    from gpuimb.containers.streamed.dask_collections import DaskContainer
 
-    return DaskContainer(data)
+    return DaskContainer(data, name, label_name)

@@ -148,6 +148,13 @@ class Container(ABC):
         `meanwhile(function)` starts work in the background, and gives what waits for its result.
         """
 
+    def first_labels(self, y: Any) -> Any:
+        """The y to read. A lazy one is read here, so that later reads can be compared with it."""
+        return y
+
+    def settle(self) -> None:  # noqa: B027
+        """Record enough of lazy rows now that any change before the output is built will show."""
+
     def hold(self, rows: Array) -> None:  # noqa: B027
         """These ascending rows will be read often, so keep them at hand if they are streamed."""
 

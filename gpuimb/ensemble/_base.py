@@ -294,9 +294,10 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
         rules.check_parameters(self)
         cloned(self._learner())
-        X, y, self._label_name, _ = pair = paired(X, y)
+        X, y, self._label_name, *_ = pair = paired(X, y)
         sample_weight = pair.in_step(sample_weight, "sample_weight")
-        container: Any = open_container(X)
+        container: Any
+        container, y = pair.opened()
         if container.is_streamed:
             self._read_rows(container.first_row(), fitting=True)
             rows = StreamedRows(container, partial(copy(self)._read_rows, fitting=False))

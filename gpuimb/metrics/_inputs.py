@@ -8,10 +8,11 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from gpuimb._core.arrays import Array, move_sparse
 from gpuimb._inputs.label_sets import read_label_sets
 from gpuimb._interop.placement import host_array, on_host
+from gpuimb.containers import collected
 
 
 def _labels(values: Any, name: str) -> Array:
-    values = on_host(values)
+    values = on_host(collected(values, name))
     if len(getattr(values, "shape", ())) == 2 and values.shape[1] != 1:
         raise ValueError(
             f"{name} has {values.shape[1]} columns, and this score takes one label a row. For "

@@ -199,8 +199,9 @@ def test_mixed_tables_with_unknown_categories(name):
 
 @pytest.fixture
 def read_each_time(monkeypatch):
-    """A test's own function would get its collection persisted, where a scan is read again."""
-    monkeypatch.setattr("gpuimb.containers.dask_order.is_steady", lambda data: True)
+    """A test's own function stands for a scan, so it is taken as proved."""
+    for proof in "dask_frame_keeps_order", "dask_array_keeps_order":
+        monkeypatch.setattr(f"gpuimb.containers.streamed.internals.{proof}", lambda data: True)
 
 
 @pytest.mark.parametrize(("name", "most"), [("SMOTE", 2), ("TomekLinks", 4), ("SMOTEENN", 5)])

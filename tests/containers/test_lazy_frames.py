@@ -15,7 +15,8 @@ pytestmark = counts_may_miss
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr("gpuimb.containers.lazy._CELLS_AT_ONCE", 400)
+    monkeypatch.setattr("gpuimb.containers.streamed.polars_frames._CELLS_AT_ONCE", 400)
+    monkeypatch.setattr("gpuimb.containers.streamed.polars_frames.ROWS_GLANCED_AT", 99)
 
 
 def scanned(frame, folder):
@@ -96,15 +97,16 @@ def test_no_query_returns_more_than_a_share_of_the_rows(name, monkeypatch):
 
 
 def test_a_mixed_table_is_read_four_times_beside_its_small_classes(monkeypatch):
-    (X, y), heights, collect = numbers(1500), [], pl.LazyFrame.collect
+    from gpuimb.containers.streamed.polars_first_read import FirstRead
+
+    (X, y), heights, checked = numbers(1500), [], FirstRead.checked
     X = X.with_columns(shop=(pl.col("a") > 0).cast(pl.String))
 
-    def recording(frame, **options):
-        result = collect(frame, **options)
-        heights.append(len(result) * (result.width == X.width))
-        return result
+    def recording(first_read, rows, part):
+        heights.append(len(part))
+        return checked(first_read, rows, part)
 
-    monkeypatch.setattr(pl.LazyFrame, "collect", recording)
+    monkeypatch.setattr(FirstRead, "checked", recording)
     TableSampler(sampler_named("SMOTE")).plan(X.lazy(), y)
     assert len(X) < sum(heights) < 5 * len(X)
 

@@ -49,7 +49,7 @@ def test_dask_arrays(name):
 
 @every_ensemble
 def test_lazy_frames(name, monkeypatch):
-    monkeypatch.setattr("gpuimb.containers.lazy._CELLS_AT_ONCE", 600)
+    monkeypatch.setattr("gpuimb.containers.streamed.polars_frames._CELLS_AT_ONCE", 600)
     X, y = rows()
     X, y = pl.DataFrame(X, list("abcde")), pl.DataFrame({"label": y})
     expected = streamed_ensemble(name).fit(X, y["label"])
@@ -85,7 +85,7 @@ def test_device_partitions_answer_on_the_device(gpu):
 
 @pytest.mark.parametrize(("working_memory", "n_fetches"), [(256, 1), (0.001, 3)])
 def test_only_drawn_rows_are_fetched_and_together(monkeypatch, working_memory, n_fetches):
-    from gpuimb.containers.dask import DaskContainer
+    from gpuimb.containers.streamed.dask_collections import DaskContainer
 
     fetched, fetch = [], DaskContainer.fetch
     monkeypatch.setattr(

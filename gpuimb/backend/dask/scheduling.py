@@ -4,7 +4,6 @@ import math
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
@@ -12,6 +11,7 @@ import dask
 from dask.utils import funcname
 
 from cpu_fallback.threads import usable_cores
+from gpuimb._core.own_call import OwnCall
 
 Task: TypeAlias = Any  # a dask.delayed
 OWN = "gpuimb"  # starts the name of each of our tasks and collections
@@ -40,7 +40,7 @@ def workers() -> Workers:
 
 def task(function: Callable[..., Any], *plain: Any) -> Callable[..., Task]:
     """`task(f, a)(b)` will be `f(a, b)`. Dask looks for other tasks in `b`, but not in `a`."""
-    delayed = dask.delayed(partial(function, *plain), pure=False)
+    delayed = dask.delayed(OwnCall(function, *plain), pure=False)
     name = f"{OWN}-{funcname(function).strip('_')}"
     return lambda *tasks: delayed(*tasks, dask_key_name=f"{name}-{uuid4().hex}")
 

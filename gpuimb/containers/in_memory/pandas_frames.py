@@ -13,12 +13,16 @@ from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.matrix import Matrix
-from gpuimb.containers import vectors
-from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
-from gpuimb.containers.columnar import ColumnarContainer, Numbers
-from gpuimb.containers.objects import kind_of_objects, numbers_of_objects, objects_like
-from gpuimb.containers.sparse import SparseContainer
+from gpuimb.containers.in_memory import vectors
+from gpuimb.containers.in_memory.columnar import ColumnarContainer, Numbers
+from gpuimb.containers.in_memory.numpy_cupy import KINDS
+from gpuimb.containers.in_memory.numpy_objects import (
+    kind_of_objects,
+    numbers_of_objects,
+    objects_like,
+)
+from gpuimb.containers.in_memory.scipy_sparse import SparseContainer
 
 
 def open_pandas(data: Any, library: Any) -> Container:

@@ -11,13 +11,13 @@ from scipy.sparse import issparse
 from gpuimb._core.arrays import device_of, is_loaded_instance, on_device
 from gpuimb.backend.choice import why_no_gpu
 from gpuimb.config import get_config
-from gpuimb.containers.arrays import ArrayContainer
 from gpuimb.containers.base import Container
-from gpuimb.containers.cudf_frames import CudfContainer
-from gpuimb.containers.objects import ObjectContainer
-from gpuimb.containers.pandas_like import open_pandas
+from gpuimb.containers.in_memory.cudf_frames import CudfContainer
+from gpuimb.containers.in_memory.numpy_cupy import ArrayContainer
+from gpuimb.containers.in_memory.numpy_objects import ObjectContainer
+from gpuimb.containers.in_memory.pandas_frames import open_pandas
+from gpuimb.containers.in_memory.scipy_sparse import SparseContainer
 from gpuimb.containers.proxies import is_proxy, real_pandas
-from gpuimb.containers.sparse import SparseContainer
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3
 
@@ -47,7 +47,7 @@ def open_local(data: Any, name: str = "X") -> Container:
     if is_loaded_instance(data, "polars", "DataFrame", "Series") or is_loaded_instance(
         data, "pyarrow", "Table", "RecordBatch", "ChunkedArray", "Array"
     ):
-        from gpuimb.containers.frames import open_frame
+        from gpuimb.containers.in_memory.polars_arrow import open_frame
 
         return open_frame(data)
     if is_loaded_instance(data, "torch", "Tensor"):

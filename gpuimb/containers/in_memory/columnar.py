@@ -17,7 +17,7 @@ from gpuimb.backend.choice import builder_on
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Columns, Dense, Matrix, working_dtype
 from gpuimb.containers.base import ColumnKind, Container
-from gpuimb.containers.vectors import Read
+from gpuimb.containers.in_memory.vectors import Read
 
 
 class Numbers(NamedTuple):

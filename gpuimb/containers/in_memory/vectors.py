@@ -32,6 +32,15 @@ def read_polars(column: Any) -> Read | None:
     if not isinstance(column.dtype, polars.List | polars.Array):
         return None
     present = column.drop_nulls()
+    if isinstance(column.dtype, polars.Array) and not len(present):
+        zeros = np.zeros(
+            (1, column.dtype.size), polars.Series(dtype=column.dtype.inner).to_numpy().dtype
+        )
+        return (
+            (zeros[: len(column)], np.ones(len(column), bool))
+            if zeros.dtype.kind in "biuf"
+            else None
+        )
     lengths = (present.list if isinstance(column.dtype, polars.List) else present.arr).len()
     if not len(lengths) or lengths.n_unique() > 1 or not lengths[0]:
         return None

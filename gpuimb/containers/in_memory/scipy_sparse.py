@@ -9,8 +9,8 @@ from gpuimb._core.arrays import device_of, move_sparse, with_values
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.sparse import built_csr
 from gpuimb.backend.matrix import Matrix, Sparse
-from gpuimb.containers.arrays import KINDS
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
+from gpuimb.containers.in_memory.numpy_cupy import KINDS
 
 
 class SparseContainer(Container):

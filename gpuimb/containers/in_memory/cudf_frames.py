@@ -8,9 +8,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from gpuimb._core.arrays import Array, namespace_on
-from gpuimb.containers import vectors
 from gpuimb.containers.base import Levels, sorted_levels
-from gpuimb.containers.pandas_like import PandasLike
+from gpuimb.containers.in_memory import vectors
+from gpuimb.containers.in_memory.pandas_frames import PandasLike
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -17,10 +17,17 @@ from gpuimb.backend.dask.partitions import Cached, Partitions, RowTools, check_b
 from gpuimb.backend.dask.scheduling import OWN, Task, compute, constant, persist, task, workers
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.containers.base import Container
-from gpuimb.containers.fingerprint import fingerprint
-from gpuimb.containers.local import open_local
-from gpuimb.containers.pinning import is_frame, stored
-from gpuimb.containers.streamed import StreamedContainer, changed_source, opened
+from gpuimb.containers.in_memory.opening import open_local
+from gpuimb.containers.streamed.base import StreamedContainer, changed_source, opened
+from gpuimb.containers.streamed.dask_fingerprint import fingerprint
+from gpuimb.containers.streamed.order import (
+    NAME_OR_STORE,
+    is_dask,
+    is_frame,
+    is_proved,
+    require_order,
+    vouched,
+)
 
 CLIENT_BYTES_PER_ROW = 48
 
@@ -38,9 +45,34 @@ def _join(*parts: Any) -> Any:
     return joined(parts)
 
 
-def collect(data: Any) -> Any:
+def _tasks_of(data: Any) -> list[Task]:
+    """One for each run of whole rows."""
+    if is_frame(data):
+        return list(data.to_delayed())
+    data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if data.ndim > 1 else data
+    # Optimising a persisted array's graph would let go of its results.
+    return data.to_delayed(optimize_graph=len(data.dask.layers) > 1).ravel().tolist()
+
+
+def _require_same(first: list[Any], tasks: list[Task], name: str) -> None:
+    if compute(map(task(fingerprint), tasks)) != first:
+        raise ValueError(
+            f"Two reads of {name} gave other rows, or another order, so nothing can be paired with "
+            f"its rows by position. {NAME_OR_STORE}"
+        )
+
+
+def _read(data: Any, name: str) -> list[Any]:
+    parts = compute(tasks := _tasks_of(data))
+    if not is_proved(data):
+        _require_same(list(map(fingerprint, parts)), tasks, name)
+    return parts
+
+
+def collect(data: Any, name: str) -> Any:
     """Joined here, because `compute` would first join a frame's partitions on one worker."""
-    return _join(*compute(data.to_delayed())) if is_frame(data) else data.compute()
+    is_dense = is_frame(data) or (getattr(data, "ndim", 0) and not hasattr(data._meta, "tocsr"))
+    return _join(*_read(data, name)) if is_dense else data.compute()
 
 
 def _answered(pickled_function: bytes, part: Any) -> Array:
@@ -54,18 +86,24 @@ def _largest_number(part: Container) -> float:
     return part.matrix(None if len(numeric) == part.n_columns else numeric).largest()
 
 
-def _unchanged(number: int, expected: Any, part: Any) -> Any:
+def _unchanged(number: int, expected: Any, label_name: str | None, part: Any) -> Any:
     if fingerprint(part) != expected:
         raise changed_source(
             f"partition {number} now has other rows, or has them in another order, as when a file "
             "is rewritten or a shuffle is run again"
         )
-    return part
+    return part if label_name is None else part.drop(columns=label_name)
 
 
-def _checked(tasks: list[Task], fingerprints: list[Any]) -> list[Task]:
+def _checked(
+    tasks: list[Task], fingerprints: list[Any], label_name: str | None = None
+) -> list[Task]:
     pairs = enumerate(zip(tasks, fingerprints, strict=True))
-    return [task(_unchanged, number, expected)(part) for number, (part, expected) in pairs]
+    return [task(_unchanged, n, expected, label_name)(part) for n, (part, expected) in pairs]
+
+
+def _nothing(part: Any) -> None:
+    """A check's result need not come back."""
 
 
 def _copied(rows: Array | slice, part: Any) -> Any:
@@ -88,15 +126,16 @@ def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
     """`numbered` says that the rows' labels count from zero."""
     tasks = parts.tasks or [constant(empty)]
     if is_frame(empty):
-        return import_module("dask.dataframe").from_delayed(
+        frame = import_module("dask.dataframe").from_delayed(
             tasks,
             empty.reset_index(drop=True) if numbered else empty,
             (*parts.starts[:-1].tolist(), len(parts) - 1) if numbered and len(parts) else None,
             prefix=OWN,
             verify_meta=False,
         )
+        return vouched(frame)
     arrays = import_module("dask.array")
-    return arrays.concatenate(
+    whole = arrays.concatenate(
         [
             arrays.from_delayed(
                 part, (size, *empty.shape[1:]), meta=empty, name=f"{OWN}-{part.key}"
@@ -104,6 +143,7 @@ def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
             for part, size in zip(tasks, parts.sizes or [0], strict=True)
         ]
     )
+    return vouched(whole)
 
 
 def _spread_labels(spans: list[slice], numbered: bool, labels: Any) -> Any:
@@ -121,26 +161,25 @@ class DaskContainer(StreamedContainer):
     how_to_collect = "a Dask collection. Call X.compute() first."
     _largest = np.nan  # of all the numbers, once that is known
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, name: str = "X", label_name: str | None = None) -> None:
         if not hasattr(data, "_meta") or not data.ndim:
             raise TypeError(f"Give a Dask array, frame or series, not a {type(data).__name__}.")
         sizes: Any
-        data = stored(data)
         if is_frame(data):
-            tasks, sizes, self.empty = data.to_delayed(), [np.nan], data._meta
+            sizes = [np.nan]
+            self.empty = data._meta if label_name is None else data._meta.drop(columns=label_name)
             example = import_module("dask.dataframe.utils").meta_nonempty(self.empty)
         elif open_local(data._meta).is_sparse:
             raise TypeError("X's chunks are sparse. Make them dense, or call X.compute() first.")
         else:
-            data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if data.ndim > 1 else data
-            # Optimising a persisted array's graph would let go of its results.
-            tasks = data.to_delayed(optimize_graph=len(data.dask.layers) > 1).ravel().tolist()
             sizes = data.chunks[0]
             example = self.empty = data._meta.reshape(0, *data.shape[1:])
+        tasks, self._name, self._is_proved = _tasks_of(data), name, is_proved(data)
+        self._label_checks: list[Task] = []
         self._is_surveyed = bool(np.isnan(sizes).any())
         if self._is_surveyed:
             sizes, *_ = zip(*(prints := compute(map(task(fingerprint), tasks))), strict=True)
-            tasks = _checked(tasks, prints)
+            tasks = self._held_to(prints, tasks, label_name)
         self.parts, self.example = Partitions(tasks, sizes), open_local(example)
         self.shape, self.names = (len(self.parts), *example.shape[1:]), self.example.names
         check_fits(
@@ -157,14 +196,35 @@ class DaskContainer(StreamedContainer):
             return float(sum(getattr(dtype, "itemsize", 8) for dtype in dtypes))
         return float(self.empty.dtype.itemsize * np.prod(self.shape[1:]))
 
+    def _held_to(
+        self, prints: list[Any], tasks: list[Task], label_name: str | None = None
+    ) -> list[Task]:
+        if not self._is_proved:
+            _require_same(prints, tasks, self._name)
+        return _checked(tasks, prints, label_name)
+
     def _surveying(self, run: Callable[[Any], list[Any]], tasks: list[Task]) -> list[Any]:
         """The first pass also records each partition's fingerprint, and later ones check it."""
         if self._is_surveyed:
             return run(tasks)
-        results = run([*tasks, *map(task(fingerprint), self.parts.tasks)])
-        self.parts.tasks = _checked(self.parts.tasks, compute(results[len(tasks) :]))
-        self._is_surveyed = True
+        checks = [*self._label_checks, *map(task(fingerprint), self.parts.tasks)]
+        results = run([*tasks, *checks])
+        prints = compute(results[len(tasks) :])[len(self._label_checks) :]
+        self.parts.tasks, self._is_surveyed = self._held_to(prints, self.parts.tasks), True
         return results[: len(tasks)]
+
+    def first_labels(self, y: Any) -> Any:
+        """If X is first read after y, that pass reads y again, to see that nothing came between."""
+        if self._is_surveyed or not is_dask(y) or hasattr(y._meta, "tocsr"):
+            return y
+        require_order(y, "y")
+        parts = _read(y, "y")
+        checked = _checked(_tasks_of(y), list(map(fingerprint, parts)))
+        self._label_checks = list(map(task(_nothing), checked))
+        return _join(*parts)
+
+    def settle(self) -> None:
+        self._surveying(compute, [])
 
     def hold(self, rows: Array) -> None:
         """The same pass checks the numbers, which then need none of their own."""
@@ -182,7 +242,7 @@ class DaskContainer(StreamedContainer):
 
     def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
         def route() -> Partitions:
-            self._surveying(compute, [])
+            self.settle()
             return self.parts.mapped(partial(opened, function))
 
         matrix = Partitioned(route, (len(self), width), dtype)
@@ -197,6 +257,8 @@ class DaskContainer(StreamedContainer):
 
     def answers(self, function: Callable[[Any], Array]) -> Any:
         """Lazily, so the function is pickled now: refitting its model must not change them."""
+        if not self._is_proved:
+            self.settle()
         empty = function(self.first_row())[:0]
         frozen = constant(cloudpickle.dumps(function))
         tasks = [task(_answered)(frozen, part) for part in self.parts.tasks]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import Array, device_of, namespace, on_device, to_host
-from gpuimb.containers.local import open_local
+from gpuimb.containers.in_memory.opening import open_local
 from gpuimb.containers.proxies import real_pandas
 
 _SAMPLE_ROWS = 512
@@ -16,12 +16,17 @@ def _bits(values: Array) -> int:
     if values.dtype.kind not in "biufmM" or values.dtype.itemsize > 8:
         return 0
     with on_device(device_of(values)):
-        words = namespace(values).ravel(values, "A").view(f"u{values.dtype.itemsize}")
-        return int(words.sum(dtype=words.dtype))
+        xp, words = namespace(values), values.view(f"u{values.dtype.itemsize}")
+        of_rows = (
+            words.sum(axis=tuple(range(1, words.ndim)), dtype=words.dtype)
+            if words.ndim > 1
+            else words
+        )
+        return int((of_rows * xp.arange(1, 2 * len(words), 2, dtype=np.uint64)).sum())
 
 
 def fingerprint(part: Any) -> tuple[int, int, int]:
-    """Its length, the sum of its numbers' bits, and a checksum of some evenly spaced rows."""
+    """Its length, its numbers' bits weighed by their row, and a checksum of some spaced rows."""
     step = len(part) // _SAMPLE_ROWS + 1
     if not hasattr(part, "iloc"):
         sample = to_host(part[::step])

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, is_loaded_instance
 from gpuimb.backend.building.dense import rounded
-from gpuimb.containers import vectors
 from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers, sorted_levels
-from gpuimb.containers.columnar import ColumnarContainer, Numbers
+from gpuimb.containers.in_memory import vectors
+from gpuimb.containers.in_memory.columnar import ColumnarContainer, Numbers
 
 
 def open_frame(data: Any) -> Container:

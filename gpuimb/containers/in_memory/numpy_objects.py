@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array
 from gpuimb.containers.base import ColumnKind, Levels, sorted_levels
-from gpuimb.containers.columnar import ColumnarContainer, Numbers
+from gpuimb.containers.in_memory.columnar import ColumnarContainer, Numbers
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 

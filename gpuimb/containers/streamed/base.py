@@ -12,8 +12,8 @@ from gpuimb._core.arrays import Array, move, on_device
 from gpuimb._core.recipe import Recipe
 from gpuimb.backend.matrix import Columns, Matrix, working_dtype
 from gpuimb.containers.base import Coded, ColumnKind, Container, Levels
-from gpuimb.containers.local import open_local
-from gpuimb.containers.objects import levels_of_objects
+from gpuimb.containers.in_memory.numpy_objects import levels_of_objects
+from gpuimb.containers.in_memory.opening import open_local
 
 
 def opened(function: Callable[[Container], Any], part: Any) -> Any:
@@ -77,7 +77,7 @@ class StreamedContainer(Container):
         """A function that gives an array row for each row, applied to each part as its own type."""
 
     def first_row(self) -> Any:
-        """Of no rows, none."""
+        """The first row, or no rows if the table is empty."""
         return self.fetch(np.arange(min(len(self), 1)))
 
     def kinds(self) -> list[ColumnKind]:

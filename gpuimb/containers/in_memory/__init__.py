@@ -1,0 +1,1 @@
+"""Input whose rows are all in this process, on the host or on a device."""
