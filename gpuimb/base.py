@@ -4,13 +4,15 @@ from abc import ABCMeta
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.utils import TargetTags
 from sklearn.utils.metaestimators import available_if
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
-from gpuimb._core.warn import warn
+from gpuimb._core.tags import Action, SamplerInputTags, SamplerTags, TagsOfSampler, tags_of
 from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.held import Target
 from gpuimb._inputs.label_sets import read_label_sets
@@ -19,10 +21,10 @@ from gpuimb._inputs.pairing import paired
 from gpuimb._inputs.quantities import cut_into_runs, read_numbers
 from gpuimb._inputs.tables import TableColumns, table_features, unchecked_features
 from gpuimb._interop.routing import set_requests
+from gpuimb._interop.samplers import warn_of_dropped_weights
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.strategy import UNTARGETED, resolve_strategy
-from gpuimb._sampling.tags import SamplerInputTags, SamplerTags, TagsOfSampler, target_tags
 from gpuimb.containers import Container
 from gpuimb.plan import Plan
 
@@ -77,21 +79,13 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         Set when X is a frame whose column names are all text.
     """
 
-    _sampling_type: str = "bypass"
-    _target_kind: str = "classes"  # or "label sets" or "quantities"
+    _sampling_type: Action = "bypass"  # imbalanced-learn's name for the tag `action`
     _parameter_constraints: ClassVar[dict[str, Any]] = {}  # subclasses for the peer extend this
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "random_state": rules.RANDOM_STATE,
         "n_jobs": rules.N_JOBS,
         "clip": rules.BOOLEAN,
     }
-    _has_sample_indices = False
-    _keeps_index = False
-    _only_adds = False
-    _reads_features = True
-    _takes_any_columns = False  # text, gaps and infinities too, since it measures no distance
-    _missing_category_fix: str | None = None  # if a missing category is an error
-    _gives_weights = False
     sample_indices_: Array
     metric = "euclidean"  # also for a sampler that was pickled before it had the parameter
 
@@ -115,20 +109,22 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
                 f"{type(self).__name__} takes no {sorted(params)}. To make per-row values follow "
                 "their rows, use sampler.plan(X, y).carry(values)."
             )
-        resampled = run.resample(self, X, y, build=True)
-        if self._gives_weights:
-            warn(
-                f"{type(self).__name__}'s rows are biased without their weights. Fit with "
-                "sample_weight=sampler.sample_weight_, or use its plan, a gpuimb Pipeline or "
-                "ResampledClassifier."
-            )
-        return resampled
+        plan, X_new = run.resample(self, X, y)
+        if plan.is_weighted:
+            warn_of_dropped_weights(self)
+        return X_new, plan.labels
 
     @available_if(lambda self: self._makes_plans())  # type: ignore[untyped-decorator]
     def plan(self, X: Any, y: Any) -> Plan:
         """Decide what each output row is, without building any. See `gpuimb.plan.Plan`."""
-        plan: Plan = run.resample(self, X, y, build=False)
-        return plan
+        return run.resample(self, X, y, builds=False)[0]
+
+    def is_rare(self, y: Array) -> Array:
+        """For a sampler of quantities: which of these numbers are rare. By default none is.
+
+        Sorted y is cut into runs of rare and of common values, which `choose` sees as classes.
+        """
+        return np.zeros(len(y), bool)
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         """The method itself: return `data.recipe(...)`. gpuimb calls it, and a subclass defines it.
@@ -150,7 +146,11 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         return self
 
     def _fit_resample(self, X: Any, y: Any) -> Any:
-        return run.resample(self, X, y, build=True)
+        plan, X_new = self._plan_and_rows(X, y)
+        return X_new, plan.labels
+
+    def _plan_and_rows(self, X: Any, y: Any) -> tuple[Plan, Any]:
+        return run.resample(self, X, y)
 
     def _makes_plans(self) -> bool:
         return type(self)._fit_resample is BaseSampler._fit_resample
@@ -169,35 +169,31 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         return X, y, False
 
     def _read_target(self, y: Any, n_rows: int) -> Target:
-        if self._target_kind == "quantities":
+        if (kind := tags_of(self).y_kind) == "quantities":
             container, values = read_numbers(y, n_rows)
-            return cut_into_runs(container, values, self._is_rare(values))
-        return (read_labels if self._target_kind == "classes" else read_label_sets)(y, n_rows)
-
-    def _is_rare(self, values: Array) -> Array:
-        """For a sampler of quantities: which targets are rare."""
-        raise NotImplementedError
+            return cut_into_runs(container, values, self.is_rare(values))
+        return (read_labels if kind == "classes" else read_label_sets)(y, n_rows)
 
     def _categorical_columns(self, columns: TableColumns) -> list[int]:
         """The positions of the columns that the method takes for categories."""
         return []
 
     def _note_levels(self, levels: list[tuple[str, Array]]) -> None:
-        """Is told each of those columns' name and sorted values."""
+        """A hook that is given each categorical column's name and its sorted values."""
 
     def _features_of(
         self, X: Container, left_out: Collection[int] = ()
     ) -> tuple[Features | None, Layout]:
         """What distances are measured on, and how a new row gets each column."""
-        if not self._reads_features:
+        if (tags := tags_of(self)).reads == "nothing":
             return None, Layout()
         check_table(X)
         columns = TableColumns(X, left_out)
-        if self._takes_any_columns:
+        if tags.reads == "values":
             return unchecked_features(X, columns.positions), Layout()
         categorical = self._categorical_columns(columns)
         numeric = [j for j in columns.positions if j not in categorical]
-        fix = self._missing_category_fix
+        fix = None if tags.missing_categories else "Fill them with a category of their own"
         features, layout, levels = table_features(X, numeric, categorical, missing_category_fix=fix)
         self._note_levels(list(zip(map(columns.name, categorical), levels, strict=True)))
         return features, layout
@@ -206,35 +202,41 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         """Roughly how many pairs of rows the method compares."""
         return float(sum(sizes)) * (sum(sizes) - max(sizes))
 
-    def _missed_target(self) -> str:
-        """Why the method can end off its target, and what to do about it."""
-        return ""
-
     def _strategy_for(self, sizes: dict[Any, int]) -> Any:
         return self.sampling_strategy
 
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
-        """Set `sampling_strategy_`, and return it keyed by class code."""
+    def _targets_for(self, data: Data) -> dict[int, int]:
+        return self._set_targets(data.classes, data.sizes, data.codes, data._overall_sizes)
+
+    def _set_targets(
+        self, classes: Array, sizes: list[int], codes: Any, overall: Any = None
+    ) -> dict[int, int]:
+        """Set `sampling_strategy_`, and return it keyed by class code.
+
+        If these rows are one group among others, `overall` has the classes' sizes in all of them.
+        """
+        if (tags := tags_of(self)).y_kind != "classes":
+            return {}
         by_label = {label: size for label, size in zip(classes, sizes, strict=True) if size}
         self.sampling_strategy_ = resolve_strategy(
             self._strategy_for(by_label),
             by_label,
-            self._sampling_type,
+            tags.action,
             lambda function: function(classes[to_host(codes)]),
             lenient=bool(getattr(self, "ensure_counts", False)),
+            overall=overall and dict(zip(classes, overall, strict=True)),
         )
-        if self._sampling_type in UNTARGETED:
+        if tags.action in UNTARGETED:
             return {}
         strategy = self.sampling_strategy_
         return {code: strategy[label] for code, label in enumerate(classes) if label in strategy}
 
-    def __sklearn_tags__(self) -> Any:
-        anything = self._takes_any_columns or not self._reads_features
+    def __sklearn_tags__(self) -> TagsOfSampler:
         return TagsOfSampler(
             estimator_type="sampler",
-            target_tags=target_tags(self._target_kind),
-            input_tags=SamplerInputTags(sparse=True, allow_nan=anything, string=anything),
-            sampler_tags=SamplerTags(self._has_sample_indices),
+            target_tags=TargetTags(required=True),
+            input_tags=SamplerInputTags(sparse=True),
+            sampler_tags=SamplerTags(action=self._sampling_type),
         )
 
 

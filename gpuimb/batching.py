@@ -1,19 +1,33 @@
 """Balanced batches of row numbers, for a training loop that loads its own rows."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, spans, to_host
+from gpuimb._core.arrays import Array, move_sparse, owners, spans, to_host
 from gpuimb._core.votes import interleaved, largest_remainder
-from gpuimb._inputs.labels import read_labels
+from gpuimb._inputs.label_sets import read_label_sets
+from gpuimb._inputs.labels import is_one_hot, open_target, read_labels
 from gpuimb._sampling.strategy import OVER, resolve_strategy
 from gpuimb.over_sampling.base import BaseOverSampler
 
 __all__ = ["BalancedBatchSampler"]
+
+
+def _classes_in(y: Any) -> tuple[Array, Array]:
+    """The classes, and each row's place among them."""
+    if (given := open_target(y)).n_columns == 1 or is_one_hot(given):
+        labels = read_labels(y)
+        return labels.classes, to_host(labels.codes)
+    sets = read_label_sets(y)
+    flags, by_size = move_sparse(sets.flags, None), np.argsort(sets.counts(), kind="stable")
+    rarest = np.full(flags.shape[0], len(by_size))
+    np.minimum.at(rarest, owners(np.diff(flags.indptr)), by_size.argsort()[flags.indices])
+    present, codes = np.unique(rarest, return_inverse=True)
+    return np.array([*sets.classes[by_size].tolist(), None], object)[present], codes
 
 
 class BalancedBatchSampler:
@@ -21,12 +35,13 @@ class BalancedBatchSampler:
 
     Give it to PyTorch's `DataLoader` as `batch_sampler`. Each batch has the classes' shares as
     nearly as its size allows, and no row comes again until all of its class have come. Every pass
-    draws anew. The last batch may be short.
+    draws anew.
 
     Parameters
     ----------
     y : array
-        One label for each row of the data set.
+        One label for each row of the data set, or a matrix of 0 and 1. In a matrix, each row counts
+        as of its rarest label, and those with none as of one more class, named None.
     batch_size : int
         The number of rows in a batch, on each rank.
     sampling_strategy : str, float, dict or callable
@@ -38,7 +53,10 @@ class BalancedBatchSampler:
     rank : int
         Which of the processes this is, from 0.
     world_size : int
-        How many processes share each epoch. All get equally many batches.
+        How many processes share each epoch. All get equally many batches. Leave it at 1
+        under Accelerate, whose `prepare` shares the batches out itself.
+    drop_last : bool
+        Leave out a last batch that is short.
 
     >>> batches = BalancedBatchSampler([0] * 7 + [1], 4, random_state=0)
     >>> len(batches), [batch.count(7) for batch in batches]
@@ -50,7 +68,10 @@ class BalancedBatchSampler:
         "batch_size": rules.integer(),
         "random_state": rules.RANDOM_STATE,
         "world_size": rules.integer(),
+        "drop_last": rules.BOOLEAN,
     }
+
+    drop_last = False  # for one that was pickled before it had the parameter
 
     def __init__(
         self,
@@ -61,6 +82,7 @@ class BalancedBatchSampler:
         random_state: Any = None,
         rank: int = 0,
         world_size: int = 1,
+        drop_last: bool = False,
     ) -> None:
         rules.check_values("BalancedBatchSampler", self._rules, locals())
         rules.check_values(
@@ -73,12 +95,12 @@ class BalancedBatchSampler:
             )
         self.batch_size, self.rank, self.world_size = batch_size, rank, world_size
         self._seed, self._epoch = check_random_state(random_state).randint(2**31), 0
-        labels = read_labels(y)
-        codes, sizes = to_host(labels.codes), labels.counts()
+        self.drop_last, (classes, codes) = drop_last, _classes_in(y)
+        sizes = np.bincount(codes).tolist()
         self._rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
         if callable(sampling_strategy):
-            sampling_strategy = sampling_strategy(labels.classes[codes])
-        is_exact, by_label = isinstance(sampling_strategy, Mapping), list(labels.classes)
+            sampling_strategy = sampling_strategy(classes[codes])
+        is_exact, by_label = isinstance(sampling_strategy, Mapping), list(classes)
         # From sizes of 0, a dict may ask for fewer rows than a class has.
         before = dict(zip(by_label, [0] * len(sizes) if is_exact else sizes, strict=True))
         if isinstance(sampling_strategy, float) and min(sizes) >= sampling_strategy * max(sizes):
@@ -93,7 +115,13 @@ class BalancedBatchSampler:
             raise ValueError("sampling_strategy asks for no rows at all. Give some class a size.")
 
     def __len__(self) -> int:
-        return int(-(-self._rows_per_rank // self.batch_size))
+        n_full, n_left = divmod(self._rows_per_rank, self.batch_size)
+        return int(n_full + (n_left > 0 and not self.drop_last))
+
+    @property
+    def sampler(self) -> Self:
+        """Itself, since this is where Lightning and Accelerate look for `set_epoch`."""
+        return self
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that of this epoch. Later passes count on from it."""
@@ -115,5 +143,5 @@ class BalancedBatchSampler:
         rng = np.random.RandomState([self._seed, self._epoch])
         self._epoch += 1
         rows = self._drawn(rng)
-        for span in spans(len(rows), self.batch_size):
+        for span in spans(len(rows), self.batch_size)[: len(self)]:
             yield rng.permutation(rows[span]).tolist()

@@ -18,14 +18,14 @@ _RULES = {
     "working_memory": number(0, 2**40, above=True) | NONE,
     "n_threads": integer() | NONE,
     "progress": one_of("auto") | BOOLEAN,
-    "keep_index": BOOLEAN,
+    "keep_index": one_of("auto") | BOOLEAN,
 }
 _DEFAULTS = {
     "engine": "auto",
     "working_memory": None,
     "n_threads": None,
     "progress": "auto",
-    "keep_index": True,
+    "keep_index": "auto",
 }
 
 _process: dict[str, Any] = {}
@@ -68,9 +68,9 @@ def set_config(**settings: Any) -> None:
         None means every usable core. A sampler's `n_jobs`, when given, overrides it.
     progress : "auto", True or False
         "auto" shows a bar in a terminal or notebook once a call has taken two seconds.
-    keep_index : bool
-        Whether an under-sampler keeps the index labels of a pandas or cuDF object's rows. False
-        numbers every output from zero.
+    keep_index : "auto", True or False
+        Whether rows that are kept from a pandas or cuDF object keep their index labels. "auto" is
+        as in imbalanced-learn: only from `RandomUnderSampler`. True is from every under-sampler.
 
     >>> set_config(progress="auto")
     """

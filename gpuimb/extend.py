@@ -5,8 +5,9 @@ Subclass `BaseOverSampler`, `BaseUnderSampler` or `BaseCleaningSampler`, and def
 gpuimb's own samplers are written with these names alone.
 """
 
-from cpu_fallback.request import NO_ROW as NO_ROW
-from gpuimb._core.recipe import Blend, Noise, Take, Values, Voted
+from cpu_fallback.request import NO_ROW
+from gpuimb._core.recipe import Blend, Noise, Recipe, Take, Values, Voted
+from gpuimb._core.tags import SamplerTags
 from gpuimb._inputs.label_sets import count_labels
 from gpuimb._inputs.quantities import numbers_of
 from gpuimb._inputs.tables import TableColumns
@@ -20,6 +21,7 @@ from gpuimb._sampling.values import FeatureValues
 from gpuimb.backend.search import Neighbours, Search
 
 __all__ = [
+    "NO_ROW",
     "Blend",
     "Data",
     "FeatureValues",
@@ -29,6 +31,8 @@ __all__ = [
     "Neighbours",
     "Noise",
     "QuantityData",
+    "Recipe",
+    "SamplerTags",
     "Search",
     "TableColumns",
     "Take",

@@ -11,6 +11,7 @@ from copy import copy
 from functools import wraps
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn import get_config
 from sklearn import pipeline as plain
 from sklearn.base import clone
@@ -24,15 +25,22 @@ from gpuimb._core.warn import warn
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import is_passthrough, reads_device
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.placement import place_of
+from gpuimb._interop.placement import host_array, place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
-from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, resample
+from gpuimb._interop.samplers import (
+    length_of,
+    per_row_values,
+    resample,
+    warn_of_dropped_weights,
+    weighed,
+)
 from gpuimb._learning import parts, stopping
 from gpuimb.containers.streamed.order import require_order
 
 __all__ = ["Pipeline", "make_pipeline"]
 
 _FITTING = "fit", "fit_transform", "fit_predict"
+_OWN_WEIGHTS = "the sampler's own weights"
 
 
 def _resamples(step: Any) -> bool:
@@ -73,11 +81,9 @@ def _routing() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def _run_sampler(
-    sampler: Any, X: Any, y: Any, values: Any, weights: str, params: Any
-) -> tuple[Any, ...]:
+def _run_sampler(sampler: Any, X: Any, y: Any, values: Any, params: Any) -> tuple[Any, ...]:
     """Returns the sampler too, so that a cached call gives it back fitted."""
-    return sampler, *resample(sampler, X, y, values, weights, **params)
+    return sampler, *resample(sampler, X, y, values, _OWN_WEIGHTS, **params)
 
 
 def _weights_for(later: Any) -> str:
@@ -91,6 +97,18 @@ def _weights_for(later: Any) -> str:
             "set_fit_request(sample_weight=True)."
         )
     return name
+
+
+def _refuse_other_labels(given: Any, resampled: Any) -> None:
+    """Where the lengths differ, whoever pairs the new rows with the old y gets an error anyway."""
+    if resampled is given or length_of(resampled) != length_of(given):
+        return
+    if not np.array_equal(host_array(given), host_array(resampled)):
+        raise ValueError(
+            "fit_transform would return as many rows as X has, but other ones, and not their y. So "
+            "a scikit-learn Pipeline around this one would learn from wrong labels. Put all the "
+            "steps in one gpuimb.pipeline.Pipeline, or call fit_resample."
+        )
 
 
 def _refuse_classes(steps: Any) -> None:
@@ -251,10 +269,12 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
             self._mind_last_step(X, y, params)
         self._check_params("fit" if method == "fit_resample" else method, params)
         self.steps: list[Any] = list(self.steps)
-        last = len(self.steps) - 1
+        last, given_y = len(self.steps) - 1, y
         for position, (name, step) in enumerate(self.steps):
             with self._reporting(position):
                 if position == last and method != "fit_resample":
+                    if method == "fit_transform":
+                        _refuse_other_labels(given_y, y)
                     final = plain.Pipeline([(name, step)])
                     return getattr(final, method)(X, y, **self._share(final, method, params))
                 if _resamples(step):
@@ -304,10 +324,8 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         ):
             warn(
                 f"{type(learner).__name__} stops early on rows of its own choosing, which the "
-                "sampler "
-                "has made from its training rows. Use gpuimb.compose.ResampledClassifier, which "
-                "holds "
-                "out real ones."
+                "sampler has made from its training rows. Use gpuimb.compose.ResampledClassifier, "
+                "which holds out real ones."
             )
 
     def _check_steps(self) -> None:
@@ -376,11 +394,16 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
             for key, value in per_row_values(needed, X).items()
             if key not in apart and not key.startswith(prefix)
         }
-        weights = _weights_for(later) if gives_weights(sampler) else ""
         memory = check_memory(self.memory)
         if getattr(memory, "location", True) is not None:
             sampler = clone(sampler)
-        sampler, X, y, values = memory.cache(_run_sampler)(sampler, X, y, values, weights, own)
+        sampler, X, y, values = memory.cache(_run_sampler)(sampler, X, y, values, own)
+        values = dict(values)
+        if (weights := values.pop(_OWN_WEIGHTS, None)) is not None:
+            if keyword := _weights_for(later):
+                values = weighed(values, keyword, weights)
+            else:
+                warn_of_dropped_weights(sampler)
         self.steps[position] = name, sampler
         if any(reads_device(step) and not _resamples(step) for _, step in later.steps):
             wait_for(place_of(X))

@@ -1,10 +1,12 @@
 """The Plan: what each output row is, before any is built."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
 from importlib import import_module
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -12,8 +14,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort, to_host
 from gpuimb._core.passes import Passes
 from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Replayed, Take, Values, Voted
-from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer
-from gpuimb._core.warn import warn
+from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer, one_of
 from gpuimb._inputs.held import KINDS, Held, HeldClasses, Target, held
 from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.memory import output_fitting
@@ -27,7 +28,7 @@ from gpuimb._inputs.pairing import (
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, collected, is_dask, open_container, open_values
 from gpuimb.containers.in_memory.cudf_frames import index_at
-from gpuimb.containers.in_memory.pandas_index import Marks, counts_from_zero, is_reordered, marks_of
+from gpuimb.containers.in_memory.pandas_index import Marks, is_reordered, marks_of
 from gpuimb.containers.proxies import for_pickle, from_pickle, is_proxy
 
 __all__ = ["Plan"]
@@ -43,6 +44,11 @@ _BLOCKS["replayed"] = Replayed
 def _identity(query: Any) -> Any:
     """Equal Dask queries have one token. polars promises nothing like it, so the object must do."""
     return import_module("dask.base").tokenize(query) if is_dask(query) else query
+
+
+def _taken(values: Container, positions: Array | slice) -> Any:
+    with on_device(values.device):
+        return values.take(as_indices(positions, np), positions)
 
 
 class Plan:
@@ -73,9 +79,9 @@ class Plan:
         self._weights = move(recipe.weights, X.device)
         self._input_shape, self._names, self._keeps_index = X.shape, X.names, keeps_index
         self._y: Held = held(y, X.device)
-        self._input_index = X.index  # or after pickling, its Marks
         # y's rows get X's labels where it has them, so that the two always line up.
         index = y.container.index if X.index is None else X.index
+        self._input_index = index  # or after pickling, its Marks
         self._index = index if keeps_index and y.container.index is not None else None
         self._spread = X.label_spreader(len(recipe), keeps_index)
 
@@ -83,6 +89,7 @@ class Plan:
         """What it takes to read a lazy X again as it was read for this plan."""
         self._label_name, self._was_stored = pair.label_name, pair.was_stored
         if X.is_streamed:
+            X.settle()
             self._sources = list(map(_identity, (given, without_label(given, pair.label_name)))), X
 
     def __len__(self) -> int:
@@ -92,7 +99,7 @@ class Plan:
         return f"<Plan: {self._input_shape[0]:,} rows in, {len(self):,} out>"
 
     @property
-    def _target_kind(self) -> str:
+    def _y_kind(self) -> str:
         return next(name for name, kind in KINDS.items() if isinstance(self._y, kind))
 
     def _per_row(self, value: Callable[[Block], Any], dtype: Any) -> Array:
@@ -130,6 +137,11 @@ class Plan:
         return (
             self._per_row(lambda block: 1.0, np.float64) if self._weights is None else self._weights
         )
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the sampler gave its rows weights, without which they are biased."""
+        return self._weights is not None
 
     @property
     def labels(self) -> Any:
@@ -197,10 +209,10 @@ class Plan:
 
     def _check_order(self, given: Container, name: str) -> None:
         if is_reordered(given.index, self._input_index):
-            warn(
+            raise ValueError(
                 f"The index of {name} has the labels that this plan was made for, in another "
-                "order. A plan picks rows by position, so if they were shuffled or sorted it picks "
-                "the wrong ones. Put them back in order, or make the plan again."
+                "order, and a plan picks rows by position. Put them back in order, as "
+                f"{name}.loc[index] does, or pass {name}.to_numpy() if they are in order already."
             )
 
     def _check_has_sources(self, purpose: str) -> None:
@@ -260,9 +272,11 @@ class Plan:
                 f"{len(container):,} values. Give one for each input row."
             )
         self._check_has_sources("carry a value from")
-        if not counts_from_zero(container.index):  # which says nothing of the rows it belongs to
-            self._check_order(container, "values")
-        return self._rows_of(container, Recipe([Take(self.source)], self._recipe.device), None)
+        self._check_order(container, "values")
+        carried = self._rows_of(container, Recipe([Take(self.source)], self._recipe.device), None)
+        with suppress(TypeError):  # a list cannot be known again
+            self.__dict__.setdefault("carried", WeakValueDictionary())[id(carried)] = carried
+        return carried
 
     def batches(
         self,
@@ -272,41 +286,64 @@ class Plan:
         shuffle: bool = False,
         random_state: Any = None,
         carry: Any = None,
+        carry_for: str = "auto",
+        drop_last: bool = False,
     ) -> Passes:
         """The output as `(X_batch, y_batch)` pairs, built one batch at a time.
 
-        Every output row comes exactly once, and the last batch may be short. The result has a
-        `len`. A loop over it resumes where the last one stopped, or starts again, shuffled anew,
-        if that one finished. From a Dask collection or a LazyFrame, batches are ordinary arrays or
-        frames in this process.
+        Every output row comes once. The last batch may be short, and `drop_last` leaves such a
+        batch out. The result has a `len`. A loop over it resumes where the last one stopped, or
+        starts again, shuffled anew, if that one finished. From a Dask collection or a LazyFrame,
+        batches are ordinary arrays or frames in this process.
 
         `carry` adds a third item to each batch. It is a value for each input row, which output
-        rows take from their sources, or else one for each output row, such as `plan.weights`.
+        rows take from their sources, or else one for each output row. If there are as many of
+        both, say which by `carry_for="input"` or `"output"`. A weighted Plan's batches end with
+        their weights, unless those are what is carried.
         """
         rules = {"batch_size": integer(), "shuffle": BOOLEAN, "random_state": RANDOM_STATE}
+        rules |= {"carry_for": one_of("auto", "input", "output"), "drop_last": BOOLEAN}
         check_values("Plan.batches", rules, locals())
         container, rng = self._open(X), check_random_state(random_state)
-        carried = None if carry is None else self._for_each_output_row(carry)
+        carried = [] if carry is None else [self._for_each_output_row(carry, carry_for)]
+        if self.is_weighted and carry is not self.weights:
+            carried.append(open_values(self.weights, "weights"))
+        n_rows = len(self) - len(self) % batch_size * drop_last
 
         def one_pass() -> Iterator[tuple[Any, ...]]:
             order = move(rng.permutation(len(self)), self._recipe.device) if shuffle else None
-            return self._batches(container, batch_size, order, carried)
+            return self._batches(container, n_rows, batch_size, order, carried)
 
-        return Passes(one_pass, -(-len(self) // batch_size))
+        return Passes(one_pass, -(-n_rows // batch_size))
 
-    def _for_each_output_row(self, values: Any) -> Container:
-        is_own = values is vars(self).get("weights")
-        values = collected(values, "carry")
-        n_values = len(open_values(values, "carry"))
-        is_for_output = is_own or n_values == len(self) != self._input_shape[0]
-        return open_values(values if is_for_output else self.carry(values), "carry")
+    def _for_each_output_row(self, values: Any, side: str) -> Container:
+        made_here = [v for name, v in vars(self).items() if not name.startswith("_")]
+        is_own = any(values is v for v in made_here) or id(values) in vars(self).get("carried", ())
+        values, n_input = collected(values, "carry"), self._input_shape[0]
+        n_values = len(container := open_values(values, "carry"))
+        if side == "auto" and not is_own and n_values == len(self) == n_input:
+            with on_device(self._recipe.device):
+                is_unmoved = bool((self.source == self._recipe.xp.arange(n_input)).all())
+            if not is_unmoved:
+                raise ValueError(
+                    f"The input and the output both have {n_input:,} rows, so carry could be for "
+                    "either. Pass carry_for='input' or carry_for='output'."
+                )
+        if side == "input" or (side == "auto" and n_values != len(self)):
+            return open_values(self.carry(values), "carry")
+        if n_values != len(self):
+            raise ValueError(
+                f"carry has {n_values:,} values. Give one for each of the {len(self):,} output "
+                "rows."
+            )
+        return container
 
     def _batches(
-        self, X: Container, size: int, order: Array | None, carried: Container | None
+        self, X: Container, n_given: int, size: int, order: Array | None, carried: list[Container]
     ) -> Iterator[tuple[Any, ...]]:
         # Each pass over streamed rows fetches what many batches need: a quarter of the budget.
         n_rows = CpuBackend().working_memory / 4 / X.bytes_per_row if X.is_streamed else 0
-        for run in spans(len(self), size * max(1, int(n_rows // size))):
+        for run in spans(n_given, size * max(1, int(n_rows // size))):
             with on_device(self._recipe.device):
                 whole = self._recipe.select(run if order is None else order[run])
                 rows, local = X.localised(whole)
@@ -319,12 +356,7 @@ class Plan:
                     self._rows_of(rows, recipes[0], positions),
                     self._labels_of(recipes[1], positions),
                 )
-                if carried is None:
-                    yield batch
-                    continue
-                with on_device(carried.device):
-                    values = carried.take(as_indices(positions, np), positions)
-                yield *batch, values
+                yield *batch, *(_taken(values, positions) for values in carried)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and host arrays only, so that no internal class is part of the format."""
@@ -350,7 +382,7 @@ class Plan:
             "label_name": self._label_name,
             "is_unsteady": self._was_stored,
             "index_marks": marks and tuple(marks),
-            "target": self._target_kind,
+            "target": self._y_kind,
             **{name: move(getattr(self._y, name), None) for name in self._y._fields[1:]},
             "exemplars": for_pickle(open_container(exemplars).portable(exemplars)),
             "index": for_pickle(index.as_cpu_object() if is_proxy(index) else index),

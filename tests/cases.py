@@ -25,7 +25,7 @@ SAMPLERS = {
     "SVMSMOTE": over.SVMSMOTE(),
     "KMeansSMOTE": over.KMeansSMOTE(kmeans_estimator=_KMEANS, cluster_balance_threshold=0.02),
     "WKSMOTE": over.WKSMOTE(),
-    "GeometricSMOTE": over.GeometricSMOTE(clip=True),
+    "GeometricSMOTE": over.GeometricSMOTE(),
     "SafeLevelSMOTE": over.SafeLevelSMOTE(),
     "ProWSyn": over.ProWSyn(),
     "PolynomialFitSMOTE": over.PolynomialFitSMOTE(),

@@ -8,7 +8,7 @@ from gpuimb._core.arrays import to_host
 from gpuimb.batching import BalancedBatchSampler
 from gpuimb.over_sampling import SMOTE
 from gpuimb.under_sampling import ImportanceUnderSampler
-from tests.cases import overlapping
+from tests.cases import overlapping, tagged
 from tests.optional import Optional
 
 torch = Optional("torch")
@@ -66,8 +66,10 @@ def test_carried_values_come_with_their_rows(backend):
 def test_tensors_carry_ids_and_the_plans_own_weights():
     rows, ids = torch.tensor(X), torch.arange(500)
     plan = ImportanceUnderSampler(0.5, random_state=0).plan(rows, torch.tensor(y))
-    for batch, _, carried in plan.batches(rows, 16, carry=ids):
+    by_row = dict(zip(plan.source, plan.weights, strict=True))
+    for batch, _, carried, weights in plan.batches(rows, 16, carry=ids, shuffle=True):
         assert torch.equal(batch, rows[carried])
+        assert weights.tolist() == [by_row[row] for row in carried.tolist()]
     weights = [batch[2] for batch in plan.batches(rows, 16, carry=plan.weights)]
     assert_array_equal(np.concatenate(weights), plan.weights)
 
@@ -79,3 +81,19 @@ def test_a_finished_pass_starts_again_and_a_broken_one_resumes():
     assert not np.array_equal(first[0][0], second[0][0])
     next(iter(batches))
     assert sum(1 for _ in batches) == 5
+
+
+def test_drop_last_leaves_out_a_short_batch():
+    plan = SMOTE(random_state=0).plan(X, y)
+    sampler = BalancedBatchSampler(y[:321], 32, drop_last=True)
+    assert [len(batch) for batch in sampler] == [32] * 10 == [32] * len(sampler)
+    batches = plan.batches(X, 100, shuffle=True, drop_last=True)
+    assert [len(labels) for _, labels in batches] == [100] * 13 == [100] * len(batches)
+
+
+def test_a_label_matrix_gives_batches_that_favour_its_rare_labels():
+    labels = tagged(1000)[1]
+    rows = np.concatenate(list(BalancedBatchSampler(labels, 50, random_state=0)))
+    gains = labels[rows].mean(axis=0) / labels.mean(axis=0)
+    assert len(rows) == 1000
+    assert gains[3:].min() > 2 > gains[:3].max()

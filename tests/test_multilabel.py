@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+import gpuimb
 from gpuimb.compose import TableSampler
-from gpuimb.exceptions import ResamplingWarning
 from gpuimb.multilabel import MLROS, MLRUS, MLSMOTE, imbalance_ratios
 from tests.cases import resample, tagged
 from tests.optional import Optional
@@ -80,7 +80,7 @@ def test_mlros(backend, percentage, runs_out):
     assert sampler.sample_indices_.tolist() == rows
 
 
-@pytest.mark.parametrize("percentage", [0, 25, 100])
+@pytest.mark.parametrize("percentage", [0, 25, 60])
 def test_mlrus(backend, percentage):
     free = [row for row in range(len(y)) if not y[row, rare_labels(y)].any()]
     dropped = np.random.RandomState(1).permutation(free)[: len(y) * percentage // 100]
@@ -115,14 +115,16 @@ def test_equally_common_labels_are_left_alone(kind):
 def test_mlrus_keeps_the_index_and_names_the_rare_labels():
     index, sampler = np.arange(len(X))[::-1] * 2, MLRUS(random_state=0)
     labels = pd.DataFrame(y, index, list("abcdef"))
-    X_new, y_new = sampler.fit_resample(pd.DataFrame(X, index), labels)
+    with gpuimb.config_context(keep_index=True):
+        X_new, y_new = sampler.fit_resample(pd.DataFrame(X, index), labels)
     assert y_new.equals(labels.loc[X_new.index])
     assert sampler.sampling_strategy_ == labels[["d", "e", "f"]].sum().to_dict()
 
 
-def test_mlrus_says_when_a_label_vanishes():
-    with pytest.warns(ResamplingWarning, match="every row of label 0"):
-        MLRUS(100).fit_resample([[0], [1], [2]], [[1, 0], [1, 0], [0, 1]])
+def test_mlrus_leaves_no_label_rarer_than_the_rare_ones():
+    after = MLRUS(100, random_state=0).fit_resample(X, y)[1].sum(axis=0)
+    assert after[3:].tolist() == y[:, 3:].sum(axis=0).tolist()
+    assert after[:3].min() == after[3:].max()
 
 
 def test_scarce_labels_can_be_allowed():

@@ -1,7 +1,6 @@
 """Plans: what they say, their batches, and pickling."""
 
 import pickle
-import warnings
 from functools import partial
 
 import numpy as np
@@ -11,9 +10,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb._core.arrays import device_of, to_host
-from gpuimb.exceptions import ResamplingWarning
 from gpuimb.plan import Plan
-from tests.cases import counts_may_miss, every_sampler, overlapping, resample, sampler_named
+from gpuimb.regression import SMOTER
+from gpuimb.under_sampling import ImportanceUnderSampler
+from tests.cases import (
+    counts_may_miss,
+    every_sampler,
+    heavy_tailed,
+    overlapping,
+    resample,
+    sampler_named,
+)
 from tests.containers.kinds import OF_OTHER_GPU_LIBRARIES, ON_HOST, description_of, values_of
 from tests.optional import Optional
 
@@ -171,19 +178,43 @@ def test_centroids_have_no_input_order():
 
 
 @pytest.mark.parametrize("label", [int, str, lambda row: (row % 3, str(row))])
-def test_a_shuffled_frame_gets_a_warning(label):
+def test_a_shuffled_frame_is_refused(label):
     frame = pd.DataFrame(X).set_axis(pd.Index(list(map(label, range(len(X))))))
     shuffled, made = frame.sample(frac=1, random_state=0), sampler_named("SMOTE").plan(frame, y)
     for plan in made, pickle.loads(pickle.dumps(made)):
         for use in plan.apply, plan.carry, partial(plan.batches, batch_size=9):
-            with pytest.warns(ResamplingWarning, match="in another order"):
+            with pytest.raises(ValueError, match="in another order"):
                 use(shuffled)
             for same in frame.copy(), frame.set_axis(range(5, 155)), X:
-                with warnings.catch_warnings(action="error"):
-                    use(same)
+                use(same)
 
 
-def test_values_with_no_index_of_their_own_are_carried_quietly():
-    plan = sampler_named("SMOTE").plan(pd.DataFrame(X).sample(frac=1, random_state=0), y)
-    with warnings.catch_warnings(action="error"):
-        assert_array_equal(plan.carry(pd.Series(y)), plan.labels)
+def test_a_column_of_the_frame_as_it_was_before_a_shuffle_is_refused():
+    before = pd.DataFrame(X).assign(label=y)
+    plan = sampler_named("SMOTE").plan(after := before.sample(frac=1, random_state=0), "label")
+    with pytest.raises(ValueError, match=r"values\.loc\[index\]"):
+        plan.carry(before.label)
+    for values in before.label.loc[after.index], after.label.to_numpy():
+        assert_array_equal(plan.carry(values), plan.labels)
+
+
+def test_carried_values_are_never_guessed_to_be_the_inputs_or_the_outputs():
+    rows, amounts = heavy_tailed()
+    plan, ids = SMOTER(random_state=0).plan(rows, amounts), np.arange(len(rows))
+    assert len(plan) == len(rows)
+    with pytest.raises(ValueError, match="carry_for"):
+        plan.batches(rows, 50, carry=ids)
+
+    def carried(values, **side):
+        return np.concatenate([batch[2] for batch in plan.batches(rows, 50, carry=values, **side)])
+
+    assert_array_equal(carried(ids, carry_for="input"), plan.source)
+    assert_array_equal(carried(ids, carry_for="output"), ids)
+    assert_array_equal(carried(plan.carry(ids)), plan.source)
+
+
+def test_weights_follow_their_rows_into_the_inputs_order():
+    plan = ImportanceUnderSampler(0.8, random_state=0).plan(X, y)
+    ordered, by_row = plan.in_input_order(), dict(zip(plan.source, plan.weights, strict=True))
+    assert (np.diff(ordered.source) > 0).all()
+    assert ordered.weights.tolist() == [by_row[row] for row in ordered.source]

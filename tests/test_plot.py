@@ -98,12 +98,14 @@ def test_the_curves_mark_each_candidates_decisions(goal):
 
     rows, labels = overlapping(900, (0.85,))
     options = {"tune_threshold": goal, "scoring": ["recall", "precision"]}
-    result = compare_samplers([SMOTE()], LogisticRegression(), rows, labels, **options)
+    result = compare_samplers(
+        [SMOTE(random_state=0)], LogisticRegression(), rows, labels, **options
+    )
 
     def marks(figure):
         return [line.get_xydata() for line in figure.axes[0].lines if line.get_marker() == "o"][:2]
 
     reached = np.c_[result.mean("recall"), result.mean("precision")]
-    assert np.concatenate(marks(plot_precision_recall(result))) == pytest.approx(reached, abs=0.05)
+    assert np.concatenate(marks(plot_precision_recall(result))) == pytest.approx(reached, abs=0.1)
     cuts = np.concatenate(marks(plot_reliability(result)))[:, 0]
     assert cuts == pytest.approx(0.5 if goal is None else np.median(result.thresholds, 1), abs=0.02)

@@ -253,9 +253,10 @@ def compacted(block: Block, n_input_rows: int) -> tuple[Array, Block]:
 
 
 class Recipe:
-    """Blocks end to end, then an optional selection, `order`, from their rows.
+    """What `choose` returns. Make one with `data.recipe`, and keep some of its rows with `select`.
 
-    `weights` are for the whole output, and go straight to the Plan. No part of a recipe has them.
+    It is blocks end to end, then an optional selection, `order`, from their rows. Its `weights` are
+    for the whole output, and go straight to the Plan.
     """
 
     def __init__(
@@ -303,16 +304,18 @@ class Recipe:
         return self._changed(lambda block: block.for_target())
 
     def select(self, positions: Array | slice) -> "Recipe":
+        """The output rows at these positions, with their weights."""
+        weights = None if self.weights is None else self.weights[positions]
         if self.order is not None:
-            return Recipe(self.blocks, self.device, self.order[positions])
+            return Recipe(self.blocks, self.device, self.order[positions], weights)
         if not isinstance(positions, slice):
-            return Recipe(self.blocks, self.device, positions)
+            return Recipe(self.blocks, self.device, positions, weights)
         parts = []
         for block, start in zip(self.blocks, self._ends, strict=False):
             first, stop = max(positions.start - start, 0), min(positions.stop - start, len(block))
             if first < stop:
                 parts.append(block.part(slice(first, stop)))
-        return Recipe(parts, self.device)
+        return Recipe(parts, self.device, weights=weights)
 
     def pieces(self) -> Iterator[tuple[Block, Array | slice]]:
         """Each block's selected rows, and where they go: a slice whenever they are adjacent."""

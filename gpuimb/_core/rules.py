@@ -34,9 +34,12 @@ def integer(low: float = 1, high: float = math.inf) -> Rule:
 def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Rule:
     """`above` excludes `low` itself."""
     return Rule(
-        f"a number in {'(' if above else '['}{low}, {high}]",
+        f"a number in {'(' if above else '['}{low}, {high}{']' if high < math.inf else ')'}",
         lambda value: (
-            isinstance(value, Real) and low <= float(value) <= high and not (above and value == low)
+            isinstance(value, Real)
+            and low <= float(value) <= high
+            and math.isfinite(value)
+            and not (above and value == low)
         ),
     )
 

@@ -22,7 +22,7 @@ _TABLE_SAMPLER = "gpuimb.compose.TableSampler"
 
 
 def check_table(container: Container, name: str = "X") -> None:
-    if len(container.shape) < 2:
+    if len(container.shape) < 2 and container.kinds() != ["vector"]:
         raise ValueError(
             f"{name} has shape {container.shape}, and distances need rows by columns. Reshape "
             f"your data, for instance with {name}.reshape(-1, 1)."

@@ -1,13 +1,16 @@
 """Resample with any library's sampler, and bring per-row values along with their rows."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import to_host
+from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.tags import tags_of
+from gpuimb._core.warn import warn
 from gpuimb._interop.estimators import is_passthrough
 from gpuimb._interop.placement import host_array, rows_of
 from gpuimb.containers.streamed.order import is_frame, is_lazy_frame, is_streamed
@@ -79,12 +82,28 @@ def samplers_in(sampler: Any) -> list[Any]:
     return [sampler] if hasattr(sampler, "fit_resample") else []
 
 
-def gives_weights(sampler: Any) -> bool:
-    return any(getattr(step, "_gives_weights", False) for step in samplers_in(sampler))
+def restores_shares(sampler: Any) -> bool:
+    return any(tags_of(step).restores_shares for step in samplers_in(sampler))
+
+
+def warn_of_dropped_weights(sampler: Any) -> None:
+    warn(
+        f"{type(sampler).__name__}'s rows are biased without their weights. Fit with "
+        "sample_weight=sampler.sample_weight_, or use its plan, a gpuimb Pipeline or "
+        "ResampledClassifier."
+    )
+
+
+def weighed(values: Mapping[str, Any], name: str, weights: Array | None) -> dict[str, Any]:
+    """With these weights multiplied into the value of that name."""
+    if weights is None:
+        return dict(values)
+    given = host_array(values[name]).ravel() if values.get(name) is not None else 1.0
+    return {**values, name: weights * given}
 
 
 def resample(
-    sampler: Any, X: Any, y: Any, values: Mapping[str, Any], weights: str = "", /, **params: Any
+    sampler: Any, X: Any, y: Any, values: Mapping[str, Any], weights: str, /, **params: Any
 ) -> tuple[Any, Any, dict[str, Any]]:
     """Fit the sampler, and return the new X, y and per-row `values`.
 
@@ -94,16 +113,15 @@ def resample(
         for step in chained_samplers(sampler):
             X, y, values = resample(step, X, y, values, weights)
         return X, y, dict(values)
-    is_weighted = bool(weights) and gives_weights(sampler)
-    if (values or is_weighted) and not params and getattr(sampler, "_follows_its_plan", False):
-        plan = sampler.plan(X, y)
+    if not params and getattr(sampler, "_follows_its_plan", False):
+        plan, X_new = sampler._plan_and_rows(X, y)
         carried = {name: plan.carry(value) for name, value in values.items()}
-        if is_weighted:
-            given = host_array(carried[weights]).ravel() if weights in carried else 1.0
-            carried[weights] = to_host(plan.weights) * given
-        return plan.apply(X), plan.labels, carried
-    X_new, y_new, *_ = sampler.fit_resample(X, y, **params)
-    if not values or X_new is X:
-        return X_new, y_new, dict(values)
-    rows = _rows_kept(sampler, y, y_new, sorted(values))
-    return X_new, y_new, {name: rows_of(value, rows) for name, value in values.items()}
+        own = to_host(plan.weights) if plan.is_weighted else None
+        return X_new, plan.labels, weighed(carried, weights, own)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*biased without their weights")
+        X_new, y_new, *_ = sampler.fit_resample(X, y, **params)
+    if values and X_new is not X:
+        rows = _rows_kept(sampler, y, y_new, sorted(values))
+        values = {name: rows_of(value, rows) for name, value in values.items()}
+    return X_new, y_new, weighed(values, weights, getattr(sampler, "sample_weight_", None))

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuimb._core.arrays import is_loaded_instance
+from gpuimb._core.tags import tags_of
 from gpuimb._interop.estimators import library_of, parts_of
-from gpuimb._interop.samplers import gives_weights, samplers_in
+from gpuimb._interop.samplers import restores_shares, samplers_in
 
 # Each library's ways to take the classes for other shares than the rows have, and their off values.
 CLASS_WEIGHTS = {
@@ -46,8 +47,9 @@ def samplers_before_learner(model: Any) -> list[Any]:
 
 
 def adds_rows(samplers: list[Any]) -> bool:
-    kinds = (getattr(sampler, "_sampling_type", None) for sampler in samplers)
-    return any(kind not in ("under-sampling", "clean-sampling") for kind in kinds)
+    """A GroupedSampler does what the sampler inside it does."""
+    actions = (tags_of(getattr(sampler, "sampler", sampler)).action for sampler in samplers)
+    return any(action not in ("under-sampling", "clean-sampling") for action in actions)
 
 
 def _is_calibrated(model: Any) -> bool:
@@ -94,7 +96,7 @@ def rebalancing_in(model: Any) -> str | None:
         return None
     corrected = [vars(layer)["sampler"] for layer in layers if vars(layer).get("correct_prior")]
     for sampler in samplers_before_learner(model):
-        if not gives_weights(sampler) and not any(sampler in samplers_in(c) for c in corrected):
+        if not restores_shares(sampler) and not any(sampler in samplers_in(c) for c in corrected):
             return type(sampler).__name__
     for part in *layers, *parts_of(learner):
         is_ours = library_of(part) in ("gpuimb", "imblearn")

@@ -11,27 +11,33 @@ from scipy import sparse
 from sklearn.base import clone
 
 from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.tags import tags_of
 from gpuimb._sampling.strategy import CLEAN, OVER
 from gpuimb.backend.choice import why_no_gpu
 from gpuimb.config import config_context
 from gpuimb.exceptions import ResamplingWarning
 
 
-def _variations(sampler: Any, X: Array, y: Array) -> Iterator[tuple[str, Callable[[], Any]]]:
+def _variations(
+    sampler: Any, X: Array, y: Array, weights: Any
+) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Other ways to come by the same rows."""
 
     def rows(given: Any = X, labels: Any = y, by: Any = sampler, **settings: Any) -> Any:
         with config_context(**settings):
-            return by.fit_resample(given, labels)[0]
+            X_new = by.fit_resample(given, labels)[0]
+        if not np.array_equal(getattr(by, "sample_weight_", 1), weights):
+            raise AssertionError("its weights are other ones")
+        return X_new
 
     def from_plan() -> Array:
         plan = pickle.loads(pickle.dumps(sampler.plan(X, y)))
-        return np.concatenate([batch for batch, _ in plan.batches(X, 37)])
+        return np.concatenate([batch[0] for batch in plan.batches(X, 37)])
 
     yield "a second call", rows
     yield "a clone", lambda: rows(by=clone(sampler))
     yield "a pickled Plan's batches", from_plan
-    if sampler._target_kind == "classes":
+    if tags_of(sampler).y_kind == "classes":
         yield "text labels", lambda: rows(labels=np.array(list("abc"))[y])
     yield "little memory and one thread", lambda: rows(working_memory=0.01, n_threads=1)
     yield "sparse input", lambda: rows(sparse.csr_matrix(X)).toarray()
@@ -47,6 +53,21 @@ def _variations(sampler: Any, X: Array, y: Array) -> Iterator[tuple[str, Callabl
         yield "a GPU", lambda: to_host(rows(backend="cuda"))
 
 
+def _check_weights(sampler: Any, X: Array, y: Array, name: str) -> None:
+    if not (plan := sampler.plan(X, y)).is_weighted and len(plan) == len(X):
+        return
+    if plan.weights.min() < 0 or not plan.weights.any():
+        raise AssertionError(f"{name} gives a negative weight, or none above zero.")
+    tags = tags_of(sampler)
+    if tags.restores_shares and tags.y_kind == "classes":
+        before, after = np.bincount(y) / len(y), np.bincount(plan.labels, plan.weights, 3)
+        if np.abs(after / after.sum() - before).max() > 0.15:
+            raise AssertionError(
+                f"{name}'s tags say that its weights restore the classes' shares, and they take "
+                f"{before.round(2).tolist()} to {(after / after.sum()).round(2).tolist()}."
+            )
+
+
 def _check_output(sampler: Any, X: Array, y: Array, name: str) -> list[str]:
     """Counts, labels and the metric, each against what the sampler itself says."""
     with warnings.catch_warnings(record=True, action="always") as told:
@@ -54,23 +75,27 @@ def _check_output(sampler: Any, X: Array, y: Array, name: str) -> list[str]:
     if len(plan.labels) != len(plan):
         raise AssertionError(f"{name} gives {len(plan)} rows and {len(plan.labels)} labels.")
     checked = []
-    if sampler._target_kind == "classes":
+    if tags_of(sampler).y_kind == "classes":
         has_source, strategy = plan.source >= 0, sampler.sampling_strategy_
         if (plan.labels != y[plan.source])[has_source].any():
             raise AssertionError(f"{name} gives a row another label than its source's.")
         before, after = np.bincount(y), np.bincount(plan.labels, minlength=3)
         if isinstance(strategy, Mapping) and not told:
             asked = np.array([strategy.get(code, -1) for code in range(3)])
-            is_over = sampler._sampling_type == OVER
+            is_over = tags_of(sampler).action == OVER
             wanted = np.where(asked < 0, before, asked + before * is_over)
-            is_free = (asked >= 0) & (sampler._sampling_type == CLEAN) & (after <= before)
-            is_near = np.abs(after - wanted) <= bool(sampler._missed_target()) * 0.01 * wanted
+            is_free = (asked >= 0) & (tags_of(sampler).action == CLEAN) & (after <= before)
+            is_near = np.abs(after - wanted) <= bool(tags_of(sampler).may_miss) * 0.01 * wanted
             if not (is_near | is_free).all():
                 raise AssertionError(
                     f"{name} takes classes of {before.tolist()} rows to {after.tolist()}, and its "
-                    f"counts are not the targets, {dict(strategy)}. Meet them, or warn."
+                    f"counts are not the targets, {list(map(int, strategy.values()))}. Meet "
+                    "them, or warn."
                 )
         checked += ["labels", "counts"]
+    if plan.is_weighted or tags_of(sampler).restores_shares:
+        _check_weights(sampler, X, y, name)
+        checked.append("weights")
     if "metric" in sampler.get_params(deep=False):
         by_angle = clone(sampler).set_params(metric="cosine").plan(X, y)
         by_line = clone(sampler).set_params(metric="euclidean").plan(X, y)
@@ -89,8 +114,8 @@ def check_sampler(sampler: Any) -> list[str]:
     It resamples a small set, again and again: as a clone, through a pickled Plan,
     with text labels, with little memory, and from sparse input. Where they are installed it also
     tries pandas, Dask and a GPU. It checks that rows keep their labels, that classes end on their
-    targets unless the sampler warns, and that a `metric` has an effect.
-    The first difference or error raises an `AssertionError`.
+    targets unless the sampler warns, that weights repeat and are sound, and that a `metric` has an
+    effect. The first difference or error raises an `AssertionError`.
 
     Parameters
     ----------
@@ -113,14 +138,14 @@ def check_sampler(sampler: Any) -> list[str]:
     rng = np.random.RandomState(0)
     y = rng.permutation(np.repeat([0, 1, 2], [130, 30, 50]))
     X, parameters, checked = rng.randn(len(y), 4) + y[:, None] / 2, repr(sampler), []
-    if sampler._target_kind == "label sets":
+    if tags_of(sampler).y_kind == "label sets":
         y = np.c_[y != 1, y == 1, (y == 2) | (X[:, 0] > 1)]
-    elif sampler._target_kind == "quantities":
+    elif tags_of(sampler).y_kind == "quantities":
         y = np.exp(X[:, 0])
     with warnings.catch_warnings(action="ignore", category=ResamplingWarning):
         with config_context(backend="cpu"):
             expected = sampler.fit_resample(X, y)[0]
-        for variation, rows in _variations(sampler, X, y):
+        for variation, rows in _variations(sampler, X, y, getattr(sampler, "sample_weight_", 1)):
             try:
                 same = np.array_equal(rows(), expected)
             except Exception as error:

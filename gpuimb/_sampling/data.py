@@ -17,7 +17,7 @@ from gpuimb._inputs.value_difference import value_difference_features
 from gpuimb._sampling.inner_models import Models
 from gpuimb._sampling.values import FeatureValues
 from gpuimb.backend.base import Backend
-from gpuimb.backend.matrix import Sparse
+from gpuimb.backend.matrix import Dense, Sparse
 from gpuimb.backend.search import Search
 
 _FEW_CLASSES = 16  # a pass for each class is cheaper than one sort
@@ -41,6 +41,7 @@ class Data:
     """
 
     _metric = "euclidean"
+    _overall_sizes: list[int] | None = None  # in all the groups, if these rows are one
 
     def __init__(
         self, backend: Backend, codes: Array, classes: Array, features: Features | None
@@ -56,7 +57,7 @@ class Data:
 
     @property
     def _features(self) -> Features:
-        assert self._known is not None, "this sampler declared that it reads no features"
+        assert self._known is not None, "this sampler's tags say that it reads nothing of X"
         return self._known
 
     def _measured_by(self, metric: str) -> Self:
@@ -67,7 +68,9 @@ class Data:
         return data
 
     def _with(self, codes: Array, features: Features | None) -> "Data":
-        return Data(self._backend, codes, self.classes, features)._measured_by(self._metric)
+        data = Data(self._backend, codes, self.classes, features)
+        data._metric, data._overall_sizes = self._metric, self._overall_sizes
+        return data
 
     @property
     def search(self) -> Search:
@@ -117,8 +120,9 @@ class Data:
     @cached_property
     def minority(self) -> int:
         """The smallest class. Of several, the one met first, as in imbalanced-learn."""
-        least = min(self.sizes[code] for code in self.present)
-        tied = [code for code in self.present if self.sizes[code] == least]
+        sizes = self._overall_sizes or self.sizes
+        least = min(sizes[code] for code in self.present)
+        tied = [code for code in self.present if sizes[code] == least]
         return tied[0] if len(tied) == 1 else min(tied, key=lambda c: int(self.rows_of(c)[0]))
 
     def rows_of(self, code: int) -> Array:
@@ -179,6 +183,14 @@ class Data:
         """A recipe's output as the next step's data. `recipe.select(rows)` then keeps some."""
         features = None if self._known is None else self._known.resampled(recipe)
         return self._with(recipe.lookup(self.codes), features)
+
+    def _gathered(self, rows: Array) -> "Data":
+        """Some rows, read now if each later look would be a pass over a file or a cluster."""
+        data = self.resampled(self.recipe(Take(rows)))
+        if self._known is None or not self._known.stored.reads_again:
+            return data
+        values = Dense(self._backend.fetch(self._known.stored, rows))
+        return data._with(data.codes, self._known._replace(stored=values, hold=None))
 
     def weighted(self, factors: Array | None = None, penalty: float | None = None) -> "Data":
         """With a factor on each number's squared difference, or a `penalty` for each mismatch."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from gpuimb._core import rules
 from gpuimb._core.arrays import tally, to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import SamplerTags, tags_of
 from gpuimb._core.warn import warn
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.ranges import clipped, warn_of_new_negatives
@@ -31,7 +32,7 @@ def chosen_by(sampler: Any, data: Data, targets: dict[int, int]) -> Recipe:
     """With its parameters already checked."""
     who, is_checked = type(sampler).__name__, not hasattr(sampler.choose, "is_trusted")
     refuse_skipped_hooks(type(sampler))
-    if sampler._sampling_type == OVER:
+    if (tags := tags_of(sampler)).action == OVER:
         data.check_room(sum(targets.values()))
     data._backend.checks_rows |= is_checked
     recipe = sampler.choose(data._measured_by(sampler.metric), targets)
@@ -42,11 +43,12 @@ def chosen_by(sampler: Any, data: Data, targets: dict[int, int]) -> Recipe:
             recipe = clipped(recipe, data)
         else:
             warn_of_new_negatives(recipe, data, who)
-    if sampler._has_sample_indices or (is_checked and recipe.only_takes):
+    if tags.sample_indices or (is_checked and recipe.only_takes):
         sampler.sample_indices_ = to_host(recipe.sources())
+    vars(sampler).pop("sample_weight_", None)
     if recipe.weights is not None:
         sampler.sample_weight_ = to_host(recipe.weights)
-    _report_counts(sampler, data, targets, recipe)
+    _report_counts(who, tags, data, targets, recipe)
     return recipe
 
 
@@ -62,32 +64,33 @@ def recipe_of(sampler: Any, data: Data, targets: dict[int, int] | None = None) -
     targets : dict or None
         What its `choose` is given. None works that out from its own `sampling_strategy`.
     """
-    if sampler._target_kind != "classes":
+    if (kind := tags_of(sampler).y_kind) != "classes":
         raise TypeError(
-            f"{type(sampler).__name__} resamples {sampler._target_kind}, and this step has one "
+            f"{type(sampler).__name__} resamples {kind}, and this step has one "
             "class a row. Use a sampler from gpuimb.over_sampling or gpuimb.under_sampling."
         )
-    if sampler._gives_weights:
+    rules.check_parameters(sampler)
+    recipe = chosen_by(sampler, data, sampler._targets_for(data) if targets is None else targets)
+    if recipe.weights is not None:
         raise TypeError(
             f"{type(sampler).__name__} weighs its rows, and a step of another sampler would lose "
             "the weights. Put the two in a Pipeline."
         )
-    rules.check_parameters(sampler)
-    if targets is None:
-        targets = sampler._set_targets(data.classes, data.sizes, data.codes)
-    return chosen_by(sampler, data, targets)
+    return recipe
 
 
-def _report_counts(sampler: Any, data: Data, targets: dict[int, int], recipe: Recipe) -> None:
+def _report_counts(
+    who: str, tags: SamplerTags, data: Data, targets: dict[int, int], recipe: Recipe
+) -> None:
     """One warning, however many classes it is about."""
-    kind, why = sampler._sampling_type, sampler._missed_target()
+    kind, why = tags.action, tags.may_miss
     if kind in UNTARGETED or (kind in (OVER, UNDER) and not why):
         return
     after, faults = to_host(tally(recipe.lookup(data.codes), len(data.sizes))).tolist(), []
     for code, target in targets.items():
         wanted = target + data.sizes[code] * (kind == OVER)
         if kind not in (OVER, UNDER):
-            if not after[code]:
+            if not after[code] and code not in data.explained:
                 faults.append(f"removed all {data.sizes[code]:,} rows of {data.name(code)}")
         elif abs(after[code] - wanted) > _TOLERATED_MISS * wanted and code not in data.explained:
             faults.append(
@@ -96,4 +99,4 @@ def _report_counts(sampler: Any, data: Data, targets: dict[int, int], recipe: Re
     if faults:
         others = f", and did likewise with {len(faults) - 1:,} more classes" * (len(faults) > 1)
         fix = why or "Leave such classes out of sampling_strategy, or clean less strictly."
-        warn(f"{type(sampler).__name__} {faults[0]}{others}. {fix}")
+        warn(f"{who} {faults[0]}{others}. {fix}")

@@ -105,10 +105,12 @@ def resolve_strategy(
     call: Callable[[Any], Any],
     *,
     lenient: bool = False,
+    overall: dict[Any, int] | None = None,
 ) -> Any:
     """Rows to add for over-sampling, and rows to keep otherwise, in sorted label order.
 
-    `call` applies a callable strategy to the labels.
+    `call` applies a callable strategy to the labels. For one group of the rows, the `overall` sizes
+    say which classes are rare, and so which may grow or shrink.
     """
     if len(sizes) < 2:
         raise ValueError(
@@ -119,17 +121,21 @@ def resolve_strategy(
         return strategy
     if callable(strategy):
         strategy = call(strategy)
-    smallest, largest = min(sizes.values()), max(sizes.values())
+    smallest, largest = sizes[min(sizes, key=(overall or sizes).__getitem__)], max(sizes.values())
     if isinstance(strategy, str) or (isinstance(strategy, list) and kind == CLEAN):
-        chosen = _named(strategy, sizes, kind) if isinstance(strategy, str) else strategy
-        _check_present(chosen, sizes)
+        chosen = _named(strategy, overall or sizes, kind) if isinstance(strategy, str) else strategy
+        _check_present(chosen, overall or sizes)
+        targeted = set(chosen)
         return OrderedDict(
-            (label, largest - size if kind == OVER else smallest)
+            (label, largest - size if kind == OVER else min(smallest, size))
             for label, size in sizes.items()
-            if label in chosen
+            if label in targeted
         )
     if isinstance(strategy, Real):
         wanted = _from_ratio(strategy, sizes, kind)  # type: ignore[arg-type]
+        if overall is not None:
+            free, bound = set(_named("auto", overall, kind)), max if kind == OVER else min
+            wanted = {label: bound(n, sizes[label]) for label, n in wanted.items() if label in free}
         return OrderedDict(_from_sizes(wanted, sizes, kind, lenient, strategy))
     if isinstance(strategy, Mapping) and kind != CLEAN:
         return OrderedDict(_from_sizes(strategy, sizes, kind, lenient, None))

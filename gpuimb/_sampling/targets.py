@@ -1,5 +1,6 @@
 """What a sampler sees when y is not one class a row."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -48,9 +49,14 @@ class LabelSetData(Data):
         return self._by_label[self._starts[code] : self._starts[code + 1]].astype(np.int64)
 
     def rows_outside(self, code: int) -> Array:
-        is_outside = self.xp.ones(len(self), bool)
-        is_outside[self.rows_of(code)] = False
-        return self.xp.flatnonzero(is_outside)
+        return self.xp.flatnonzero(~self.is_any_of([code]))
+
+    def is_any_of(self, codes: Iterable[int]) -> Array:
+        """For each row, whether it bears any of these labels."""
+        is_borne = self.xp.zeros(len(self), bool)
+        for code in codes:
+            is_borne[self.rows_of(code)] = True
+        return is_borne
 
     def name(self, code: int) -> str:
         return label_name(self.classes[code])
@@ -62,6 +68,11 @@ class QuantityData(Data):
     def __init__(self, backend: Backend, y: Quantities, features: Features | None) -> None:
         super().__init__(backend, y.codes, y.classes, features)
         self._y = y
+
+    @property
+    def host_y(self) -> Array:
+        """Every row's number, on the host."""
+        return self._y.values
 
     def host_targets_of(self, code: int) -> Array:
         """The targets of one run's rows, on the host."""

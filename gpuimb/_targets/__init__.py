@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
+from gpuimb._core.tags import tags_of
 from gpuimb._inputs.labels import is_one_hot, open_target
 from gpuimb._interop.samplers import samplers_in
 from gpuimb._targets.base import About, TargetKind
@@ -21,8 +22,8 @@ KINDS: dict[str, TargetKind] = {
 
 def kind_of(samplers: Iterable[Any], estimator: Any, y: Any) -> TargetKind:
     """What the samplers and the estimator say, or else y's own shape."""
-    said = {
-        step._target_kind: type(step).__name__
+    said: dict[str, str] = {
+        tags_of(step).y_kind: type(step).__name__
         for sampler in samplers
         for step in samplers_in(sampler)
         if getattr(step, "_follows_its_plan", False)

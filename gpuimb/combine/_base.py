@@ -6,6 +6,7 @@ from sklearn.base import clone
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.tags import TagsOfSampler, tags_of
 from gpuimb.base import BaseSampler
 from gpuimb.extend import TableColumns
 from gpuimb.over_sampling import SMOTE
@@ -23,7 +24,7 @@ class BaseCombined(BaseSampler):
         "metric": rules.METRIC,
         "smote": rules.Rule(
             "an over-sampler",
-            lambda value: getattr(value, "_sampling_type", "") == BaseOverSampler._sampling_type,
+            lambda value: tags_of(value).action == BaseOverSampler._sampling_type,
         )
         & rules.having("fit_resample")
         | rules.NONE,
@@ -31,7 +32,9 @@ class BaseCombined(BaseSampler):
     smote: Any
     random_state: Any
 
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
+    def _set_targets(
+        self, classes: Array, sizes: list[int], codes: Array, overall: list[int] | None = None
+    ) -> dict[int, int]:
         own = {
             name: getattr(self, name) for name in ("sampling_strategy", "random_state", "metric")
         }
@@ -40,11 +43,7 @@ class BaseCombined(BaseSampler):
         if not isinstance(self.smote_, BaseSampler):
             return {}
         rules.check_parameters(self.smote_)
-        return self.smote_._set_targets(classes, sizes, codes)
-
-    @property
-    def _missing_category_fix(self) -> str | None:  # type: ignore[override]
-        return getattr(self.smote, "_missing_category_fix", None)
+        return self.smote_._set_targets(classes, sizes, codes, overall)
 
     def _categorical_columns(self, columns: TableColumns) -> list[int]:
         smote = vars(self).get("smote_") or clone(self.smote or SMOTE())
@@ -57,3 +56,8 @@ class BaseCombined(BaseSampler):
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return float(sum(sizes) + sum(targets.values())) ** 2 / 2
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.missing_categories = tags_of(self.smote).missing_categories
+        return tags

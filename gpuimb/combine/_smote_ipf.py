@@ -11,7 +11,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
-from gpuimb._core.warn import warn
 from gpuimb.combine._base import BaseCombined, has_plan
 from gpuimb.extend import Data, recipe_of
 from gpuimb.over_sampling import RandomOverSampler
@@ -21,7 +20,8 @@ class SMOTEIPF(BaseCombined):
     """SMOTE, then drop the rows that a panel of trees gets wrong (Sáez et al., 2015).
 
     The rows, old and new, are split into parts, and one tree is fitted on each. The rows that the
-    trees get wrong are dropped, and that is repeated until few are.
+    trees get wrong are dropped, and that is repeated until few are. No class ends smaller than it
+    began, but for the largest, which may shrink to the size of the next.
 
     Resampling before a split or a search leaks test rows into training. Use a pipeline:
     `gpuimb.pipeline.make_pipeline(SMOTEIPF(), classifier)`.
@@ -95,9 +95,12 @@ class SMOTEIPF(BaseCombined):
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         grown = recipe_of(self.smote_, data, targets)
-        return grown.select(self._rows_kept(data.resampled(grown)))
+        return grown.select(
+            self._rows_kept(data.resampled(grown), self.__dict__.pop("_sizes", data.sizes))
+        )
 
-    def _rows_kept(self, data: Data) -> Array:
+    def _rows_kept(self, data: Data, sizes: list[int]) -> Array:
+        least = np.minimum(sizes, sorted(sizes)[-2])
         rng, codes, models = check_random_state(self.random_state), to_host(data.codes), data.models
         learner = DecisionTreeClassifier() if self.estimator is None else self.estimator
         kept, n_quiet, self.n_iter_ = np.arange(len(data)), 0, 0
@@ -112,15 +115,19 @@ class SMOTEIPF(BaseCombined):
             stays = (
                 2 * n_wrong <= self.n_folds if self.voting == "majority" else n_wrong < self.n_folds
             )
+            for code in np.flatnonzero(
+                np.bincount(codes[kept[stays]], minlength=len(least)) < least
+            ):
+                own = np.flatnonzero(codes[kept] == code)
+                stays[own[np.argsort(n_wrong[own], kind="stable")[: least[code]]]] = True
             n_quiet = n_quiet + 1 if 1 - stays.mean() < self.tolerance else 0
             kept, self.n_iter_ = kept[stays], self.n_iter_ + 1
-        if lost := [data.name(code) for code in data.present if not (codes[kept] == code).any()]:
-            warn(f"SMOTEIPF removed every row of {lost[0]}. Lower n_folds, or vote by consensus.")
         return data.xp.asarray(kept)
 
     def _fit_resample(self, X: Any, y: Any) -> Any:
         """For a first step that has code of its own."""
         filtering = clone(self).set_params(smote=RandomOverSampler(sampling_strategy={}))
+        filtering._sizes = np.unique(to_host(y), return_counts=True)[1].tolist()
         return filtering.fit_resample(*self.smote_.fit_resample(X, y))
 
     def _makes_plans(self) -> bool:

@@ -7,7 +7,12 @@ from sklearn.base import clone
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
-from gpuimb._learning.parts import require_true_probabilities
+from gpuimb._interop.fitting import checked_weights
+from gpuimb._interop.placement import host_array
+from gpuimb._interop.samplers import per_row_values, samplers_in
+from gpuimb._learning.dataset import Dataset
+from gpuimb._learning.folds import hold_out
+from gpuimb._learning.parts import adds_rows, learner_in, require_true_probabilities
 from gpuimb._targets import kind_of
 from gpuimb.compose._wrapper import ClassifierWrapper
 
@@ -26,8 +31,9 @@ class ResampledClassifier(ClassifierWrapper):
         What is fitted on the resampled rows.
     correct_prior : bool
         Multiply each class's probability by its share before resampling over its share after, and
-        predict from the result. That restores a logistic model's probabilities. It over-corrects
-        a forest after SMOTE: wrap this classifier in `CalibratedClassifierCV` for that.
+        predict from the result. That restores a linear model's probabilities. A flexible one
+        learns copied rows by heart, so its correction is measured on held-out rows, by a second
+        fit.
 
     Attributes
     ----------
@@ -57,6 +63,8 @@ class ResampledClassifier(ClassifierWrapper):
         "correct_prior": rules.BOOLEAN,
     }
 
+    _measured: Array | None = None
+
     def __init__(self, sampler: Any, estimator: Any, *, correct_prior: bool = False) -> None:
         self.sampler = sampler
         self.estimator = estimator
@@ -79,8 +87,33 @@ class ResampledClassifier(ClassifierWrapper):
         self.classes_, self.resampled_prior_ = self._kind.shares(*taught)
         prior_of = dict(zip(classes.tolist(), prior, strict=True))
         self.class_prior_ = np.array([prior_of.get(label, 0.0) for label in self.classes_.tolist()])
+        learner = learner_in(self.estimator_)
+        is_rigid = hasattr(learner, "coef_") or hasattr(learner, "class_prior_")
+        self._measured = None
+        if self.correct_prior and adds_rows(samplers_in(sampler)) and not is_rigid:
+            self._measured = self._measure(X, y, sample_weight, params)
         return self
 
+    def _measure(self, X: Any, y: Any, weights: Any, params: dict[str, Any]) -> Array | None:
+        """The factors that make held-out rows' mean probabilities the classes' real shares."""
+        if self._kind_name != "classes":
+            return None
+        weights = checked_weights(weights, len(labels := self._kind.plain(y)))
+        data = Dataset(X, labels, weights, params=per_row_values(params, X))
+        train, held = map(data.at, hold_out(data, self._kind, 1 / 4))
+        twin = clone(self).set_params(correct_prior=False)
+        twin.fit(train.X, train.y, train.weights, **params | dict(train.params))
+        if not np.array_equal(twin.classes_, self.classes_):
+            return None
+        table = host_array(twin.predict_proba(held.X)) + 1e-9
+        factors = np.ones(len(self.classes_))
+        for _ in range(200):
+            means = np.average(self._kind.rescaled(table, factors), 0, held.weights)
+            factors *= self.class_prior_ / means
+        return factors / factors.max()
+
     def _factors(self) -> Array | None:
+        if self.correct_prior and self._measured is not None:
+            return self._measured
         after = self.resampled_prior_
         return self.class_prior_ / np.where(after, after, np.inf) if self.correct_prior else None

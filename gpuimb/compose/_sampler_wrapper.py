@@ -3,11 +3,8 @@
 from typing import Any, ClassVar
 
 from gpuimb._core import rules
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.base import BaseSampler
-
-
-def _as_inner(name: str) -> Any:
-    return property(lambda self: getattr(self.sampler, name, getattr(BaseSampler, name)))
 
 
 class SamplerWrapper(BaseSampler):
@@ -18,7 +15,8 @@ class SamplerWrapper(BaseSampler):
         )
     }
     sampler: Any
-    _reads_features = _as_inner("_reads_features")
-    _keeps_index = _as_inner("_keeps_index")
-    _has_sample_indices = _as_inner("_has_sample_indices")
-    _gives_weights = _as_inner("_gives_weights")
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        if isinstance(self.sampler, BaseSampler):
+            return self.sampler.__sklearn_tags__()
+        return super().__sklearn_tags__()

@@ -7,12 +7,14 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, to_host
+from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._core.tags import Action, TagsOfSampler, tags_of
 from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.held import Target
+from gpuimb._inputs.ids import id_columns
 from gpuimb._inputs.scaling import Ranks, moments, quartile_units
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
@@ -21,13 +23,11 @@ from gpuimb._inputs.tables import (
 )
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.steps import chosen_by, trusted
-from gpuimb.backend.matrix import Matrix
 from gpuimb.base import BaseSampler
 from gpuimb.compose._sampler_wrapper import SamplerWrapper
 from gpuimb.containers import Container
 
 _COLUMNS = rules.SEQUENCE | rules.instance(str, int)
-_FEWEST_IDS = 100  # among fewer rows, distinct values are no sign of anything
 
 
 class TableSampler(SamplerWrapper):
@@ -46,8 +46,10 @@ class TableSampler(SamplerWrapper):
     categorical : "auto", or column names, positions or a mask
         Text, categorical and boolean columns always count as categories. Name others, such as
         integer codes, here.
-    passthrough : column names, positions or a mask, or None
+    passthrough : "auto", or column names, positions or a mask, or None
         Columns, such as ids, that stay out of the distance. A new row copies them from its source.
+        "auto" takes each column of whole numbers whose name ends in the word "id", or that never
+        repeats among 100 rows or more, and a warning names them. None or [] takes none.
     scale : bool, "robust" or "rank"
         How to put the numeric columns on a common scale, for the search only. True divides each by
         its standard deviation. "robust" goes by its quartiles, which a few huge values do not sway.
@@ -88,7 +90,7 @@ class TableSampler(SamplerWrapper):
         sampler: Any,
         *,
         categorical: Any = "auto",
-        passthrough: Any = None,
+        passthrough: Any = "auto",
         scale: bool | str = False,
         missing: str = "raise",
     ) -> None:
@@ -99,12 +101,8 @@ class TableSampler(SamplerWrapper):
         self.missing = missing
 
     @property
-    def _sampling_type(self) -> str:  # type: ignore[override]
-        return str(self.sampler._sampling_type)
-
-    @property
-    def _target_kind(self) -> str:  # type: ignore[override]
-        return str(getattr(self.sampler, "_target_kind", "classes"))
+    def _sampling_type(self) -> Action:  # type: ignore[override]
+        return tags_of(self.sampler).action
 
     def _read_target(self, y: Any, n_rows: int) -> Target:
         rules.check_parameters(self.sampler)
@@ -114,24 +112,42 @@ class TableSampler(SamplerWrapper):
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return float(self.sampler._pairs(sizes, targets))
 
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
-        if self._target_kind == "classes":  # as a step of another sampler, it reads no y
+    def _set_targets(
+        self, classes: Array, sizes: list[int], codes: Any, overall: Any = None
+    ) -> dict[int, int]:
+        if tags_of(self).y_kind == "classes":  # as a step of another sampler, it reads no y
             self.sampler_ = clone(self.sampler)
         rules.check_parameters(self.sampler_)
-        targets: dict[int, int] = self.sampler_._set_targets(classes, sizes, codes)
-        self.sampling_strategy_ = self.sampler_.sampling_strategy_
+        targets: dict[int, int] = self.sampler_._set_targets(classes, sizes, codes, overall)
+        self.sampling_strategy_ = getattr(self.sampler_, "sampling_strategy_", None)
         return targets
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
-        return chosen_by(self.sampler_, data, targets)
+        recipe = chosen_by(self.sampler_, data, targets)
+        data.explained.update(targets)  # the sampler has said where it fell short
+        return recipe
+
+    def _passed(self, X: Container, spoken_for: list[int]) -> list[int]:
+        if not (isinstance(self.passthrough, str) and self.passthrough == "auto"):
+            return (
+                []
+                if self.passthrough is None
+                else columns_named(X, self.passthrough, "passthrough")
+            )
+        if ids := id_columns(X, spoken_for):
+            warn(
+                f"TableSampler takes {listed(list(map(X.label_of, ids)))} for ids, so new rows "
+                "copy "
+                "them from their sources. To settle that, give passthrough a list, which may be "
+                "empty."
+            )
+        return ids
 
     def _sort_columns(self, X: Container, left_out: Collection[int]) -> tuple[list[int], list[int]]:
         automatic = isinstance(self.categorical, str) and self.categorical == "auto"
         named = [] if automatic else columns_named(X, self.categorical, "categorical")
-        passed = (
-            [] if self.passthrough is None else columns_named(X, self.passthrough, "passthrough")
-        )
+        passed = self._passed(X, [*named, *left_out])
         if both := [X.label_of(j) for j in named if j in passed]:
             raise ValueError(f"categorical and passthrough both have {listed(both)}. Choose one.")
         kinds = {j: kind for j, kind in enumerate(X.kinds()) if j not in (*passed, *left_out)}
@@ -143,7 +159,10 @@ class TableSampler(SamplerWrapper):
                 "List such columns in passthrough."
             )
         if not numeric and not categorical:
-            raise ValueError("Every column is passed through. Leave one to measure distances on.")
+            raise ValueError(
+                "Every column is passed through. Give passthrough a list that leaves one to "
+                "measure."
+            )
         self.numeric_features_ = np.array(numeric, np.int64)
         self.categorical_features_ = np.array(categorical, np.int64)
         self.passthrough_features_ = np.setdiff1d(range(X.n_columns), numeric + categorical)
@@ -152,7 +171,7 @@ class TableSampler(SamplerWrapper):
     def _features_of(
         self, X: Container, left_out: Collection[int] = ()
     ) -> tuple[Features | None, Layout]:
-        if not self.sampler._reads_features:
+        if tags_of(self).reads == "nothing":
             return None, Layout()
         check_table(X)
         numeric, categorical = self._sort_columns(X, left_out)
@@ -163,7 +182,6 @@ class TableSampler(SamplerWrapper):
         )
         features = features._replace(needs_source=has_missing or len(numeric) < X.n_columns)
         widths = X.widths(numeric)
-        self._warn_of_ids(X, features.stored, numeric)
         if not (numeric and (categorical or has_missing or self.scale)):
             return features, layout
         n, unit = features.n_numeric, np.ones(features.stored.shape[1])
@@ -186,26 +204,7 @@ class TableSampler(SamplerWrapper):
             features = features._replace(fill=mean, unit=unit)
         return features, layout
 
-    def _warn_of_ids(self, X: Container, matrix: Matrix, numeric: list[int]) -> None:
-        kinds, dtypes = X.kinds(), X.dtypes(numeric)
-        numeric = np.repeat(numeric, X.widths(numeric)).tolist()
-        slots = [
-            i for i, j in enumerate(numeric) if dtypes[i].kind in "iu" and kinds[j] != "vector"
-        ]
-        if not slots or len(X) < _FEWEST_IDS:
-            return
-        # Whole numbers that are measured or counted repeat, in a sample of this size.
-        sample = to_host(matrix.gather(np.arange(0, len(X), -(-len(X) // 20_000))))[:, slots]
-        distinct = [len(np.unique(column)) == len(column) for column in sample.T]
-        large = np.abs(sample).max(axis=0) >= 2**53  # which float64 cannot tell apart
-        if ids := [X.label_of(numeric[slot]) for slot in np.array(slots)[distinct | large]]:
-            warn(
-                f"{listed(ids)} looks like an id, since its whole numbers do not repeat. It sways "
-                "the distances, and new rows would get other rows' ids. List it in passthrough, or "
-                "if it is a quantity, make it a float."
-            )
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> TagsOfSampler:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.allow_nan = True, self.missing == "ignore"
         return tags

@@ -15,7 +15,7 @@ from gpuimb._inputs.pairing import paired, without_columns
 from gpuimb._interop.estimators import as_array, cloned, reads_device
 from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.placement import host_array, place_of, placed_for
-from gpuimb._interop.samplers import gives_weights, length_of, per_row_values, samplers_in
+from gpuimb._interop.samplers import length_of, per_row_values, restores_shares, samplers_in
 from gpuimb._learning import parts
 from gpuimb._learning.chain import (
     WEIGHTS,
@@ -88,7 +88,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         model, kind, n_rows = cloned(self.estimator), self._kind, length_of(y) or 0
         samplers = samplers_in(sampler) + parts.samplers_before_learner(model)
         parts.refuse_inner_splitter(parts.learner_in(model), samplers)
-        if weights is not None or gives_weights(sampler):
+        if weights is not None or restores_shares(sampler):
             weight_keyword(model)
         rows = Rows(X, y, params | ({} if weights is None else {WEIGHTS: weights}))
         if needs_real_validation(model, samplers, params, n_rows, is_structured=False):

@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb._core.tags import tags_of
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import blocks, device_of_rows, probabilities, readable
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._interop.placement import host_array, placed_for
-from gpuimb._interop.samplers import gives_weights, resample
+from gpuimb._interop.samplers import resample, restores_shares
 from gpuimb._sampling.strategy import UNTARGETED
 from gpuimb.ensemble._base import (
     COUNT_OR_SHARE,
@@ -246,9 +247,9 @@ class BalancedBaggingClassifier(IndependentMembers):
     def _sampler(self, codes: Array) -> Any:
         default = RandomUnderSampler(replacement=self.replacement)
         sampler = clone(default if self.sampler is None else self.sampler)
-        kind = getattr(sampler, "_sampling_type", "bypass")
+        kind = tags_of(sampler).action
         names = [name for name in sampler.get_params() if name.endswith("sampling_strategy")]
-        if is_weighted := gives_weights(sampler):
+        if is_weighted := restores_shares(sampler):
             weight_keyword(self._learner())
         if kind in UNTARGETED or not names or (is_weighted and self.sampling_strategy == "auto"):
             return in_codes(sampler, self.classes_)

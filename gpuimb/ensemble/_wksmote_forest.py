@@ -181,7 +181,9 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         self, sampler: Any, forest: Any, X: Any, labels: Array, weights: Array | None
     ) -> tuple[Any, Array, Array | None]:
         values = {} if weights is None else {"sample_weight": weights}
-        X, labels, values = resample(sampler, placed_for(sampler, X), labels, values)
+        X, labels, values = resample(
+            sampler, placed_for(sampler, X), labels, values, "sample_weight"
+        )
         taught = self._taught(forest)[np.searchsorted(self.classes_, host_array(labels))]
         return placed_for(forest, X), taught, values.get("sample_weight")
 

@@ -14,7 +14,7 @@ from gpuimb import compose, multilabel, over_sampling, regression, under_samplin
 from gpuimb._core.arrays import Array
 from gpuimb._interop.estimators import cloned, last_step, library_of
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.samplers import chained_samplers, gives_weights, samplers_in
+from gpuimb._interop.samplers import chained_samplers, restores_shares, samplers_in
 from gpuimb._learning import parts
 from gpuimb._targets import About, TargetKind
 from gpuimb.containers.base import NUMBER_KINDS, Container
@@ -147,7 +147,7 @@ def read_candidates(
             chained_samplers(part)
         if is_sampler:
             parts.refuse_inner_splitter(parts.learner_in(estimator), samplers_in(part))
-        if is_sampler and gives_weights(part):
+        if is_sampler and restores_shares(part):
             weight_keyword(estimator)
         candidates[name] = Candidate(part, estimator) if is_sampler else Candidate(None, part, True)
     return candidates

@@ -323,7 +323,10 @@ def _entries(
         for train, test in folds:
             shared = None if preprocess is None else SharedPreprocess(preprocess, {})
             sides = data.at(train), data.at(test)
-            yield from (Trial(candidate, shared, *sides) for candidate in candidates.values())
+            yield from (
+                Trial(candidate, shared, *sides, len(folds) == 1)
+                for candidate in candidates.values()
+            )
 
     outcomes = []
     with closing(Progress(get_config()["progress"])) as progress:

@@ -12,7 +12,6 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
-from gpuimb._core.warn import warn
 from gpuimb._learning.goals import CEILINGS, SAVINGS
 from gpuimb._targets import KINDS
 from gpuimb.compose import LabelThresholdClassifier
@@ -90,6 +89,8 @@ class SamplerComparison:
         before any calibration. 1 is right, and resampling makes it larger.
     calibrated_share_ratios : array or None
         The same after calibration, which is done where a threshold or costs decide.
+    part_scores : dict or None
+        With a single split, each score on five parts of its held-out rows, which give the errors.
     """
 
     names: tuple[str, ...]
@@ -111,6 +112,7 @@ class SamplerComparison:
     sample_weight: Array | None = None
     share_ratios: Array | None = None
     calibrated_share_ratios: Array | None = None
+    part_scores: dict[str, Array] | None = None
 
     def _scores_of(self, metric: str) -> Array:
         if metric not in self.scores:
@@ -119,8 +121,17 @@ class SamplerComparison:
 
     def _gains(self, metric: str, over: int) -> tuple[Array, Array]:
         """Each name's paired gain over one of them, and its standard error."""
-        mean, variance, n = _moments(self._scores_of(metric) - self._scores_of(metric)[over])
-        return mean, np.sqrt(variance * (1 / np.maximum(n, 1) + self.test_ratio))
+        scores, repeats = self._scores_of(metric), self._repeats(metric)
+        return _moments(scores - scores[over])[0], self._errors(repeats - repeats[over])
+
+    def _repeats(self, metric: str) -> Array:
+        return (self.part_scores or self.scores)[metric]
+
+    def _errors(self, repeats: Array) -> Array:
+        _, variance, n = _moments(repeats)
+        return np.sqrt(
+            variance * (1 / np.maximum(n, 1) + (0 if self.part_scores else self.test_ratio))
+        )
 
     def mean(self, metric: str) -> Array:
         """The mean of `metric` over the folds."""
@@ -161,10 +172,10 @@ class SamplerComparison:
 
         def gains_clearly(over: int, n_errors: float) -> Array:
             gains, errors = self._gains(metric, over)
-            return gains > n_errors * np.nan_to_num(errors)
+            return gains > n_errors * errors
 
         # Student's t, at a risk of 5% in all that some candidate which is no better seems to be.
-        n_folds, n_rivals = (~np.isnan(self.scores[metric][0])).sum(), max(len(complete) - 1, 1)
+        n_folds, n_rivals = (~np.isnan(self._repeats(metric)[0])).sum(), max(len(complete) - 1, 1)
         is_better = gains_clearly(0, max(2, stdtrit(max(n_folds - 1, 1), 1 - 0.05 / n_rivals)))
         better = [row for row in complete if is_better[row]]
         return next((row for row in better if not gains_clearly(row, 2)[better].any()), 0)
@@ -174,16 +185,9 @@ class SamplerComparison:
 
         Clearly means by two standard errors, or more where the folds are few or the candidates
         many. Of those that are, it is the first in `names` that no other beats by two. One that
-        failed on any fold is left out, and if none is better than chance, none is chosen. With a
-        single split it is the one that scored highest, with a warning.
+        failed on any fold is left out, and if none is better than chance, none is chosen.
         """
-        row = self._best_row(metric)
-        if np.isnan(self.difference_error(metric)[0]):
-            warn(
-                f"Only one split was scored by {metric!r}, so there are no error bars, and "
-                f"{self.names[row]!r} may be the best by chance. Use more folds to find out."
-            )
-        return self.names[row]
+        return self.names[self._best_row(metric)]
 
     def best(self, metric: str) -> Any:
         """The candidate that `best_name` picks, as an unfitted estimator to fit on all your rows.
@@ -205,8 +209,8 @@ class SamplerComparison:
     def _beats_chance(self) -> bool:
         for metric, level in {kind.chance for kind in KINDS.values()}:
             if metric in self.scores:
-                mean, variance, n = _moments(self.scores[metric])
-                errors = np.sqrt(variance * (1 / np.maximum(n, 1) + self.test_ratio))
+                mean, _, n = _moments(self.scores[metric])
+                errors = self._errors(self._repeats(metric))
                 # Three errors, since the best of several candidates is being judged.
                 return not bool((mean - level <= 3 * np.nan_to_num(errors))[n > 0].all())
         return True
@@ -319,8 +323,8 @@ class SamplerComparison:
         ]
         if self.pos_label is not None:
             parts[0] += f"\n(positive: {self.pos_label})"
-        if n_folds == 1:
-            parts.append("There is one split, so there are no error bars.")
+        if self.part_scores:
+            parts.append("There is one split, so the errors come from parts of its held-out rows.")
         moved = [metric for metric in self.scores if metric in _AT_A_THRESHOLD]
         if moved and self.thresholds is None and self.pos_label is not None:
             parts.append(

@@ -56,6 +56,10 @@ class Results(NamedTuple):
         failed = np.full(np.shape(value(rows[0][0])), np.nan)  # type: ignore[arg-type]
         return np.array([[value(o) if isinstance(o, Outcome) else failed for o in r] for r in rows])
 
+    def _by_part(self, metric: str) -> Array:
+        """A single split's scores on each part of its test rows."""
+        return self._by_fold(lambda o: [part[metric] for part in o.part_scores])[:, 0]
+
     def _by_row(self, part: str) -> Array | None:
         """A row for each candidate and a column for each row of X. Of repeats, the last stands."""
         done = [entry.done(self.folds) for entry in self.entries.values()]
@@ -181,6 +185,9 @@ class Results(NamedTuple):
             pos_label=contest.about.positive,
             deciders=None if self.data.costs is None else savers,
             metric=metric,
+            part_scores={m: self._by_part(m) for m in contest.scorers}
+            if len(self.folds) == 1
+            else None,
             tuned=tuned,
             predictions=outputs,
             flags=self._by_row("flags"),

@@ -1,6 +1,8 @@
 """One candidate on one fold."""
 
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,10 +27,13 @@ from gpuimb._learning.decisions import (
 from gpuimb._learning.folds import own_folds
 from gpuimb._learning.goals import SAVINGS, UnmetLimitError
 from gpuimb._targets import About, TargetKind
+from gpuimb._targets.splitters import dealt_groups
 from gpuimb.compose import DecisionClassifier, LabelThresholdClassifier
 from gpuimb.compose._chain import ChainClassifier, ChainRegressor
 from gpuimb.model_selection._candidates import Candidate
 from gpuimb.model_selection._scoring import scores_of
+
+_N_PARTS = 5
 
 
 class SharedPreprocess(BaseEstimator):  # type: ignore[misc]
@@ -60,6 +65,7 @@ class Trial(NamedTuple):
     preprocess: SharedPreprocess | None
     train: Dataset
     test: Dataset
+    is_alone: bool  # whether it is the only split, whose error bars must come from its parts
 
 
 class Outcome(NamedTuple):
@@ -69,6 +75,7 @@ class Outcome(NamedTuple):
     raw: Array | None  # before calibration
     flags: Array | None  # for two classes
     thresholds: Any  # one, or one for each label
+    part_scores: list[dict[str, float]]
 
 
 class Contest(NamedTuple):
@@ -113,43 +120,66 @@ class Contest(NamedTuple):
         return LabelThresholdClassifier(model, label_thresholds(train, *held, self.label_goal))
 
     def _fitted(self, trial: Trial, deciding: dict[str, Any] | None) -> Any:
-        candidate, preprocess, train, test = trial
+        candidate, preprocess, train, *_ = trial
         model, params = candidate.as_estimator(preprocess, self.kind), self.params_for(candidate)
         if self.label_goal is not None:
             model = self._with_label_thresholds(model, train, params)
         if deciding is None or deciding["costs"] is None:
             train = train if train.costs is None else replace(train, costs=None)
-            return self.chain(model, deciding)._fit_rows(train, params)
-        fitted, costs = self.chain(model, deciding)._fit_rows(train, params), test.costs
-        assert costs is not None
-        # They were read while X still had all its columns.
-        fitted.costs = {
-            "false_negative": lambda X: costs[:, 0],
-            "false_positive": lambda X: costs[:, 1],
-        }
-        return fitted
+        return self.chain(model, deciding)._fit_rows(train, params)
 
     def _flags(self, model: Any, test: Dataset) -> Array:
+        if (costs := test.costs) is not None and getattr(model, "costs", None) is not None:
+            # They were read while X still had all its columns.
+            model.costs = {
+                "false_negative": lambda X: costs[:, 0],
+                "false_positive": lambda X: costs[:, 1],
+            }
         return host_array(model.predict(test.X)).ravel() == self.about.positive
 
+    def _scores(
+        self, model: Any, saver: Any, train: Dataset, test: Dataset
+    ) -> tuple[dict[str, float], Array | None]:
+        flags, about = (
+            None if self.about.positive is None else self._flags(model, test),
+            self.kind.about(self.about, train.y),
+        )
+        scores = scores_of(model, test, flags, self.scorers, self.kind, about)
+        if test.costs is not None and flags is not None:
+            saving = flags if saver is None else self._flags(saver, test)
+            saved = savings(test.y == self.about.positive, saving, test.costs, test.weights)
+            scores |= {name: saved for name, scorer in self.scorers.items() if scorer == SAVINGS}
+        return scores, flags
+
+    def _part_scores(self, model: Any, saver: Any, trial: Trial) -> list[dict[str, float]]:
+        if not trial.is_alone:
+            return []
+        test, found = trial.test, [dict.fromkeys(self.scorers, np.nan)] * _N_PARTS
+        groups = np.arange(len(test)) if test.groups is None else test.groups
+        numbers = dealt_groups(self.kind.strata(test.y), groups, _N_PARTS)
+        for number in np.unique(numbers).tolist():
+            with (
+                suppress(ValueError),
+                warnings.catch_warnings(action="ignore"),
+            ):  # it may lack a class
+                part = test.at(np.flatnonzero(numbers == number))
+                found[number] = self._scores(model, saver, trial.train, part)[0]
+        return found
+
     def _outcome(self, trial: Trial) -> Outcome:
-        train, test, kind = trial.train, trial.test, self.kind
+        test, kind = trial.test, self.kind
         with measured() as effort:
             model = self._fitted(trial, self.decider)
-        flags = None if self.about.positive is None else self._flags(model, test)
-        scores = scores_of(model, test, flags, self.scorers, kind, kind.about(self.about, train.y))
-        if test.costs is not None:
-            saving = (
-                flags if self.saver is None else self._flags(self._fitted(trial, self.saver), test)
-            )
-            saved = savings(test.y == self.about.positive, saving, test.costs, test.weights)  # type: ignore[arg-type]
-            scores |= {name: saved for name, scorer in self.scorers.items() if scorer == SAVINGS}
+        saver = None if self.saver is None else self._fitted(trial, self.saver)
+        scores, flags = self._scores(model, saver, trial.train, test)
         outputs, raw = kind.outputs(model, test.X, self.y, self.about), None
         thresholds = None if self.label_goal is None else model.estimator_.thresholds
         if self.decider is not None:
             raw = raw_scores(model.estimator_.estimator_, test.X)
             thresholds = np.nan if model.threshold_ is None else model.threshold_
-        return Outcome(scores, effort, outputs, raw, flags, thresholds)
+        return Outcome(
+            scores, effort, outputs, raw, flags, thresholds, self._part_scores(model, saver, trial)
+        )
 
     def run(self, trial: Trial) -> Outcome | str:
         """The outcome, or the text of an error that is this candidate's alone."""

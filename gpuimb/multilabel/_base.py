@@ -8,6 +8,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler, tags_of
 from gpuimb._core.text import plain_label
 from gpuimb._core.warn import warn
 from gpuimb.base import BaseSampler
@@ -18,7 +19,6 @@ _WORSE = 1.05
 
 
 class BaseMultilabelSampler(BaseSampler):
-    _target_kind = "label sets"
     _rules: ClassVar = {"scarce_labels": rules.one_of("raise", "allow")}
     scarce_labels: str
 
@@ -40,9 +40,15 @@ class BaseMultilabelSampler(BaseSampler):
     def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe: ...
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
-        return sum(float(size) ** 2 for size in targets.values()) if self._reads_features else 0.0
+        return (
+            sum(float(size) ** 2 for size in targets.values())
+            if tags_of(self).reads != "nothing"
+            else 0.0
+        )
 
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]:
+    def _set_targets(
+        self, classes: Array, sizes: list[int], codes: Any, overall: None = None
+    ) -> dict[int, int]:
         ratios = ratios_of(sizes)
         if self.scarce_labels == "raise":
             refuse_empty_labels(classes, ratios, ", or set scarce_labels='allow'")
@@ -50,3 +56,10 @@ class BaseMultilabelSampler(BaseSampler):
         self.imbalance_ratios_ = ratios
         self.sampling_strategy_ = {plain_label(classes[code]): sizes[code] for code in rare}
         return {code: sizes[code] for code in rare}
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.y_kind = "label sets"
+        tags.target_tags.two_d_labels = tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        return tags

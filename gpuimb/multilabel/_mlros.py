@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import LabelSetData, Take
 from gpuimb.multilabel._base import BaseMultilabelSampler
 from gpuimb.multilabel._ratios import mean_ratio
@@ -57,8 +58,6 @@ class MLROS(BaseMultilabelSampler):
 
     _rules: ClassVar = {"percentage": rules.number(0, 1e6), "stop_at_mean": rules.BOOLEAN}
     stop_at_mean = True  # also for a sampler that was pickled before it had the parameter
-    _has_sample_indices = True
-    _reads_features = False
 
     def __init__(
         self,
@@ -76,6 +75,8 @@ class MLROS(BaseMultilabelSampler):
     def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe:
         draw = check_random_state(self.random_state).random_sample
         allowed, mean = int(len(data) * self.percentage / 100), mean_ratio(self.imbalance_ratios_)
+        if rare and not self.stop_at_mean:
+            data.check_room(2 * allowed)  # a list's numbers are as large again as a Plan's
         # Each copy changes the counts that decide the next, so this is a loop. An array's `data`,
         # a memoryview, gives it plain ints, which are quicker than NumPy's.
         starts, labels = data.host_flags.indptr.data, data.host_flags.indices.data
@@ -93,3 +94,10 @@ class MLROS(BaseMultilabelSampler):
                 turns.append((label, rows))
         added = data.xp.asarray(np.array(copies, np.int64))
         return data.recipe(Take(slice(0, len(data))), Take(added))
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        tags.sampler_tags.reads = "nothing"
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

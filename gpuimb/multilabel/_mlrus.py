@@ -7,8 +7,7 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.recipe import Recipe
-from gpuimb._core.text import listed
-from gpuimb._core.warn import warn
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import LabelSetData
 from gpuimb.multilabel._base import BaseMultilabelSampler
 
@@ -17,8 +16,8 @@ class MLRUS(BaseMultilabelSampler):
     """Drop rows, at random, that bear no rare label (Charte et al., 2015).
 
     A label is rare when its imbalance ratio is above the mean: see `imbalance_ratios`. If all
-    labels are equally common, nothing is dropped. The rows that remain keep their order and their
-    index. X may hold anything, since no distance is measured.
+    labels are equally common, nothing is dropped. No label is left with fewer rows than a rare one
+    has. The rows that remain keep their order. X may hold anything, since no distance is measured.
 
     Parameters
     ----------
@@ -51,9 +50,6 @@ class MLRUS(BaseMultilabelSampler):
     """
 
     _rules: ClassVar = {"percentage": rules.number(0, 100)}
-    _has_sample_indices = True
-    _keeps_index = True
-    _reads_features = False
 
     def __init__(
         self, percentage: float = 25, *, scarce_labels: str = "raise", random_state: Any = None
@@ -65,10 +61,22 @@ class MLRUS(BaseMultilabelSampler):
     def _resample(self, data: LabelSetData, rare: list[int]) -> Recipe:
         allowed = int(len(data) * self.percentage / 100) if rare else 0
         candidates = np.flatnonzero(data.host_flags[:, rare].getnnz(axis=1) == 0)
-        drawn = check_random_state(self.random_state).permutation(candidates)[:allowed]
-        lost = data.host_flags[drawn].getnnz(axis=0)
-        if gone := [data.name(code) for code in data.present if lost[code] == data.sizes[code]]:
-            warn(f"MLRUS removed every row of {listed(gone)}. Lower percentage.")
+        candidates = check_random_state(self.random_state).permutation(candidates)
+        # A label that is dropped below a rare one would be rare itself, or gone.
+        spare = np.maximum(np.array(data.sizes) - max((data.sizes[c] for c in rare), default=1), 0)
+        while True:
+            drawn = candidates[:allowed]
+            if not len(short := np.flatnonzero(data.host_flags[drawn].getnnz(axis=0) > spare)):
+                break
+            bearers = np.flatnonzero(data.host_flags[candidates, short[0]].toarray())
+            candidates = np.delete(candidates, bearers[spare[short[0]] :])
         dropped = np.zeros(len(data), bool)
         dropped[drawn] = True
         return data.without(data.xp.asarray(dropped))
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        tags.sampler_tags.reads = "nothing"
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.over_sampling._smote import SMOTE
 
 
@@ -38,7 +39,7 @@ class CategoricalSMOTE(SMOTE):
             self._encoder = (self._default_encoder() if given is None else clone(given)).fit(table)
         return self._encoder
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> TagsOfSampler:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         return tags

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, owners
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.warn import once_for_all, warn
 from gpuimb.extend import Blend, Data, Neighbourhood, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
@@ -85,7 +86,7 @@ class Deficit:
 
 
 def _too_few(name: str, size: int, near: Neighbourhood) -> str:
-    return f"{name} has {size} rows, too few for {near.name}={near.k}"
+    return f"{name} has {size} row{'s' * (size != 1)}, too few for {near.name}={near.k}"
 
 
 class NoSourcesError(Exception):
@@ -114,11 +115,6 @@ class BaseSMOTE(BaseOverSampler):
 
     def _prepare(self, data: Data, deficits: list[Deficit]) -> Any:
         """Reset the fitted attributes and, if any class is short, do the work that all share."""
-
-    def _missed_target(self) -> str:
-        return (
-            "The method rounds its shares, or lacks sources. Set ensure_counts=True to make it up."
-        )
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
@@ -200,3 +196,10 @@ class BaseSMOTE(BaseOverSampler):
         """Each category is the commonest among the source's neighbours. A tie: the nearest."""
         donors: Any = data.features.commonest(neighbours)
         return donors[which]
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.may_miss = (
+            "The method rounds its shares, or lacks sources. Set ensure_counts=True to make it up."
+        )
+        return tags

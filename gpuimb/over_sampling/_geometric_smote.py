@@ -34,8 +34,8 @@ class GeometricSMOTE(BaseOverSampler):
         The surface point: such a neighbour, the nearest row of another class, or the nearer of the
         two.
     clip : bool
-        Keep each new value within its column's range in the input. Without it, a warning says when
-        a column that had no negative values gets some.
+        Keep each new value within its column's range in the input. False gives the published
+        method, which can turn an amount negative.
     metric : "euclidean" or "cosine"
         How nearness is measured: by straight-line distance, or by the angle between two rows.
     sampling_strategy : str, float, dict or callable
@@ -65,7 +65,7 @@ class GeometricSMOTE(BaseOverSampler):
         deformation_factor: float = 0.0,
         selection_strategy: str = "combined",
         *,
-        clip: bool = False,
+        clip: bool = True,
         metric: str = "euclidean",
         sampling_strategy: Any = "auto",
         random_state: Any = None,

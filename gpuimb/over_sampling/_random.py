@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.text import plain_label
 from gpuimb.extend import Data, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
@@ -53,7 +54,6 @@ class RandomOverSampler(BaseOverSampler):
         "shrinkage": rules.number(0) | rules.instance(Mapping) | rules.NONE,
         "cover": rules.BOOLEAN,
     }
-    _has_sample_indices = True
     clip = False  # also for a sampler that was pickled before it had the parameter
 
     def __init__(
@@ -70,10 +70,6 @@ class RandomOverSampler(BaseOverSampler):
         self.shrinkage = shrinkage
         self.cover = cover
         self.clip = clip
-
-    @property
-    def _reads_features(self) -> bool:  # type: ignore[override]
-        return self.shrinkage is not None
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return 0.0
@@ -111,3 +107,10 @@ class RandomOverSampler(BaseOverSampler):
                         f"{plain_label(label)!r}. Give each growing class a factor of 0 or more."
                     )
         return self.shrinkage
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        tags.sampler_tags.reads = "nothing" if self.shrinkage is None else "distances"
+        tags.input_tags.allow_nan = tags.input_tags.string = self.shrinkage is None
+        return tags

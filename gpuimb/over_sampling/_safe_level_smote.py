@@ -6,7 +6,6 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.recipe import Block, Recipe
-from gpuimb._core.warn import warn
 from gpuimb.extend import Blend, Data, Neighbourhood, Take
 from gpuimb.over_sampling.base import BaseOverSampler
 
@@ -67,11 +66,10 @@ class SafeLevelSMOTE(BaseOverSampler):
         own, other = xp.repeat(levels, near.k), levels[xp.searchsorted(rows, partners.ravel())]
         usable = xp.flatnonzero(own + other)
         if not len(usable):
-            warn(
+            raise ValueError(
                 f"SafeLevelSMOTE cannot grow {data.name(code)}: each of its rows has only other "
                 f"classes among its {near.k} nearest. Raise k_neighbors, or use SMOTE."
             )
-            return Take(rows[:0])
         pairs = usable[xp.asarray(rng.randint(0, len(usable), n))]
         own, other, sources = own[pairs], other[pairs], pairs // near.k
         reach = xp.asarray(rng.random_sample(n)) * (xp.minimum(own, other) / xp.maximum(own, other))

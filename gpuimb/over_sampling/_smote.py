@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 
 
@@ -74,8 +75,10 @@ class SMOTE(BaseSMOTE):
         self.ensure_counts = ensure_counts
         self.metric = metric
 
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Array) -> dict[int, int]:
-        targets = super()._set_targets(classes, sizes, codes)
+    def _set_targets(
+        self, classes: Array, sizes: list[int], codes: Array, overall: list[int] | None = None
+    ) -> dict[int, int]:
+        targets = super()._set_targets(classes, sizes, codes, overall)
         if self.n_per_sample is not None:
             if not isinstance(self.sampling_strategy, str):
                 raise ValueError(
@@ -90,12 +93,14 @@ class SMOTE(BaseSMOTE):
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return sum(float(sizes[code]) ** 2 for code, n in targets.items() if n)
 
-    def _missed_target(self) -> str:
-        return ""
-
     def _grow(self, deficit: Deficit, shared: None) -> list[Block]:
         if self.n_per_sample is None:
             return [self._smote(deficit, deficit.rows, deficit.n)]
         counts = np.full(len(deficit.rows), self.n_per_sample)
         drawn = deficit.draws(check_random_state(self.random_state), deficit.k, int(counts.sum()))
         return [self._spread_counts(deficit, deficit.neighbours(deficit.rows), counts, *drawn())]
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.may_miss = ""
+        return tags

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.text import listed
 from gpuimb._core.votes import modal_slot
 from gpuimb._core.warn import warn
@@ -66,8 +67,6 @@ class SMOTEN(CategoricalSMOTE):
     [['a'], ['a'], ['b'], ['c'], ['c'], ['c']]
     """
 
-    _missing_category_fix = "Fill them with a category of their own"
-
     def __init__(
         self,
         categorical_encoder: Any = None,
@@ -122,3 +121,8 @@ class SMOTEN(CategoricalSMOTE):
         drawn = check_random_state(self.random_state).randint(0, len(rows), deficit.n)
         which = data.xp.asarray(drawn)
         return [Blend(rows[which], donors=xp.stack(donors, axis=1)[which])]
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.missing_categories = False
+        return tags

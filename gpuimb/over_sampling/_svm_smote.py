@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import Data, Neighbourhood
 from gpuimb.over_sampling._borderline_smote import danger_and_noise
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
@@ -157,8 +158,10 @@ class SVMSMOTE(BaseSMOTE):
             if len(sources)
         ]
 
-    def _missed_target(self) -> str:
-        return (
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.may_miss = (
             "Its support vectors are all safe or all in danger, so the other group's share was not "
             "made. Set ensure_counts=True to make it up."
         )
+        return tags

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, root_sums, tally, to_host
 from gpuimb._core.recipe import Block
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
 from gpuimb.cluster import WKMeans
@@ -193,9 +194,6 @@ class WKSMOTE(BaseSMOTE):
         self.ensure_counts = ensure_counts
         self.metric = metric
 
-    def _missed_target(self) -> str:
-        return ""
-
     def _for_each_row(self, part: str, dtype: type) -> Array:
         values: Array = np.zeros(self._n_rows, dtype)
         for seeds in self._seeds:
@@ -268,3 +266,8 @@ class WKSMOTE(BaseSMOTE):
             )
         quotas: list[int] = largest_remainder(shares, deficit.n).tolist()
         return quotas
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.may_miss = ""
+        return tags

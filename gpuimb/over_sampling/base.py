@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from gpuimb._core import rules
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.base import BaseSampler
 
 __all__ = ["BaseOverSampler"]
@@ -25,10 +26,14 @@ class BaseOverSampler(BaseSampler):
     """
 
     _sampling_type = "over-sampling"
-    _only_adds = True
     _rules: ClassVar = {
         "sampling_strategy": rules.one_of("auto", "minority", "not minority", "not majority", "all")
         | rules.number(0, 1, above=True)
         | rules.instance(Mapping)
         | rules.CALLABLE
     }
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.only_adds = True
+        return tags

@@ -157,7 +157,7 @@ def plot_resampling(
     container = open_container(X)
     plan = sampler if isinstance(sampler, Plan) else clone(sampler).plan(X, y)
     plan._open(container)
-    if draw := DRAWINGS.get(plan._target_kind):
+    if draw := DRAWINGS.get(plan._y_kind):
         *before, after = _panels(axes)
         panels = {"Before": before[0], "After": after} if before else {"After": after}
         draw(panels, {"Before": y, "After": plan.labels}, sampler)

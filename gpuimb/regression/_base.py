@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.tags import TagsOfSampler, tags_of
 from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
 from gpuimb.base import BaseSampler
@@ -33,7 +34,6 @@ _SIZES = rules.Rule(
 
 
 class BaseRegressionSampler(BaseSampler):
-    _target_kind = "quantities"
     _rules: ClassVar = {
         "sampling_strategy": rules.one_of("balance", "extreme") | _SIZES,
         "relevance": RELEVANCE,
@@ -58,7 +58,9 @@ class BaseRegressionSampler(BaseSampler):
                 dropped[data.rows_of(run)[surplus]] = True
             elif targets[run] > size:
                 data.check_room(targets[run] - size)
-                if size == 1 and self._reads_features:  # which has nothing to be blended with
+                if (
+                    size == 1 and tags_of(self).reads != "nothing"
+                ):  # which has nothing to be blended with
                     new.append(Take(data.xp.repeat(data.rows_of(run), targets[run] - 1)))
                 else:
                     new += self._grow(data, run, targets[run] - size, rng)
@@ -70,10 +72,11 @@ class BaseRegressionSampler(BaseSampler):
     ) -> list[Block]:
         """`n` more rows for one run."""
 
-    def _is_rare(self, values: Array) -> Array:
-        refuse_constant(values)
-        self.relevance_ = fitted_relevance(self.relevance, values)
-        scores = relevance_at(self.relevance_, values)
+    def is_rare(self, y: Array) -> Array:
+        """Which of these numbers have a relevance of at least `threshold`."""
+        refuse_constant(y)
+        self.relevance_ = fitted_relevance(self.relevance, y)
+        scores = relevance_at(self.relevance_, y)
         is_rare = scores >= self.threshold
         if is_rare.any() and not is_rare.all():
             return is_rare
@@ -85,10 +88,10 @@ class BaseRegressionSampler(BaseSampler):
         cause = f"the highest relevance is {scores.max():.3g}, under threshold={self.threshold}"
         if self.relevance is None:
             cause = "its box plot has no outliers"
-        usual, top = np.median(values), values.max()
+        usual, top = np.median(y), y.max()
         raise ValueError(
             f"y has no rare region: {cause}. Say which values matter, as in "
-            f"relevance=[({usual if usual < top else values.min():g}, 0), ({top:g}, 1)]."
+            f"relevance=[({usual if usual < top else y.min():g}, 0), ({top:g}, 1)]."
         )
 
     def _wanted(self, sizes: list[int]) -> list[int]:
@@ -97,7 +100,8 @@ class BaseRegressionSampler(BaseSampler):
             return [max(sizes)] * len(sizes)
         if isinstance(strategy, str):
             weights = np.ones(len(sizes)) if strategy == "balance" else 1 / np.array(sizes)
-            wanted = largest_remainder(weights, sum(sizes)).tolist()
+            least = [run.size if run.is_rare else 1 for run in self.runs_]
+            wanted = np.maximum(largest_remainder(weights, sum(sizes)), least).tolist()
         elif len(strategy) != len(sizes):
             raise ValueError(
                 f"sampling_strategy has {len(strategy)} sizes, and y has {len(sizes)} runs: "
@@ -108,7 +112,9 @@ class BaseRegressionSampler(BaseSampler):
             wanted = [int(n) if isinstance(n, Integral) else round(n * size) for n, size in pairs]
         return list(map(max, wanted, sizes)) if self.keep_all else wanted
 
-    def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]:
+    def _set_targets(
+        self, classes: Array, sizes: list[int], codes: Any, overall: None = None
+    ) -> dict[int, int]:
         self.runs_ = list(classes)
         sized = zip(classes, self._wanted(sizes), strict=True)
         self.sampling_strategy_ = {(run.low, run.high): size for run, size in sized}
@@ -119,15 +125,17 @@ class BaseRegressionSampler(BaseSampler):
         factors = [3.0 if run.is_rare else 1.0 for run in self.runs_]
         fix = f"Give sampling_strategy a factor for each run, as in {factors}"
         for code, run in enumerate(self.runs_ if isinstance(self.sampling_strategy, str) else ()):
-            change = f"{type(self).__name__} takes {data.name(code)} from {run.size:,} rows to"
-            if run.is_rare and (size := targets[code]) < run.size:
-                warn(f"{change} {size:,}, and so drops rare ones. {fix}, or set keep_all=True.")
-            elif (
-                run.size < _FEW_ROWS
-                and (size := targets[code]) > _GREAT_GROWTH * (run.size - 1) + 1
-            ):
-                warn(f"{change} {size:,}, so a model will take very few rows for many. {fix}.")
+            if run.size < _FEW_ROWS and targets[code] > _GREAT_GROWTH * (run.size - 1) + 1:
+                warn(
+                    f"{type(self).__name__} takes {data.name(code)} from {run.size:,} rows to "
+                    f"{targets[code]:,}, so a model will take very few rows for many. {fix}."
+                )
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         growing = [float(size) for run, size in enumerate(sizes) if targets[run] > size]
-        return sum(size**2 for size in growing) if self._reads_features else 0.0
+        return sum(size**2 for size in growing) if tags_of(self).reads != "nothing" else 0.0
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.y_kind = "quantities"
+        return tags

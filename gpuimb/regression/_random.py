@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.recipe import Block
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import QuantityData, Take
 from gpuimb.regression._base import BaseRegressionSampler
 
@@ -21,7 +22,8 @@ class RandomSampler(BaseRegressionSampler):
     sampling_strategy : {"balance", "extreme"} or list, default="balance"
         The size that each run ends with. "balance" gives each an equal share of the input's size.
         "extreme" shares it in inverse proportion to their sizes, so that rare values become the
-        common ones. A list has an entry for each run, from the lowest values up: an int is a number
+        common ones. Neither shrinks a rare run.
+        A list has an entry for each run, from the lowest values up: an int is a number
         of rows, and a float a factor on the run's size, which suits cross-validation.
     relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
         How much each target matters, from 0 to 1. None goes by the box plot, as the function
@@ -58,9 +60,6 @@ class RandomSampler(BaseRegressionSampler):
     ([['a'], ['b'], ['c'], ['f'], ['f'], ['f']], [1, 2, 2, 50, 50, 50])
     """
 
-    _has_sample_indices = True
-    _reads_features = False
-
     def __init__(
         self,
         *,
@@ -80,3 +79,10 @@ class RandomSampler(BaseRegressionSampler):
         self, data: QuantityData, run: int, n: int, rng: np.random.RandomState
     ) -> list[Block]:
         return [Take(data.rows_of(run)[data.xp.asarray(rng.randint(0, data.sizes[run], n))])]
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        tags.sampler_tags.reads = "nothing"
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

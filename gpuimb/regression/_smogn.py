@@ -31,7 +31,8 @@ class SMOGN(SMOTER):
     sampling_strategy : {"balance", "extreme"} or list, default="balance"
         The size that each run ends with. "balance" gives each an equal share of the input's size.
         "extreme" shares it in inverse proportion to their sizes, so that rare values become the
-        common ones. A list has an entry for each run, from the lowest values up: an int is a number
+        common ones. Neither shrinks a rare run.
+        A list has an entry for each run, from the lowest values up: an int is a number
         of rows, and a float a factor on the run's size, which suits cross-validation.
     relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
         How much each target matters, from 0 to 1. None goes by the box plot, as the function
@@ -49,8 +50,8 @@ class SMOGN(SMOTER):
     random_state : int, RandomState or None, default=None
         Fixes the random draws. An int gives the same rows on every call and every back end.
     clip : bool
-        Keep each new value within its column's range in the input. Without it, a warning says when
-        a column that had no negative values gets some.
+        Keep each new value within its column's range in the input. False gives the published
+        method, which can turn an amount negative.
     keep_all : bool, default=False
         Drop no row. "balance" then grows every run to the size of the largest.
 
@@ -77,7 +78,7 @@ class SMOGN(SMOTER):
     """
 
     _rules: ClassVar = {"perturbation": rules.number(0)}
-    clip = False  # also for a sampler that was pickled before it had the parameter
+    clip = False  # only for a sampler that was pickled before it had the parameter
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class SMOGN(SMOTER):
         perturbation: float = 0.02,
         metric: str = "euclidean",
         random_state: Any = None,
-        clip: bool = False,
+        clip: bool = True,
         keep_all: bool = False,
     ) -> None:
         super().__init__(

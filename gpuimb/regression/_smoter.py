@@ -25,7 +25,8 @@ class SMOTER(BaseRegressionSampler):
     sampling_strategy : {"balance", "extreme"} or list, default="balance"
         The size that each run ends with. "balance" gives each an equal share of the input's size.
         "extreme" shares it in inverse proportion to their sizes, so that rare values become the
-        common ones. A list has an entry for each run, from the lowest values up: an int is a number
+        common ones. Neither shrinks a rare run.
+        A list has an entry for each run, from the lowest values up: an int is a number
         of rows, and a float a factor on the run's size, which suits cross-validation.
     relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
         How much each target matters, from 0 to 1. None goes by the box plot, as the function

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling._tomek_links import TIES, link_ends
 from gpuimb.under_sampling.base import BaseCleaningSampler
@@ -48,7 +49,6 @@ class _Condensing(BaseCleaningSampler):
         "n_neighbors": rules.NEIGHBOURS | rules.NONE,
         "n_seeds_S": rules.integer(1, 10**8),
     }
-    _has_sample_indices = True
 
     def __init__(
         self,
@@ -96,6 +96,11 @@ class _Condensing(BaseCleaningSampler):
             return self._store(data, code, rows[drawn], rows[undrawn], near)
 
         return data.keeping(targets, condense)
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags
 
 
 def _misjudged(data: Data, code: int, rows: Array, store: Array, near: Neighbourhood) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.votes import mode
 from gpuimb.extend import NO_ROW, Data, Neighbourhood, Take, trusted
 from gpuimb.under_sampling.base import BaseCleaningSampler
@@ -97,7 +98,6 @@ class _Edited(BaseCleaningSampler):
         "n_neighbors": rules.NEIGHBOURS,
         "kind_sel": rules.one_of("all", "mode"),
     }
-    _has_sample_indices = True
 
     def __init__(
         self,
@@ -133,13 +133,18 @@ class _Edited(BaseCleaningSampler):
         others = [code for code in start.present if code != start.minority]
         for k in ks:
             before = editor.data
-            targets = self.enn_._set_targets(before.classes, before.sizes, before.codes)
+            targets = self.enn_._targets_for(before)
             self.enn_.sample_indices_ = to_host(editor.edit(targets, k))
             after = editor.data
             yield len(after) < len(before)
             overtaken = any(after.sizes[code] < start.sizes[start.minority] for code in others)
             if len(after.present) < len(start.present) or (guard_sizes and overtaken):
                 return
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags
 
 
 class EditedNearestNeighbours(_Edited):

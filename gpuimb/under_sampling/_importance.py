@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import Data, Take
 from gpuimb.under_sampling import _pilot
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -76,7 +77,6 @@ class ImportanceUnderSampler(BaseUnderSampler):
     """
 
     _rules: ClassVar = {"pilot": rules.having("fit", "predict_proba") | rules.NONE}
-    _has_sample_indices = _takes_any_columns = _gives_weights = True
     sample_weight_: Array
 
     def __init__(
@@ -145,3 +145,10 @@ class ImportanceUnderSampler(BaseUnderSampler):
         table = data.models.predict_proba(data.models.fit(pilot, seen, y.astype(np.int32)))
         logs = np.log(np.maximum(to_host(table), 1e-12))
         return logs[:, 1] - logs[:, 0]
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = tags.sampler_tags.restores_shares = True
+        tags.sampler_tags.reads = "values"
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

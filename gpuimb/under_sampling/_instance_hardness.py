@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import Data, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -59,7 +60,6 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         "estimator": rules.having("fit", "predict_proba") | rules.NONE,
         "cv": rules.integer(2) | rules.having("split"),
     }
-    _has_sample_indices = True
 
     def __init__(
         self,
@@ -75,9 +75,6 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         self.random_state = random_state
         self.cv = cv
         self.n_jobs = n_jobs
-
-    def _missed_target(self) -> str:
-        return "Rows tied at the threshold all stay. Use an estimator with finer probabilities."
 
     def _own_class_probability(self, data: Data, model: Any, rng: Any) -> Array:
         models, codes = data.models, to_host(data.codes)
@@ -119,3 +116,11 @@ class InstanceHardnessThreshold(BaseUnderSampler):
             return rows[data.xp.asarray(own >= threshold)]
 
         return data.keeping(targets, surest)
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        tags.sampler_tags.may_miss = (
+            "Rows tied at the threshold all stay. Use an estimator with finer probabilities."
+        )
+        return tags

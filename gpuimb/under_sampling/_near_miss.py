@@ -7,6 +7,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, joined, least, root_sums
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.warn import warn
 from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -91,7 +92,6 @@ class NearMiss(BaseUnderSampler):
         "n_neighbors_ver3": rules.NEIGHBOURS,
         "shortlist_only": rules.BOOLEAN,
     }
-    _has_sample_indices = True
 
     def __init__(
         self,
@@ -111,10 +111,6 @@ class NearMiss(BaseUnderSampler):
         self.shortlist_only = shortlist_only
         self.n_jobs = n_jobs
         self.metric = metric
-
-    def _missed_target(self) -> str:
-        short = self.version == 3 and not self.shortlist_only
-        return "Its shortlist is too short: raise n_neighbors_ver3." if short else ""
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
@@ -161,3 +157,11 @@ class NearMiss(BaseUnderSampler):
         for code, own in listed.items():
             kept[code], scores = own[least(scores[: len(own)], targets[code])], scores[len(own) :]
         return data.keeping(targets, lambda code, _: kept[code])
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        tags.sampler_tags.may_miss = "Its shortlist is too short: raise n_neighbors_ver3." * (
+            self.version == 3 and not self.shortlist_only
+        )
+        return tags

@@ -9,6 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.votes import mode
 from gpuimb.extend import Data, Neighbourhood, recipe_of, trusted
 from gpuimb.under_sampling._edited import EditedNearestNeighbours
@@ -63,7 +64,6 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
         "n_neighbors": rules.NEIGHBOURS,
         "threshold_cleaning": rules.number(0, above=True),
     }
-    _has_sample_indices = True
 
     def __init__(
         self,
@@ -126,3 +126,8 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
         culprits = neighbours[verdicts != data.minority].ravel()
         dropped[culprits[data.is_any_of(large)[culprits]]] = True
         return data.without(dropped)
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags

@@ -7,6 +7,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import Data, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -36,8 +37,6 @@ class RandomUnderSampler(BaseUnderSampler):
     """
 
     _rules: ClassVar = {"replacement": rules.BOOLEAN}
-    _has_sample_indices = True
-    _reads_features = False
 
     def __init__(
         self,
@@ -60,3 +59,10 @@ class RandomUnderSampler(BaseUnderSampler):
             return rows[data.xp.asarray(drawn)]
 
         return data.keeping(targets, draw)
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = tags.sampler_tags.keeps_index = True
+        tags.sampler_tags.reads = "nothing"
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

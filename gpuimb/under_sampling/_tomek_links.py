@@ -7,6 +7,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.tags import TagsOfSampler
 from gpuimb.extend import NO_ROW, Data, trusted
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
@@ -77,7 +78,6 @@ class TomekLinks(BaseCleaningSampler):
     """
 
     _rules: ClassVar = {"ties": TIES, "metric": rules.METRIC}
-    _has_sample_indices = True
     ties = "all"  # what a sampler that was pickled by 0.1.0 did
 
     def __init__(
@@ -103,3 +103,8 @@ class TomekLinks(BaseCleaningSampler):
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
         return data.without(link_ends(data, self.ties) & data.is_any_of(targets))
+
+    def __sklearn_tags__(self) -> TagsOfSampler:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = True
+        return tags

@@ -27,7 +27,6 @@ class BaseUnderSampler(BaseSampler):
     """
 
     _sampling_type = "under-sampling"
-    _keeps_index = True
     _rules: ClassVar = {
         "sampling_strategy": _NAMES
         | rules.number(0, 1, above=True)
@@ -47,5 +46,4 @@ class BaseCleaningSampler(BaseSampler):
     """
 
     _sampling_type = "clean-sampling"
-    _keeps_index = True
     _rules: ClassVar = {"sampling_strategy": _NAMES | rules.instance(list) | rules.CALLABLE}

@@ -29,7 +29,6 @@ from gpuimb.metrics import classification_summary, savings_score
 from gpuimb.model_selection import compare_samplers
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline
-from gpuimb.under_sampling import TomekLinks
 from tests.cases import overlapping
 from tests.optional import Optional
 
@@ -193,11 +192,13 @@ def test_a_threshold_is_never_tuned_on_the_future(by_month):
     ).all()
 
 
-def test_one_split_answers_with_no_error_bars():
-    cv = [(np.arange(250), np.arange(250, 400))]
-    result = compare_samplers([SMOTE(random_state=0)], LogisticRegression(), X, y, cv=cv)
-    with pytest.warns(ResamplingWarning, match="no error bars"):
-        assert result.best_name("g_mean") == result.names[result.mean("g_mean").argmax()]
+@pytest.mark.parametrize(("n_rows", "winner"), [(300, "no resampling"), (6000, "SMOTE")])
+def test_one_split_names_a_sampler_only_if_its_test_rows_show_the_gain(n_rows, winner):
+    rows, labels = overlapping(n_rows, (0.9,))
+    cv = [np.split(np.arange(n_rows), [n_rows * 2 // 3])]
+    result = compare_samplers([SMOTE(random_state=0)], LogisticRegression(), rows, labels, cv=cv)
+    assert result.mean("g_mean").argmax() == 1
+    assert result.best_name("g_mean") == winner
 
 
 def test_a_class_of_one_row_runs_with_one_warning():
@@ -227,14 +228,6 @@ def test_exporting_a_rusboost_that_met_gaps_says_so():
     ).fit(np.where(X > 2.5, np.nan, X), y)
     with pytest.warns(ResamplingWarning, match="missing values"):
         to_sklearn(model)
-
-
-def test_keep_index_off_numbers_rows_from_zero():
-    frame = pd.DataFrame(X, index=np.arange(400)[::-1])
-    with gpuimb.config_context(keep_index=False):
-        rows = TomekLinks().fit_resample(frame, y)[0]
-    assert rows.index.tolist() == list(range(len(rows)))
-    assert TomekLinks().fit_resample(frame, y)[0].index[0] > 390
 
 
 def test_a_torch_data_set_is_explained():

@@ -171,11 +171,11 @@ def test_a_run_of_one_row_that_would_swell_is_named():
             kind(relevance=[(5, 1), (40, 0), (58, 0), (65, 1)]).fit_resample(ROWS, values)
 
 
-def test_rare_rows_are_not_dropped_silently_and_keep_all_drops_none():
+def test_rare_rows_are_never_dropped_and_keep_all_drops_none():
     grades = np.repeat(np.arange(3.0, 9), [10, 53, 681, 638, 199, 18])
-    rows = np.random.RandomState(0).randn(len(grades), 3)
-    with pytest.warns(ResamplingWarning, match="drops rare ones"):
-        SMOTER().plan(rows, grades)
+    rows, sampler = np.random.RandomState(0).randn(len(grades), 3), SMOTER()
+    plan = sampler.plan(rows, grades)
+    assert set(np.flatnonzero(np.isin(grades, [3, 4, 7, 8]))) < set(plan.source[~plan.is_synthetic])
     plan = SMOTER(keep_all=True).plan(rows, grades)
     assert_array_equal(plan.source[~plan.is_synthetic], np.arange(len(grades)))
 

@@ -86,7 +86,12 @@ def _calls(library):
 
 _NO_QUERIES = "_", "sink", "to_", "show", "collect", "fetch", "inspect", "profile", "remote", "info"
 _NO_QUERIES += "visual", "explain", "analyze", "pprint", "compute", "plot", "pop", "pipe", "execute"
-_NO_QUERIES += "serialize", "deserialize", "enforce", "shrink"  # polars 1 misstates the last's dtype
+_NO_QUERIES += (
+    "serialize",
+    "deserialize",
+    "enforce",
+    "shrink",
+)  # polars 1 misstates the last's dtype
 
 
 def _step(name, call, on_columns):

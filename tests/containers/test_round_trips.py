@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import gpuimb
 from gpuimb import FunctionSampler
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
@@ -157,7 +158,7 @@ def test_large_ids_beside_floats_keep_every_bit(frames):
     assert np.abs(np.asarray(new["id"]) - 2**60 - exact).max() <= 0.5
 
 
-def test_the_index_is_kept_by_selection_and_reset_by_new_rows(frames):
+def test_keep_index_keeps_it_through_selection_and_resets_it_for_new_rows(frames):
     pd = library("pandas")
     X, y = overlapping(90)
     index = pd.Index([f"row {i // 2}" for i in range(90)], name="key")
@@ -166,7 +167,8 @@ def test_the_index_is_kept_by_selection_and_reset_by_new_rows(frames):
     X, y = frames(X), frames(pd.Series(y, index))
     for name, sampler in SAMPLERS.items():
         sampler = sampler_named(name)
-        X_new, y_new = map(on_host, sampler.fit_resample(X, y))
+        with gpuimb.config_context(keep_index=True):
+            X_new, y_new = map(on_host, sampler.fit_resample(X, y))
         selects = isinstance(sampler, under.base.BaseUnderSampler | under.base.BaseCleaningSampler)
         kept = selects and name != "ClusterCentroids"
         expected = index[sampler.sample_indices_] if kept else pd.RangeIndex(len(X_new))

@@ -225,12 +225,6 @@ def test_the_best_is_the_plainest_that_is_not_beaten(second, third, expected):
     assert "abc"[result.best("m").C - 1] == expected
 
 
-def test_one_fold_chooses_with_a_warning():
-    found = compare_samplers([], MODEL, X, y, cv=[(range(300), range(300, 400))])
-    with pytest.warns(UserWarning, match="no error bars"):
-        assert found.best_name("mcc") == "no resampling"
-
-
 def test_a_result_that_holds_a_lambda_still_pickles():
     found = compare_samplers([FunctionSampler(func=lambda X, y: (X, y))], MODEL, X, y, cv=2)
     stored = pickle.loads(pickle.dumps(found))

@@ -8,7 +8,6 @@ from scipy.stats import ks_2samp
 from sklearn.tree import DecisionTreeClassifier
 
 from gpuimb.combine import SMOTEIPF
-from gpuimb.exceptions import ResamplingWarning
 from gpuimb.extend import check_sampler
 from gpuimb.over_sampling import SMOTE, GeometricSMOTE, PolynomialFitSMOTE, ProWSyn, SafeLevelSMOTE
 from tests.cases import overlapping
@@ -72,8 +71,8 @@ def test_safe_level_gaps():
         assert low - 1e-12 <= drawn.min() <= drawn.max() <= high + 1e-12
 
 
-def test_safe_level_says_when_no_row_is_safe():
-    with pytest.warns(ResamplingWarning, match="cannot grow"):
+def test_safe_level_refuses_when_no_row_is_safe():
+    with pytest.raises(ValueError, match="cannot grow"):
         SafeLevelSMOTE(1).fit_resample(np.arange(30.0)[:, None], np.arange(30) % 10 == 0)
 
 

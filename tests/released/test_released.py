@@ -14,6 +14,9 @@ from tests.released import FOLDER
 
 VERSIONS = [path.stem for path in FOLDER.glob("*.json")]
 REQUIRED = repr(inspect.Parameter.empty)
+# CHANGELOG.md gives the upgrade step for each of these.
+NEW_DEFAULTS = {"TableSampler": "passthrough", "GeometricSMOTE": "clip", "SMOGN": "clip"}
+NEW_ROWS = {"GroupedSampler"}
 
 
 def positional(parameters):
@@ -28,7 +31,8 @@ def test_every_released_call_still_means_the_same(version):
     for name, old in json.loads((FOLDER / f"{version}.json").read_text()).items():
         new = api[name]
         assert positional(new)[: len(positional(old))] == positional(old), name
-        assert {(n, default) for n, _, default in old} <= {(n, d) for n, _, d in new}, name
+        changed = NEW_DEFAULTS.get(name.split(".")[-1])
+        assert {(n, d) for n, _, d in old if n != changed} <= {(n, d) for n, _, d in new}, name
         required = {n for n, kind, default in new if default == REQUIRED and "VAR" not in kind}
         assert required <= {n for n, _, _ in old}, name
 
@@ -45,7 +49,8 @@ def test_released_pickles_open_and_give_the_same_answers(version):
         assert_array_equal(plan.labels, y_new)
         assert sampler.n_features_in_ == X.shape[1]
         # A model inside a sampler is scikit-learn's, and its fit may change with its version.
-        if not any("estimator" in name for name in sampler.get_params(deep=False)):
+        has_model = any("estimator" in name for name in sampler.get_params(deep=False))
+        if not has_model and type(sampler).__name__ not in NEW_ROWS:
             assert_allclose(sampler.fit_resample(X, y)[0], X_new, rtol=1e-6)
     for sampler, target, plan, X_new, y_new in stored.get("other targets", []):
         assert_array_equal(plan.apply(X), X_new)

@@ -1,6 +1,7 @@
 """Data as users have it: flags, many classes, tiny classes, ids, heavy tails and sparse rows."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -142,12 +143,28 @@ def test_sparse_rows_cluster_as_dense_ones_do(backend):
     assert_allclose(on_sparse.feature_weights_, on_dense.feature_weights_, atol=1e-9)
 
 
-def test_an_id_column_is_named():
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("customer", np.arange(200) * 7, True),
+        ("customer_id", np.arange(200) // 4 * 7, True),
+        ("customerID", np.arange(200) // 4 * 7, True),
+        ("paid", np.arange(200) // 4 * 7, False),
+        ("amount", np.arange(200) * 7.0, False),
+    ],
+)
+def test_an_id_column_passes_through_unless_passthrough_is_given(name, values, is_id):
     X, y = overlapping()
-    table = pd.DataFrame(X).assign(customer=np.arange(200) * 7, age=np.arange(200) % 50)
-    with pytest.warns(ResamplingWarning, match=r"^column 'customer' looks like an id.*passthrough"):
-        TableSampler(over.SMOTE()).fit_resample(table, y)
-    TableSampler(over.SMOTE(), passthrough=["customer"]).fit_resample(table, y)
+    table, smote = pd.DataFrame(X).assign(**{name: values}), over.SMOTE(random_state=0)
+
+    def copies_it(**options):
+        plan = TableSampler(smote, **options).plan(table, y)
+        return np.array_equal(plan.apply(table)[name], values[plan.source])
+
+    with pytest.warns(ResamplingWarning, match=f"'{name}' for ids") if is_id else nullcontext():
+        assert copies_it() == is_id
+    assert copies_it(passthrough=[name])
+    assert not copies_it(passthrough=[])
 
 
 def test_smoten_warns_of_continuous_values_but_not_of_float_codes():

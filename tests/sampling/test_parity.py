@@ -21,6 +21,7 @@ from tests.cases import (
 )
 
 pytest.importorskip("imblearn")
+pd = pytest.importorskip("pandas")
 pytestmark = [counts_may_miss, pytest.mark.filterwarnings("ignore:::imblearn")]
 
 LAST_BIT_MAY_DIFFER = "BorderlineSMOTE-2", "ClusterCentroids"
@@ -182,3 +183,29 @@ def test_near_miss_orders_nearly_equal_scores_alike(backend, width, dtype):
     X, y = np.random.RandomState(0).randn(400, width).astype(dtype), np.arange(400) < 20
     X[y, 0] += 1e5  # the scores then differ in their last few float32 bits
     assert_same_rows(under.NearMiss(sampling_strategy={False: 300}), X, y, backend)
+
+
+@pytest.mark.parametrize("name", [*SHARED, "SMOTENC", "SMOTEN"])
+@pytest.mark.parametrize("form", ["array", "series", "frame"])
+def test_the_whole_output_is_the_peers(name, form):
+    X, y = overlapping(160)
+    order = np.argsort(y, kind="stable")  # for CNN, as above
+    index = pd.Index(np.random.RandomState(0).permutation(160) * 3, name="key")
+    X = pd.DataFrame(X[order], index, list("abcde")).astype({"b": np.float32})
+    y = pd.Series(y[order], index, np.int16, "label")
+    y = {"array": y.to_numpy(), "series": y, "frame": y.to_frame()}[form]
+    if name == "SMOTENC":
+        X["e"] = pd.Categorical(np.where(X.e > 0, "up", "down"))
+        sampler = over.SMOTENC(["e"], random_state=0)
+    elif name == "SMOTEN":
+        rows = np.random.RandomState(0).randint(7, size=(160, 9))
+        X, sampler = pd.DataFrame(rows, index, list("abcdefghi")), over.SMOTEN(random_state=0)
+    else:
+        sampler = sampler_named(name)
+    (X_ours, y_ours), (X_peer, y_peer) = (s.fit_resample(X, y) for s in (sampler, peer_of(sampler)))
+    pd.testing.assert_frame_equal(X_ours, X_peer, atol=1e-6)
+    assert type(y_ours) is type(y_peer)
+    if form == "array":
+        assert_array_equal(y_ours, y_peer, strict=True)
+    else:
+        pd.testing.assert_frame_equal(pd.DataFrame(y_ours), pd.DataFrame(y_peer))

@@ -114,7 +114,7 @@ def test_each_group_is_resampled_as_if_alone(sampler):
         assert_array_equal(np.sort(new[new.site == "a"][0]), np.sort(alone[0][:, 0]))
 
 
-def test_small_groups_are_left_with_one_warning():
+def test_small_groups_grow_too_and_those_of_one_class_are_named():
     table = pl.DataFrame(
         {
             "month": np.minimum(np.arange(200) // 8, 3),
@@ -123,9 +123,13 @@ def test_small_groups_are_left_with_one_warning():
         }
     )
     sampler = GroupedSampler(TableSampler(SMOTE(random_state=0), scale=True), "month")
-    with pytest.warns(ResamplingWarning, match="3 of 4 groups") as told:
-        new = sampler.fit_resample(table.lazy(), y)[0].collect()
-    assert (len(told), sampler.skipped_groups_, set(new["month"][200:])) == (1, [0, 1, 2], {3})
+    labels = np.r_[[0] * 8, [0] * 7, 1, [0] * 5, [1] * 3, y[24:]]
+    with pytest.warns(ResamplingWarning) as told:
+        new, y_new = sampler.fit_resample(table.lazy(), labels)
+    assert (len(told), sampler.skipped_groups_) == (2, [0])
+    assert "1 of 4 groups" in str(told[-1].message)
+    months = new.collect()["month"].to_numpy()
+    assert [np.bincount(y_new[months == m]).tolist() for m in range(3)] == [[8], [7, 7], [5, 5]]
 
 
 @counts_may_miss

@@ -80,11 +80,11 @@ def write_numbers(
             # float64 would round a large integer.
             out[span] = xp.where(steps == 0, start, rounded(wide + steps, out.dtype))
     if block.bounds is not None:
-        low, high = (
-            rounded(xp.asarray(ends), out.dtype) for ends in np.array(block.bounds).T.copy()
-        )
+        low, high = map(xp.asarray, np.array(block.bounds).T.copy())
+        least, most = rounded(low, out.dtype), rounded(high, out.dtype)
         for span in row_spans(len(out), out.shape[1], backend.device):
-            out[span] = xp.where(out[span] < low, low, xp.where(out[span] > high, high, out[span]))
+            new = out[span]  # compared as floats, as the bounds were measured
+            out[span] = xp.where(new < low, least, xp.where(new > high, most, new))
 
 
 def is_plain_blend(block: Block) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,15 +12,14 @@ from gpuimb.containers.base import Levels, sorted_levels
 from gpuimb.containers.in_memory import vectors
 from gpuimb.containers.in_memory.pandas_frames import PandasLike
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def on_cudfs_stream(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def on_cudfs_stream(function: Function) -> Function:
     """cuDF works on the default stream. A caller's non-blocking one and that wait for nothing."""
 
     @wraps(function)
-    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         cuda = namespace_on(0).cuda
         if not (callers := cuda.get_current_stream()).ptr:
             return function(*arguments, **keywords)
@@ -30,7 +29,7 @@ def on_cudfs_stream(function: Callable[Arguments, Result]) -> Callable[Arguments
             default.synchronize()
         return result
 
-    return call
+    return cast(Function, call)
 
 
 @on_cudfs_stream

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array
 from gpuimb.containers.base import ColumnKind, Levels, sorted_levels
+from gpuimb.containers.in_memory import vectors
 from gpuimb.containers.in_memory.columnar import ColumnarContainer, Numbers
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
@@ -77,6 +78,13 @@ class ObjectContainer(ColumnarContainer):
 
     def _read_numbers(self, column: int) -> Numbers:
         return numbers_of_objects(self.table[:, column])
+
+    def _read_vectors(self, column: int) -> vectors.Read | None:
+        cells = self.table[:, column]
+        return vectors.read_objects(cells, np.fromiter((cell is None for cell in cells), bool))
+
+    def _vectors_like(self, column: int, table: Array) -> Array:
+        return vectors.objects_of(next(c for c in self.table[:, column] if c is not None), table)
 
     def levels(self, column: int) -> Levels:
         return levels_of_objects(self.table[:, column])

@@ -27,8 +27,3 @@ def is_reordered(index: Any, original: Any) -> bool:
         return False
     now, before = marks_of(index), original if isinstance(original, Marks) else marks_of(original)
     return now.labels == before.labels and now.order != before.order
-
-
-def counts_from_zero(index: Any) -> bool:
-    """Whether it is the index that a frame has when it was given none."""
-    return (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)

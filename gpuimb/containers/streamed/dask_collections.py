@@ -71,7 +71,7 @@ def _read(data: Any, name: str) -> list[Any]:
 
 def collect(data: Any, name: str) -> Any:
     """Joined here, because `compute` would first join a frame's partitions on one worker."""
-    is_dense = is_frame(data) or (getattr(data, "ndim", 0) and not hasattr(data._meta, "tocsr"))
+    is_dense = is_frame(data) or (getattr(data, "ndim", 0) > 0 and not hasattr(data._meta, "tocsr"))
     return _join(*_read(data, name)) if is_dense else data.compute()
 
 

@@ -31,7 +31,8 @@ _POLARS_OPERATIONS = """BooleanFunction StringFunction TemporalFunction StructFu
 
 _DASK_STEPS = """io.io:FromPandas io.io:FromArray io.parquet:ReadParquet io._delayed:FromDelayed
     _expr:Filter _expr:Query _expr:DropnaFrame _expr:DropnaSeries _expr:Partitions
-    _repartition:Repartition _categorical:Categorize _dummies:GetDummies _indexing:Loc _expr:RenameFrame"""
+    _repartition:Repartition _categorical:Categorize _dummies:GetDummies _indexing:Loc
+    _expr:RenameFrame"""
 # Where Dask keeps the code that reads, cuts, joins or converts partitions, and shuffles nothing.
 _DASK_PLAIN_CODE = """_operator dask._task_spec dask.bytes dask.array.chunk
     dask.array.core dask.dataframe.io dask.dataframe.core dask.dataframe.methods
@@ -151,7 +152,9 @@ def _is_steady_expression(step: Any) -> bool:
     if _is_step(step, "io.io:FromMap"):
         return _foreign_code({0: (step.operand("func"),)}) <= {"pandas.", "cudf."}  # a reader
     is_delayed = _is_step(step, "_expr:DelayedsExpr _expr:_DelayedExpr")
-    return is_delayed and not any(_code_behind(part) for part in step.operands if hasattr(part, "dask"))
+    return is_delayed and not any(
+        _code_behind(part) for part in step.operands if hasattr(part, "dask")
+    )
 
 
 def dask_frame_keeps_order(frame: Any) -> bool:

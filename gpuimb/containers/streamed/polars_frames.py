@@ -181,7 +181,8 @@ class LazyContainer(StreamedContainer):
         for batch in self._output(recipe, layout):
             batch, n_left = batch.head(n_left), n_left - len(batch)
             batch = batch if predicate is None else batch.filter(predicate)
-            yield batch if columns is None else batch.select(columns)
+            # polars 1.30 panics on a categorical column that is in several pieces.
+            yield (batch if columns is None else batch.select(columns)).rechunk()
             if n_left <= 0 and n_rows is not None:
                 return
 

@@ -1,0 +1,1 @@
+"""BalancedBatchSampler in real training frameworks."""
