@@ -1,6 +1,7 @@
-"""imbalanced-learn, plain and with the fastest neighbour searches that plug into it."""
+"""imbalanced-learn, plain, with scikit-learn-intelex, and with the searches that plug into it."""
 
 import importlib
+import pickle
 from importlib.util import find_spec
 
 import numpy as np
@@ -53,15 +54,6 @@ class Faiss(_Plug):
         return np.sqrt(squared.clip(0)), indices
 
 
-class Intelex(_Plug):
-    def fit(self, X, y=None):
-        self.model_ = importlib.import_module("sklearnex.neighbors").NearestNeighbors().fit(X)
-        return self
-
-    def _search(self, X, k):
-        return self.model_.kneighbors(X, k)
-
-
 def plain_peer(sampler):
     """The peer's sampler with the same parameters, on all cores, or None if it is absent."""
     if find_spec("imblearn") is None:
@@ -75,7 +67,7 @@ def plain_peer(sampler):
 
 
 def plugged_peers(sampler, n_features):
-    plugs = {"FAISS": (Faiss, "faiss"), "intelex": (Intelex, "sklearnex")}
+    plugs = {"FAISS": (Faiss, "faiss")}
     if n_features <= 16:  # wider, it is many times slower than the plain peer
         plugs["k-d tree"] = KDTree, "scipy"
     for name, (plug, module) in plugs.items():
@@ -87,3 +79,18 @@ def plugged_peers(sampler, n_features):
             yield name, peer.set_params(enn=editor(sampling_strategy="all", n_neighbors=plug(4)))
         elif sockets := SOCKETS.get(type(peer).__name__):
             yield name, peer.set_params(**{key: plug(k) for key, k in sockets.items()})
+
+
+def _patched(pickled_peer):
+    importlib.import_module("sklearnex").patch_sklearn(verbose=False)
+    return pickle.loads(pickled_peer)
+
+
+class WithIntelex:
+    """Opens in a new process as the peer, with scikit-learn-intelex patched in beforehand."""
+
+    def __init__(self, peer):
+        self.pickled = pickle.dumps(peer)
+
+    def __reduce__(self):
+        return _patched, (self.pickled,)

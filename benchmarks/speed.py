@@ -24,7 +24,7 @@ from benchmarks.measuring import (
     print_row,
     timed,
 )
-from benchmarks.peers import plain_peer, plugged_peers
+from benchmarks.peers import WithIntelex, plain_peer, plugged_peers
 from gpuimb import combine
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
@@ -52,9 +52,9 @@ SAMPLERS = {
     "RandomUnderSampler": (under.RandomUnderSampler(), 2_000_000),
     "SMOTENC": (over.SMOTENC([0, 1, 2, 3]), 300_000),
     "SMOTEN": (over.SMOTEN(), 30_000),
-    "SVMSMOTE": (over.SVMSMOTE(), 20_000),
-    "KMeansSMOTE": (over.KMeansSMOTE(cluster_balance_threshold=0.005), 300_000),
-    "ClusterCentroids": (under.ClusterCentroids(), 20_000),
+    "SVMSMOTE": (over.SVMSMOTE(), 100_000),
+    "KMeansSMOTE": (over.KMeansSMOTE(cluster_balance_threshold=0.01), 1_000_000),
+    "ClusterCentroids": (under.ClusterCentroids(), 50_000),
     "InstanceHardnessThreshold": (under.InstanceHardnessThreshold(), 10_000),
 }
 MAIN = "SMOTE", "BorderlineSMOTE", "TomekLinks", "EditedNearestNeighbours"
@@ -76,17 +76,26 @@ def compare(name, case, X, y, options):
     row = {"sampler": name, "case": case, "rows": len(X)}
     peer = None if options.alone else plain_peer(sampler)
     plugged = dict(plugged_peers(sampler, X.shape[1]) if options.plugged and peer else [])
-    contenders = [each for each in (sampler, peer, *plugged.values()) if each is not None]
-    (row["seconds"], rows), *others = first_calls(contenders, X, y, options.runs)
-    cells = [name, case, f"{len(X):,}", f"{row['seconds']:.3f}"]
-    if peer is not None:
-        row["peer"], peer_rows = others[0]
-        same = "" if name == "WKSMOTE" else "yes" if rows == peer_rows else "no"
-        cells += [f"{row['peer']:.3f}", f"{row['peer'] / row['seconds']:.1f}", same]
-        row["plugged"] = {plug: times[0] for plug, times in zip(plugged, others[1:], strict=True)}
-        best = min(row["plugged"].items(), key=lambda item: item[1], default=None)
-        cells.append(f"{best[1] / row['seconds']:.1f} ({best[0]})" if best else "")
-    cells += [""] * (8 - len(cells))
+    patched = WithIntelex(peer) if peer and options.intelex else None
+    named = {"seconds": sampler, "peer": peer, "intelex": patched, **plugged}
+    named = {key: each for key, each in named.items() if each is not None}
+    results = dict(zip(named, first_calls(list(named.values()), X, y, options.runs), strict=True))
+    row |= {key: seconds for key, (seconds, _) in results.items()}
+    ratios = {key: f"{row[key] / row['seconds']:.1f}" for key in results}
+    same = "yes" if peer and results["seconds"][1] == results["peer"][1] else "no"
+    best = min(plugged, key=row.get, default=None)
+    cells = [
+        name,
+        case,
+        f"{len(X):,}",
+        f"{row['seconds']:.3f}",
+        f"{row['peer']:.3f}" if peer else "",
+    ]
+    cells += [ratios.get("peer", ""), ratios.get("intelex", "")]
+    cells += [
+        same if peer and name != "WKSMOTE" else "",
+        f"{ratios[best]} ({best})" if best else "",
+    ]
     if options.memory:
         jobs = [partial(s.fit_resample, X, y) for s in (sampler, peer) if s is not None]
         row["peak_mib"] = [round(peak_allocated(job) / MIB) for job in jobs]
@@ -145,7 +154,8 @@ def main(arguments=None):
     parser.add_argument("--rows", type=int, help="instead of each sampler's own number")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--data", type=Path, nargs="+", help="CSV files, the label column last")
-    parser.add_argument("--plugged", action="store_true", help="also FAISS, SciPy and intelex")
+    parser.add_argument("--plugged", action="store_true", help="also FAISS and SciPy")
+    parser.add_argument("--intelex", action="store_true", help="also with scikit-learn-intelex")
     parser.add_argument("--alone", action="store_true", help="leave out the peer")
     parser.add_argument("--no-memory", dest="memory", action="store_false")
     parser.add_argument("--out", type=Path, help="write the rows as JSON")
@@ -161,8 +171,8 @@ def main(arguments=None):
         if options.suite == "search":
             return search_rates()
         print_header(
-            *("Sampler", "Case", "Rows", "Ours, s", "Peer, s", "Ratio", "Same rows"),
-            *("Ratio, best plug-in", "Peak MiB, ours / peer"),
+            *("Sampler", "Case", "Rows", "Ours, s", "Peer, s", "Ratio", "Ratio, intelex"),
+            *("Same rows", "Ratio, best plug-in", "Peak MiB, ours / peer"),
         )
         rows = [compare(*case, options) for case in cases(options)]
     if options.out:

@@ -65,12 +65,13 @@ def cluster_step(
     """
     if sparse.issparse(values):
         return sparse_step(_HostSparseRows(values), centres, weights, labels, np)
-    stripes = spans(len(values), _STRIPE_ROWS)
+    size = max(_STRIPE_ROWS, 8 * len(centres))  # each stripe has sums of its own
+    stripes = spans(len(values), size)
     sums = np.zeros((len(stripes), 2, *centres.shape))
     kernels, values = native.kernels(), np.ascontiguousarray(values)
 
     def work(span: slice) -> None:
-        rows, out = values[span], sums[span.start // _STRIPE_ROWS]
+        rows, out = values[span], sums[span.start // size]
         if kernels is None:
             _plain_step(rows, centres, weights, labels[span], out)
             return

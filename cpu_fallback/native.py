@@ -3,17 +3,20 @@
 import ctypes
 import math
 import os
+import tempfile
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from cpu_fallback.request import Array, Request, Rows
+from cpu_fallback.threads import spans
 
 LIBRARY = Path(__file__).parent / "kernels" / "libkernels.so"
 LANES = 64  # rows in a panel
+Allocate: TypeAlias = Callable[[tuple[int, ...], Any], Array]  # of a shape and a dtype
 _NUMBERS = {"n": ctypes.c_int64, "x": ctypes.c_double}
 
 
@@ -89,6 +92,11 @@ Panels = _record("Panels", "words:i4 scales:f4 errors:f8 kept:i8 n_kept:n n_word
 Lists = _record(
     "Lists", "starts:i8 positions:i4 values:f8 norms:f8 sizes:f8 run_ends:i4 are_whole:n"
 )
+Assignment = _record(
+    "Assignment",
+    "rows:Rows keys:f8 ids:i8 limits:f4 coarse_limits:i4 leaf_limits:f4 slacks:f8 n_listed:n",
+)
+Centres = _record("Centres", "rows:Rows points:f4 leading:f4 words:i4")
 
 SIGNATURES = {
     "squared_lengths": "Space Rows f8 n n",
@@ -112,6 +120,12 @@ SIGNATURES = {
     "root_sums": "f8 n n n f8",
     "blend": "f4|f8 n n i8 i8 f8 n ~f4|f8 n n",
     "cluster_step": "f4|f8 n n n f8 n f8 i4 f8",
+    "set_slacks": "Assignment Space Tree n n",
+    "forget_centres": "Assignment Space Tree b1 n n",
+    "place_centres": "Centres Space Tree n",
+    "centre_gains": "Assignment Centres Tree n u8 f8 n n",
+    "accept_centre": "Assignment Centres Space Tree u8 n",
+    "offer_centres": "Assignment Centres Space Tree n n n",
     "best_cut_of_two": "u4 b1 n n f8 x x f8",
     "best_cut": "u4 b1 n n i8 f8 f8 n f8",
     "draw_integers": "u4 n i4 n",
@@ -210,6 +224,16 @@ def kernels() -> Kernels | None:
 
 def why_no_kernels() -> str | None:
     return loaded if isinstance(loaded := _loaded(), str) else None
+
+
+def in_a_file(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An array in a nameless temporary file, which takes only memory that nothing else needs."""
+    with tempfile.TemporaryFile() as file:
+        # Written now, so that a full disk is an error here and not a crash later.
+        for size in spans(np.dtype(dtype).itemsize * math.prod(shape) + 1, 2**22):
+            file.write(bytes(size.stop - size.start))
+        file.flush()
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -91,6 +91,10 @@ def run_spans(
     advance: Callable[[int], object] = lambda n: None,
 ) -> None:
     """Call `kernel(first, stop)` for each run of `size` in 0 to n."""
+    if 0 < n <= size:
+        kernel(0, n)
+        advance(n)
+        return
     jobs = [(first, min(first + size, n)) for first in range(0, n, size)]
     run(lambda job: kernel(*job), jobs, n_threads, lambda job: advance(job[1] - job[0]))
 

@@ -19,7 +19,7 @@ from gpuimb._inputs.label_sets import read_label_sets
 from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired
 from gpuimb._inputs.quantities import cut_into_runs, read_numbers
-from gpuimb._inputs.tables import TableColumns, table_features, unchecked_features
+from gpuimb._inputs.tables import TableColumns, all_but, table_features, unchecked_features
 from gpuimb._interop.routing import set_requests
 from gpuimb._interop.samplers import warn_of_dropped_weights
 from gpuimb._sampling import run
@@ -190,9 +190,9 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         check_table(X)
         columns = TableColumns(X, left_out)
         if tags.reads == "values":
-            return unchecked_features(X, columns.positions), Layout()
+            return unchecked_features(X, all_but(X, left_out)), Layout()
         categorical = self._categorical_columns(columns)
-        numeric = [j for j in columns.positions if j not in categorical]
+        numeric = all_but(X, [*left_out, *categorical])
         fix = None if tags.missing_categories else "Fill them with a category of their own"
         features, layout, levels = table_features(X, numeric, categorical, missing_category_fix=fix)
         self._note_levels(list(zip(map(columns.name, categorical), levels, strict=True)))

@@ -13,6 +13,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, to_host
 from gpuimb._inputs.features import numeric_matrix, record_columns
 from gpuimb.backend.base import Backend, ClusterStep
+from gpuimb.backend.kmeans.assignment import step_to
 from gpuimb.backend.matrix import Dense, Matrix
 from gpuimb.backend.running import running
 from gpuimb.backend.search import Search
@@ -22,7 +23,6 @@ __all__ = ["WKMeans"]
 
 _SEEDING_ROWS = 10_000
 _SEEDING_ROUNDS = 64
-_MANY_CLUSTERS = 32
 _NO_SPREAD = 1e-10  # of a sum of squares: what is left under this is rounding
 
 
@@ -224,12 +224,10 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self, backend: Backend, matrix: Matrix, centres: Array, factors: Array
     ) -> ClusterStep:
         xp, centres = backend.xp, backend.asarray(np.ascontiguousarray(centres))
-        if self.beta != 0 or len(centres) <= _MANY_CLUSTERS:
-            step = backend.cluster_step(matrix, centres, backend.asarray(factors))
+        if self.beta == 0:
+            step = step_to(backend, matrix, centres)
         else:
-            rows, search = xp.arange(len(matrix)), Search(backend, Dense(centres))
-            labels = search._nearest_to(matrix, rows, xp.arange(len(centres)), 1).rows[:, 0]
-            step = backend.cluster_step(matrix, centres, None, labels)
+            step = backend.cluster_step(matrix, centres, backend.asarray(factors))
         # In one piece, since a device makes the host wait for each.
         table = to_host(xp.concatenate([step.sizes[:, None], step.sums, step.squares], axis=1))
         return ClusterStep(step.labels, table[:, 0], *np.split(table[:, 1:], 2, axis=1))

@@ -11,7 +11,7 @@ _ANYWHERE = {
     "the study's data": "its two packages pin old libraries, so they are in no extra",
 }
 _NO_CUPY = {"could not import 'cupy'": "`make test` compiles the kernels"}
-_LARGE = "torch|catboost|lightning|accelerate"
+_LARGE = "torch|catboost|lightning|accelerate|datasets|sklearnex"
 _NO_TORCH = {f"could not import '({_LARGE})'": "they are large, so `make test` alone has them"}
 _NO_RAPIDS = {"could not import '(dask_cudf|cudf|cuml)'": "`make test-rapids` runs these"}
 LISTED = {

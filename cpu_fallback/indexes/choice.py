@@ -78,5 +78,6 @@ def make_index(request: Request, n_threads: int) -> Index:
         if (columns := columns_if_sharp(kernels, sample, space, rank)) is not None:
             return PanelIndex(kernels, request, space, columns, n_threads)
     if may_be_tree and (request.references.source.shape[1] <= TREE_WIDTH or pruning > _STRUCTURED):
-        return TreeIndex(kernels, request, space, axes, variances / len(sample), n_threads)
+        variances = variances / len(sample)
+        return TreeIndex(kernels, request.references, space, axes, variances, n_threads)
     return PanelIndex(kernels, request, space, None, n_threads)

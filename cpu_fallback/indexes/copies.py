@@ -14,7 +14,8 @@ def _by_digest(rows: Rows, by_class: bool) -> tuple[Array, Array]:
     n, step = len(rows.positions), -(-rows.source.shape[1] // _HASHED_COLUMNS)
     digests = (rows.tags if by_class else np.zeros(n)).astype(np.uint64)
     for span in spans(n, 4096):
-        words = np.ascontiguousarray(rows.source[rows.positions[span], ::step]).view(np.uint32)
+        values = rows.source[rows.positions[span], ::step] + 0.0  # which makes -0.0 into 0.0
+        words = np.ascontiguousarray(values).view(np.uint32)
         factors = np.arange(3, 2 * words.shape[1] + 3, 2, dtype=np.uint64) ** np.uint64(23)
         digests[span] += (words ^ words >> 15) @ factors
     shift = np.uint64(n.bit_length())

@@ -9,10 +9,11 @@ import numpy as np
 
 from cpu_fallback import native
 from cpu_fallback.native import Kernels
-from cpu_fallback.request import Advance, Kind, Request
+from cpu_fallback.request import Advance, Array, Kind, Request, Rows
 from cpu_fallback.threads import run_spans
 
 _PRODUCTS_PER_JOB = 2**22
+_ALWAYS_NARROW = 2**16
 
 
 class SparseIndex:
@@ -21,6 +22,10 @@ class SparseIndex:
 
     def __init__(self, kernels: Kernels, request: Request, n_threads: int) -> None:
         self.kernels, self.n_threads, references = kernels, n_threads, request.references
+        self.used: Array | None = None
+        if references.source.shape[1] > max(references.source.nnz, _ALWAYS_NARROW):
+            self.used = np.unique(references.source.indices)
+        references = self._narrowed(references)
         described = np.empty((4, len(references.ids)))
         kernels.describe_sparse(native.rows_record(references), described)
         norms, sizes, are_whole, lengths = described
@@ -40,7 +45,20 @@ class SparseIndex:
         # For a query that is like the references.
         self.n_products = 64 + int(np.square(np.diff(starts)).sum()) // len(order)
 
+    def _narrowed(self, rows: Rows) -> Rows:
+        """Each run of columns that no reference holds becomes one column, so that it costs nothing.
+
+        A query may then have several values in one column, which a distance adds in their order.
+        """
+        if self.used is None:
+            return rows
+        csr = rows.source[rows.positions]
+        columns = self.used.searchsorted(csr.indices) + self.used.searchsorted(csr.indices, "right")
+        narrow = type(csr)((csr.data, columns, csr.indptr), (csr.shape[0], 2 * len(self.used) + 1))
+        return rows._replace(source=narrow, positions=np.arange(csr.shape[0]))
+
     def scan(self, request: Request, advance: Advance) -> None:
+        request = request._replace(queries=self._narrowed(request.queries))
         given = native.request_record(request, self.references)
         search = partial(self.kernels.search_sparse, given, self.lists)
         size = max(_PRODUCTS_PER_JOB // self.n_products, 16)

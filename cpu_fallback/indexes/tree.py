@@ -9,7 +9,7 @@ import numpy as np
 
 from cpu_fallback import native
 from cpu_fallback.indexes.space import Space
-from cpu_fallback.native import LANES, Kernels, aligned
+from cpu_fallback.native import LANES, Allocate, Kernels, aligned
 from cpu_fallback.request import Advance, Array, Kind, Request, Rows
 from cpu_fallback.threads import run, run_spans
 
@@ -37,22 +37,24 @@ class TreeIndex:
     def __init__(
         self,
         kernels: Kernels,
-        request: Request,
+        references: Rows,
         space: Space,
         axes: Array,
         variances: Array,
         n_threads: int,
+        allocate: Allocate = aligned,
     ) -> None:
         self.kernels, self.space, self.n_threads = kernels, space.record(), n_threads
-        n_leaves, width = -(-len(request.references.ids) // LANES), len(axes)
+        self._allocate = allocate
+        n_leaves, width = -(-len(references.ids) // LANES), len(axes)
         n_split, grid = min(width, _SPLIT_AXES), _coarse_grid(variances)
         by_column = np.zeros((width, -(-width // _LEADING) * _LEADING))
         by_column[:, :width] = axes.T
         n_words = int(grid["n_pairs"] and 1 + grid["n_pairs"])
         self.tree = native.Tree(
             axes=by_column,
-            panels=aligned((n_leaves, width, LANES), np.float32),
-            coarse=aligned((n_leaves, n_words, LANES), np.int32),
+            panels=allocate((n_leaves, width, LANES), np.float32),
+            coarse=allocate((n_leaves, n_words, LANES), np.int32),
             boxes=np.empty((2 * n_leaves, 2, n_split), np.float32),
             split_axes=np.zeros(n_leaves, np.int32),
             split_values=np.zeros(n_leaves, np.float32),
@@ -61,14 +63,17 @@ class TreeIndex:
             stride=by_column.shape[1],
             **{"n_split": n_split, **grid},
         )
-        order = self._leaf_order(request.references)
-        self.references = native.rows_record(request.references.at(order))
+        order = self._leaf_order(references)
+        self.references = native.rows_record(references.at(order))
         fill = partial(kernels.fill_leaves, self.tree, self.space, self.references)
         run_spans(fill, n_leaves, _ROWS_PER_JOB // LANES, n_threads)
         kernels.join_boxes(self.tree)
 
     def _projected(self, rows: Rows, n_axes: int) -> Array:
-        points, given = np.empty((len(rows.ids), n_axes), np.float32), native.rows_record(rows)
+        points, given = (
+            self._allocate((len(rows.ids), n_axes), np.float32),
+            native.rows_record(rows),
+        )
         project = partial(self.kernels.project, self.tree, self.space, given, n_axes, points)
         run_spans(project, len(points), _ROWS_PER_JOB, self.n_threads)
         return points

@@ -15,6 +15,7 @@
 #include "sparse.h"
 #include "blend.h"
 #include "cluster.h"
+#include "centres.h"
 #include "stumps.h"
 #include "draws.h"
 // clang-format on

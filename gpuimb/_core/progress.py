@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _QUIET_SECONDS = 2.0
@@ -13,9 +15,22 @@ class Progress:
         self._wanted = watched if setting == "auto" else bool(setting)
         self._opens_at = time.monotonic() + (_QUIET_SECONDS if setting == "auto" else 0.0)
         self._bar: Any = None
+        self._is_staged = False
         self.who, self._title, self._n_steps, self._done = "gpuimb", "", 0, 0.0
 
+    @contextmanager
+    def stage(self, name: str) -> Iterator[Callable[[float], None]]:
+        """One step that is made of many searches, which then start no steps of their own."""
+        self.start(name)
+        self._is_staged = True
+        try:
+            yield self._advance
+        finally:
+            self._is_staged = False
+
     def start(self, stage: str) -> None:
+        if self._is_staged:
+            return
         self._n_steps += 1
         self._title, self._done = f"{self.who}, step {self._n_steps}: {stage}", 0.0
         if self._bar is not None:
@@ -24,6 +39,9 @@ class Progress:
 
     def advance(self, share: float) -> None:
         """Add a share, between 0 and 1, of the current step."""
+        self._advance(0.0 if self._is_staged else share)
+
+    def _advance(self, share: float) -> None:
         self._done = min(self._done + max(share, 0.0), 1.0)
         if self._bar is None and self._wanted and time.monotonic() >= self._opens_at:
             from tqdm.auto import tqdm

@@ -16,7 +16,7 @@ from gpuimb._inputs.scaling import Ranks
 from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.building.resampled import resampled
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix, Sparse
-from gpuimb.containers.base import NUMBER_KINDS, Container
+from gpuimb.containers.base import NUMBER_KINDS, Container, distinct
 
 _TABLE_SAMPLER = "gpuimb.compose.TableSampler"
 
@@ -74,7 +74,8 @@ def numeric_matrix(
     """A view of columns that must all be numbers, and finite unless `has_missing` admits NaN."""
     check_table(container, name)
     chosen, kinds = range(container.n_columns) if columns is None else columns, container.kinds()
-    if unfit := [j for j in chosen if kinds[j] not in NUMBER_KINDS]:
+    is_mixed = not distinct(kinds) <= {*NUMBER_KINDS}
+    if is_mixed and (unfit := [j for j in chosen if kinds[j] not in NUMBER_KINDS]):
         places = [f"{container.label_of(j)} ({kinds[j]})" for j in unfit]
         raise ValueError(
             f"Distances need real numbers, but {name} has {listed(places)}. Convert or drop such "
@@ -156,7 +157,7 @@ class Features(NamedTuple):
             return self._replace(stored=resampled(self.stored, recipe, Layout()), hold=None)
         width, n_numeric, dtype = self.stored.shape[1], self.n_numeric, self.stored.dtype
         narrower: dict[Any, list[int]] = {}
-        for slot, stored_as in enumerate(self.dtypes):
+        for slot, stored_as in enumerate(self.dtypes if distinct(self.dtypes) - {dtype} else ()):
             if stored_as != dtype:
                 narrower.setdefault(stored_as, []).append(slot)
         layout = Layout(

@@ -19,6 +19,8 @@ def _never_repeats(X: Container, column: int) -> bool:
 
 
 def id_columns(X: Container, spoken_for: Collection[int]) -> list[int]:
+    if X.is_sparse and not X.names:
+        return []
     numbers = [j for j, kind in enumerate(X.kinds()) if kind == "number" and j not in spoken_for]
     named = {j for j in numbers if X.names and _LAST_WORD_IS_ID.search(str(X.names[j]).strip())}
     can_tell = len(X) >= _FEWEST_ROWS and not X.is_sparse

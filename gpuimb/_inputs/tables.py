@@ -1,7 +1,7 @@
 """Features from a table that mixes numbers with categories."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +13,7 @@ from gpuimb._core.recipe import Layout
 from gpuimb._core.text import listed
 from gpuimb._inputs.features import Features, numeric_matrix
 from gpuimb.backend.matrix import Matrix
-from gpuimb.containers.base import NUMBER_KINDS, Container
+from gpuimb.containers.base import NUMBER_KINDS, Container, distinct
 
 CATEGORY_KINDS = "text", "categorical", "boolean"
 
@@ -42,6 +42,18 @@ def columns_named(X: Container, selection: Any, parameter: str) -> list[int]:
     return list(dict.fromkeys(positions))
 
 
+def all_but(X: Container, left_out: Collection[int]) -> Sequence[int]:
+    unwanted, columns = set(left_out), range(X.n_columns)
+    return [j for j in columns if j not in unwanted] if unwanted else columns
+
+
+def columns_of_kind(X: Container, wanted: Collection[str], among: Sequence[int]) -> Sequence[int]:
+    present = distinct(kinds := X.kinds())
+    if present.isdisjoint(wanted):
+        return []
+    return among if present.issubset(wanted) else [j for j in among if kinds[j] in wanted]
+
+
 class TableColumns:
     """X's columns, for a sampler that says which of them are categories.
 
@@ -55,16 +67,19 @@ class TableColumns:
 
     def __init__(self, X: Container, left_out: Collection[int] = ()) -> None:
         self._X, self.is_sparse = X, X.is_sparse
-        self.positions = [j for j in range(X.n_columns) if j not in left_out]
+        self._used = all_but(X, left_out)
+
+    @cached_property
+    def positions(self) -> list[int]:
+        return list(self._used)
 
     def of_categories(self) -> list[int]:
         """The positions of the text, categorical and boolean columns."""
-        kinds = self._X.kinds()
-        return [j for j in self.positions if kinds[j] in CATEGORY_KINDS]
+        return list(columns_of_kind(self._X, CATEGORY_KINDS, self._used))
 
     def named(self, selection: Any, parameter: str) -> list[int]:
         """Positions, from a parameter's column names, positions or mask."""
-        return [j for j in columns_named(self._X, selection, parameter) if j in self.positions]
+        return [j for j in columns_named(self._X, selection, parameter) if j in self._used]
 
     def name(self, position: int) -> str:
         """What to call a column in a message."""
@@ -73,9 +88,8 @@ class TableColumns:
 
 def unchecked_features(X: Container, columns: Sequence[int]) -> Features:
     """Whatever trees can split on, with no pass over the rows: categories are hashed."""
-    kinds = X.kinds()
-    numeric = [j for j in columns if kinds[j] in NUMBER_KINDS]
-    categorical = [j for j in columns if kinds[j] in ("text", "categorical")]
+    numeric = columns_of_kind(X, NUMBER_KINDS, columns)
+    categorical = columns_of_kind(X, ("text", "categorical"), columns)
     parts = [X.matrix(None if len(numeric) == X.n_columns else numeric)] if numeric else []
     parts += [X.hashed(categorical)] if categorical else []
     if not parts:

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils import check_array
 
 from gpuimb._core.arrays import (
@@ -55,13 +57,11 @@ def device_of_rows(X: Any) -> Device:
 
 def is_tree(learner: Any) -> bool:
     """Not a subclass, which may predict in its own way."""
-    from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier  # slow to load
 
     return type(learner) in (DecisionTreeClassifier, ExtraTreeClassifier)
 
 
 def is_boosted_trees(learner: Any) -> bool:
-    from sklearn.ensemble import AdaBoostClassifier  # slow to load
 
     return type(learner) is AdaBoostClassifier and (
         learner.estimator is None or is_tree(learner.estimator)

@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 from cpu_fallback.categories import width_with_indicators, with_indicators
 from cpu_fallback.request import Metric
 from gpuimb._core.arrays import Array, cast, move, move_sparse, namespace, to_host, wait_for
+from gpuimb._core.recipe import Layout, Recipe, Take
 from gpuimb._inputs.features import Features
 from gpuimb._interop import answers
 from gpuimb._interop.estimators import (
@@ -21,7 +22,10 @@ from gpuimb._interop.estimators import (
     seed_estimator,
     without_device_state,
 )
+from gpuimb._sampling import default_models
+from gpuimb._sampling.working_set import fit_svm
 from gpuimb.backend.base import Backend
+from gpuimb.backend.building.resampled import resampled
 from gpuimb.backend.building.room import as_size
 from gpuimb.backend.matrix import Dense, Matrix
 from gpuimb.backend.search import Search
@@ -82,7 +86,7 @@ class Models:
             self._matrix = self._matrix.mapped(partial(_spread, metric), width, self._matrix.dtype)
 
     def default(self, job: str, **parameters: Any) -> Any:
-        """The back end's "kmeans", "minibatch_kmeans", "svm" or "forest", if it has one."""
+        """The back end's "kmeans", "minibatch_kmeans", "svm" or "forest"."""
         return self._backend.model(job, sparse=self._matrix.is_sparse, **parameters)
 
     def clone(self, estimator: Any, rng: Any = None) -> Any:
@@ -131,6 +135,27 @@ class Models:
         model.fit(self._rows(model, rows), *labels)  # the rows last, since they wait for the device
         return model
 
+    def _fit_default(self, model: Any, rows: Array | None = None) -> None:
+        """`fit`, for a `default` k-means or SVM, which has a quicker road to the same model."""
+        backend, matrix = self._backend, self._matrix
+        is_small = len(matrix) <= default_models.FULL_FIT_ROWS
+        if library_of(model) == "cuml":
+            self.fit(model, rows)
+        elif not hasattr(model, "n_clusters"):
+            if is_small or matrix.is_distributed:
+                self.fit(model)
+            else:
+                fit_svm(model, backend, matrix, to_host(self._codes), self._taught(model))
+        elif matrix.stays_sparse:
+            self.fit(model, rows)
+        else:
+            if rows is not None:
+                matrix = resampled(matrix, Recipe([Take(rows)], backend.device), Layout())
+            if (is_small and rows is not None) or not default_models.follows_scikit_learn():
+                model.fit(to_host(backend.at_hand(matrix)[1].gather(slice(0, len(matrix)))))
+            else:
+                default_models.fit_kmeans(model, backend, matrix)
+
     def _of_every_row(self, function: Any, width: int, dtype: Any) -> Array:
         matrix = self._matrix
         if not matrix.stays_sparse:
@@ -158,8 +183,6 @@ class Models:
         if hasattr(clusterer, "_fit_on"):  # it reads the matrix where it is
             return clusterer._fit_on(self._backend, self._matrix, once_seeded)
         rows = self._rows(clusterer, None)
-        # Until a block this large is freed, glibc maps k-means' scratch arrays anew at every step.
-        np.empty(min(32 * rows.shape[0], 30 << 20), np.uint8)
         labels = clusterer.fit_predict(rows) if hasattr(clusterer, "fit_predict") else None
         labels = clusterer.fit(rows).predict(rows) if labels is None else labels
         once_seeded()

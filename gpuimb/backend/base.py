@@ -98,6 +98,12 @@ class Backend(ABC):
         """The same matrix, in the form that is cheapest to read many times."""
         return matrix
 
+    @abstractmethod
+    def at_hand(self, matrix: Matrix) -> tuple["Backend", Matrix]:
+        """For work of thousands of short steps: a back end in this process, and rows that it can
+        read at random. Past the memory budget, those are in a temporary file.
+        """
+
     def meanwhile(self, function: Callable[[], Any]) -> Callable[[], Any]:
         """Start work for the host, if the host would idle during a search. Call for its result."""
         return function

@@ -5,6 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import psutil
+import sklearn.cluster
+import sklearn.ensemble
+import sklearn.svm
 
 from cpu_fallback import cluster, native
 from cpu_fallback import rows as row_writer
@@ -14,6 +18,7 @@ from cpu_fallback.threads import usable_cores
 from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array, spans
 from gpuimb._core.warn import warn
+from gpuimb.backend.base import Backend
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Dense, Matrix, Sparse
 
@@ -21,15 +26,12 @@ _FEWEST_TO_BOUND = 8192  # rows of other classes: among fewer, a search costs le
 
 
 def scikit_learn_model(job: str, **parameters: Any) -> Any:
-    from sklearn.cluster import KMeans, MiniBatchKMeans
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.svm import SVC
-
+    """Looked up now, so that it is scikit-learn-intelex's if that has been patched in."""
     models = {
-        "kmeans": KMeans,
-        "minibatch_kmeans": MiniBatchKMeans,
-        "svm": SVC,
-        "forest": RandomForestClassifier,
+        "kmeans": sklearn.cluster.KMeans,
+        "minibatch_kmeans": sklearn.cluster.MiniBatchKMeans,
+        "svm": sklearn.svm.SVC,
+        "forest": sklearn.ensemble.RandomForestClassifier,
     }
     return real_class(models[job])(**parameters)
 
@@ -52,8 +54,6 @@ class CpuBackend(LocalBackend):
             _warn_of_no_kernels(obstacle)
 
     def memory_available(self) -> int:
-        import psutil
-
         return int(psutil.virtual_memory().available + psutil.swap_memory().free)
 
     def resident(self, matrix: Matrix) -> Matrix:
@@ -62,6 +62,19 @@ class CpuBackend(LocalBackend):
         if ready or matrix.is_sparse or size > self.working_memory:
             return matrix
         return Dense(self.fetch(matrix, slice(0, len(matrix))))
+
+    def allocator(self, n_bytes: int) -> native.Allocate:
+        """For arrays of this size in all, which are kept for the whole of a long job."""
+        return native.aligned if n_bytes <= self.working_memory // 2 else native.in_a_file
+
+    def at_hand(self, matrix: Matrix) -> tuple[Backend, Matrix]:
+        if matrix.direct is not None and matrix.device is None:
+            return self, matrix
+        row_bytes = matrix.shape[1] * matrix.dtype.itemsize
+        values = self.allocator(2 * len(matrix) * row_bytes)(matrix.shape, matrix.dtype)
+        for span in spans(len(matrix), self.working_memory // 8 // row_bytes + 1):
+            values[span] = self.fetch(matrix, span)
+        return self, Dense(values)
 
     def take(self, values: Array, rows: Array | slice, out: Array) -> None:
         row_writer.take(values, rows, out, self.n_threads)

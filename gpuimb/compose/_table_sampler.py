@@ -1,6 +1,6 @@
 """Any sampler on a raw table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,9 @@ from gpuimb._inputs.ids import id_columns
 from gpuimb._inputs.scaling import Ranks, moments, quartile_units
 from gpuimb._inputs.tables import (
     CATEGORY_KINDS,
+    all_but,
     columns_named,
+    columns_of_kind,
     table_features,
 )
 from gpuimb._sampling.data import Data
@@ -138,22 +140,22 @@ class TableSampler(SamplerWrapper):
         if ids := id_columns(X, spoken_for):
             warn(
                 f"TableSampler takes {listed(list(map(X.label_of, ids)))} for ids, so new rows "
-                "copy "
-                "them from their sources. To settle that, give passthrough a list, which may be "
-                "empty."
+                "copy them from their sources. To settle that, give passthrough a list, even []."
             )
         return ids
 
-    def _sort_columns(self, X: Container, left_out: Collection[int]) -> tuple[list[int], list[int]]:
+    def _sort_columns(
+        self, X: Container, left_out: Collection[int]
+    ) -> tuple[Sequence[int], list[int]]:
         automatic = isinstance(self.categorical, str) and self.categorical == "auto"
         named = [] if automatic else columns_named(X, self.categorical, "categorical")
         passed = self._passed(X, [*named, *left_out])
         if both := [X.label_of(j) for j in named if j in passed]:
             raise ValueError(f"categorical and passthrough both have {listed(both)}. Choose one.")
-        kinds = {j: kind for j, kind in enumerate(X.kinds()) if j not in (*passed, *left_out)}
-        categorical = [j for j, kind in kinds.items() if j in named or kind in CATEGORY_KINDS]
-        numeric = [j for j, kind in kinds.items() if j not in categorical and kind != "time"]
-        if unusable := [X.label_of(j) for j in numeric if kinds[j] == "other"]:
+        unnamed = all_but(X, [*passed, *left_out, *named])
+        categorical = sorted({*named, *columns_of_kind(X, CATEGORY_KINDS, unnamed)} - {*left_out})
+        numeric = columns_of_kind(X, ("number", "vector"), unnamed)
+        if unusable := [X.label_of(j) for j in columns_of_kind(X, ["other"], unnamed)]:
             raise ValueError(
                 f"X has values that are not numbers, categories or times in {listed(unusable)}. "
                 "List such columns in passthrough."
@@ -163,9 +165,10 @@ class TableSampler(SamplerWrapper):
                 "Every column is passed through. Give passthrough a list that leaves one to "
                 "measure."
             )
-        self.numeric_features_ = np.array(numeric, np.int64)
+        rest = [*categorical, *passed, *left_out, *columns_of_kind(X, ["time"], unnamed)]
+        self.numeric_features_ = np.delete(np.arange(X.n_columns), rest)
         self.categorical_features_ = np.array(categorical, np.int64)
-        self.passthrough_features_ = np.setdiff1d(range(X.n_columns), numeric + categorical)
+        self.passthrough_features_ = np.setdiff1d(rest, categorical).astype(np.int64)
         return numeric, categorical
 
     def _features_of(
@@ -181,9 +184,9 @@ class TableSampler(SamplerWrapper):
             X, numeric, categorical, has_missing=has_missing, missing_category_fix=fix
         )
         features = features._replace(needs_source=has_missing or len(numeric) < X.n_columns)
-        widths = X.widths(numeric)
         if not (numeric and (categorical or has_missing or self.scale)):
             return features, layout
+        widths = X.widths(numeric)
         n, unit = features.n_numeric, np.ones(features.stored.shape[1])
         if self.scale == "rank":
             unit[:n] = np.repeat(np.sqrt(widths), widths)

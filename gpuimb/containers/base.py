@@ -4,7 +4,7 @@ import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,25 @@ ColumnKind: TypeAlias = Literal[
 NUMBER_KINDS = "number", "boolean", "vector"
 
 _COUNTABLE_RANGE = 2**16
+Item = TypeVar("Item")
+
+
+class Repeated(Sequence[Item]):
+    """One value for every column, at no cost for each: a sparse matrix can have millions."""
+
+    def __init__(self, value: Item, n: int) -> None:
+        self.value, self.n = value, n
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __getitem__(self, position: Any) -> Any:
+        range(self.n)[position]  # which raises IndexError past the end
+        return self.value
+
+
+def distinct(values: Sequence[Item]) -> set[Item]:
+    return {values.value} if isinstance(values, Repeated) and values else set(values)
 
 
 class Levels(NamedTuple):
@@ -112,10 +131,10 @@ class Container(ABC):
     def bytes_per_row(self) -> float: ...
 
     @abstractmethod
-    def kinds(self) -> list[ColumnKind]: ...
+    def kinds(self) -> Sequence[ColumnKind]: ...
 
     @abstractmethod
-    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
+    def dtypes(self, columns: Sequence[int]) -> Sequence[np.dtype[Any]]:
         """How each number of these columns is stored."""
 
     @abstractmethod

@@ -34,6 +34,7 @@ from gpuimb._interop.placement import host_array, labels_at, on_host, place_of, 
 from gpuimb._sampling.strategy import resolve_strategy
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, answer_for, open_container
+from gpuimb.containers.base import distinct
 from gpuimb.ensemble._streamed import Drawn, Fetched, StreamedRows
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -250,7 +251,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Whether an array would lose what the learner needs: categories, text or names."""
         if X.names is None or self._has_plain_trees():
             return False
-        is_numeric = set(X.kinds()) <= {"number", "boolean"}
+        is_numeric = distinct(X.kinds()) <= {"number", "boolean"}
         return not is_numeric or names_columns(self._learner(), X.names)
 
     def _read_rows(self, X: Any, *, fitting: bool) -> Any:
@@ -269,7 +270,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 return validate_data(self, X, reset=fitting, skip_check_array=True)
             self._check_columns(container, fitting=fitting)
             return X
-        if container.device is None or not set(container.kinds()) <= {"number", "boolean"}:
+        if container.device is None or not distinct(container.kinds()) <= {"number", "boolean"}:
             checks = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": finite}
             return validate_data(self, on_host(X), reset=fitting, **checks)
         check_table(container)

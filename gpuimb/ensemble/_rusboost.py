@@ -22,6 +22,7 @@ from gpuimb._interop.fitting import fit_learner, weight_keyword
 from gpuimb._interop.placement import host_array, on_host
 from gpuimb._sampling.strategy import UNDER
 from gpuimb.containers import answer_for, open_container
+from gpuimb.containers.base import distinct
 from gpuimb.ensemble._base import (
     LEARNER,
     BaseEnsemble,
@@ -45,7 +46,7 @@ def _scaled_to(totals: Array, weights: Array, codes: Array) -> Array:
 def _has_missing(X: Any) -> bool:
     rows = open_container(X)
     with on_device(rows.device):
-        return set(rows.kinds()) == {"number"} and bool(np.isnan(rows.matrix().largest()))
+        return distinct(rows.kinds()) == {"number"} and bool(np.isnan(rows.matrix().largest()))
 
 
 def _small_codes(learner: Any, labels: Array, X: Any) -> Array:

@@ -17,7 +17,7 @@ from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.samplers import chained_samplers, restores_shares, samplers_in
 from gpuimb._learning import parts
 from gpuimb._targets import About, TargetKind
-from gpuimb.containers.base import NUMBER_KINDS, Container
+from gpuimb.containers.base import NUMBER_KINDS, Container, distinct
 from gpuimb.pipeline import Pipeline
 
 BASELINE, ADJUSTED = "no resampling", "adjusted priors"
@@ -122,7 +122,7 @@ def short_list(kind: TargetKind, X: Container | None, y: Array, estimator: Any) 
         return named
     name = type(blender).__name__
     if X is not None and not (
-        set(X.kinds()) <= {*NUMBER_KINDS} and np.isfinite(X.matrix().largest())
+        distinct(X.kinds()) <= {*NUMBER_KINDS} and np.isfinite(X.matrix().largest())
     ):
         unusable = [j for j, column in enumerate(X.kinds()) if column == "other"]
         blender = compose.TableSampler(blender, passthrough=unusable, scale=True, missing="ignore")

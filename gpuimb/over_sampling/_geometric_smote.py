@@ -1,12 +1,13 @@
 """Geometric SMOTE."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, cast, ordered_row_sums, spans
+from gpuimb._core.arrays import Array, cast, joined, ordered_row_sums, spans
 from gpuimb._core.recipe import Block, Recipe
 from gpuimb.extend import Data, Neighbourhood, Noise, Take
 from gpuimb.over_sampling.base import BaseOverSampler
@@ -88,42 +89,51 @@ class GeometricSMOTE(BaseOverSampler):
         xp, features, rows = data.xp, data.features, data.rows_of(code)
         if not (width := features.n_numbers):
             raise ValueError("GeometricSMOTE needs a numeric column. Use SMOTEN.")
-        surfaces, donors = self._surface_points(data, code)
-        pairs = xp.asarray(rng.randint(0, surfaces.size, n))
-        sources, partners = pairs // surfaces.shape[1], surfaces.ravel()[pairs]
+        near = Neighbourhood("k_neighbors", self.k_neighbors, self.metric)
+        n_choices = 1 if self.selection_strategy == "majority" else near.k
+        sources, slots = divmod(xp.asarray(rng.randint(0, len(rows) * n_choices, n)), n_choices)
+        partners, donors = slots, []
+        for span, surfaces, commonest in self._surface_points(data, code, near):
+            drawn = xp.flatnonzero((sources >= span.start) & (sources < span.stop))
+            partners[drawn] = surfaces[sources[drawn] - span.start, slots[drawn]]
+            donors.append(commonest)
         keys = xp.asarray(rng.randint(0, 2**63, n, np.int64))
-        radii = xp.asarray(rng.random_sample(n) ** (1 / width))
-        read = xp.unique(xp.concatenate([rows, surfaces.ravel()]))
-        points = cast(features.of(read)[:, :width], np.float64) / xp.asarray(features.units)
-        starts, ends = (
-            xp.searchsorted(read, rows)[sources],
-            xp.searchsorted(read, surfaces).ravel()[pairs],
-        )
-        gap, scale = xp.empty(n), xp.empty(n)
+        gap, scale = xp.empty(n), xp.asarray(rng.random_sample(n) ** (1 / width))
+        is_read = data.codes == code
+        is_read[partners] = True
+        points = data._gathered(xp.flatnonzero(is_read)).features
+        place_of, units = xp.cumsum(is_read) - 1, xp.asarray(features.units)
         for span in spans(n, max(2**16 // width, n // 256, 1)):
-            axes = points[ends[span]] - points[starts[span]]
+            start, end = (
+                cast(points.of(place_of[ends])[:, :width], np.float64) / units
+                for ends in (rows[sources[span]], partners[span])
+            )
+            axes = end - start
             axes[axes != axes] = 0.0
             gap[span], scale[span] = self._in_ball(
-                xp, axes, features.noise(keys[span]), radii[span]
+                xp, axes, features.noise(keys[span]), scale[span]
             )
         columns = tuple(range(width)), tuple(features.units.tolist())
-        donors = None if donors is None else donors[sources]
-        return Noise(rows[sources], keys, scale, *columns, donors=donors, partner=partners, gap=gap)
+        given = None if donors[0] is None else joined(donors)[sources]
+        return Noise(rows[sources], keys, scale, *columns, donors=given, partner=partners, gap=gap)
 
-    def _surface_points(self, data: Data, code: int) -> tuple[Array, Array | None]:
-        """A table of each row's choices, and its donors."""
-        near = Neighbourhood("k_neighbors", self.k_neighbors, self.metric)
+    def _surface_points(
+        self, data: Data, code: int, near: Neighbourhood
+    ) -> Iterator[tuple[slice, Array, Any]]:
+        """For runs of the class's rows: a table of each row's choices, and its donors."""
+        rows = data.rows_of(code)
         if self.selection_strategy != "minority":
-            other = near.nearest(
-                data, data.rows_of(code), data.rows_outside(code), 1, keep_self=True
-            )
+            other = near.nearest(data, rows, data.rows_outside(code), 1, keep_self=True)
         if self.selection_strategy == "majority":
-            return other.rows, None
-        own = near.in_class(data, code)
-        if self.selection_strategy == "minority":
-            return own.rows, data.features.commonest(own.rows)
-        nearer = data.xp.where(own.squared > other.squared, other.rows, own.rows)
-        return nearer, data.features.commonest(own.rows)
+            yield slice(0, len(rows)), other.rows, None
+            return
+        near.require(len(rows) - 1, f"other rows of {data.name(code)}")
+        for span in data.search.in_rounds(rows, near.k, len(rows)):
+            squared, own = near.nearest(data, rows[span], rows)
+            nearer = own
+            if self.selection_strategy == "combined":
+                nearer = data.xp.where(squared > other.squared[span], other.rows[span], own)
+            yield span, nearer, data.features.commonest(own)
 
     def _in_ball(self, xp: Any, axes: Array, noise: Array, radii: Array) -> tuple[Array, Array]:
         """The point is a multiple of the axis plus a multiple of the noise: these two multiples."""

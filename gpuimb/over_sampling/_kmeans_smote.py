@@ -9,12 +9,38 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuimb._core import rules
-from gpuimb._core.arrays import Array, tally, to_host
+from gpuimb._core.arrays import Array, cast, tally, to_host
 from gpuimb._core.recipe import Block
 from gpuimb._core.votes import largest_remainder
-from gpuimb.cluster import WKMeans
-from gpuimb.extend import Data
+from gpuimb.extend import Data, Search
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
+
+_MOST_IN_FLOAT32 = 10_000  # rows in a cluster. The peer's table of more would take gigabytes
+_CELLS_AT_ONCE = 2**19
+
+
+def _exact_sum(search: Search, rows: Array) -> Any:
+    return to_host(search.distance_sums(rows, rows)).sum()
+
+
+def _sum_in_float32(search: Search, rows: Array) -> Any:
+    """Of all the distances, rounded as imbalanced-learn's sum of its whole table is.
+
+    A high power of it sets a quota, which its last bit can change. NumPy adds by halves.
+    """
+    n = len(rows)
+
+    def total(start: int, size: int) -> Any:
+        if size > _CELLS_AT_ONCE:
+            half = size // 16 * 8
+            return total(start, half) + total(start + half, size - half)
+        table = search.squared_distances(rows[start // n : -(-(start + size) // n)], rows)
+        cells = to_host(cast(table, np.float32)).ravel()[start % n :][:size]
+        return np.sqrt(cells, out=cells).sum()
+
+    with np.errstate(over="ignore"):
+        found = total(0, n * n)
+    return found if 0 < found < np.inf else _exact_sum(search, rows)
 
 
 @dataclass
@@ -50,8 +76,8 @@ class KMeansSMOTE(BaseSMOTE):
         default.
     kmeans_estimator : int, clusterer or None
         A number of clusters (None is 8), or a clusterer. The default clusterer is scikit-learn's
-        MiniBatchKMeans on the CPU, and on a GPU cuML's KMeans or, without cuML, `WKMeans(beta=0)`.
-        Clusters are Euclidean whatever the `metric`.
+        MiniBatchKMeans, which gpuimb fits itself, from the same random draws. On a GPU it is cuML's
+        KMeans, if that is installed. Clusters are Euclidean whatever the `metric`.
     cluster_balance_threshold : "auto" or float
         A cluster gets new rows only if the class holds at least this share of it. "auto" is 0.5 for
         two classes, which a rare class seldom reaches.
@@ -115,7 +141,7 @@ class KMeansSMOTE(BaseSMOTE):
             kmeans = clone(self.kmeans_estimator)
         else:
             own = {"n_clusters": self.kmeans_estimator or 8, "random_state": self.random_state}
-            kmeans = data.models.default("minibatch_kmeans", **own) or WKMeans(beta=0.0, **own)
+            kmeans = data.models.default("minibatch_kmeans", **own)
         self.kmeans_estimator_ = kmeans
         single = kmeans.n_clusters == 1
         self.cluster_balance_threshold_ = -np.inf if single else self.cluster_balance_threshold
@@ -125,20 +151,39 @@ class KMeansSMOTE(BaseSMOTE):
         kmeans = shared.kmeans
         # With an int seed every class would get the same clusters.
         if shared.clusters is None or not isinstance(getattr(kmeans, "random_state", 0), Integral):
-            shared.clusters = data.models.cluster(kmeans)
-            if not hasattr(self.kmeans_estimator, "fit"):
+            if hasattr(self.kmeans_estimator, "fit"):
+                shared.clusters = data.models.cluster(kmeans)
+            else:
+                data.models._fit_default(kmeans)
+                shared.clusters = data.models.attribute(kmeans, "labels_")
                 fitted = "cluster_centers_", "labels_"
                 self.kmeans_estimator_ = data.models.portable(kmeans, *fitted)
         return shared.clusters
 
-    def _log_sparsity(self, data: Data, rows: Array) -> float:
-        """A logarithm, because the exponent reaches the hundreds."""
-        n, exponent = len(rows), self.density_exponent
-        sums = data.search_by("euclidean").distance_sums(rows, rows)
-        mean_distance = to_host(sums).sum() / (n * n - n)
-        if exponent == "auto":
-            exponent = math.log(n, 1.6) ** 1.8 * 0.16
-        return float(exponent * math.log(max(mean_distance, 1e-300)) - math.log(n))
+    def _weights(self, data: Data, groups: list[Array]) -> Array:
+        """Each cluster's share of the new rows, by how thinly the class is spread in it."""
+        if len(groups) == 1:
+            return np.ones(1)
+        search, sizes = data.search_by("euclidean"), [len(rows) for rows in groups]
+        is_float32 = search.dtype == np.float32 and max(sizes) <= _MOST_IN_FLOAT32
+        add_up = _sum_in_float32 if is_float32 else _exact_sum
+        means = [add_up(search, rows) / (n * n - n) for rows, n in zip(groups, sizes, strict=True)]
+        exponents = [
+            math.log(n, 1.6) ** 1.8 * 0.16
+            if self.density_exponent == "auto"
+            else self.density_exponent
+            for n in sizes
+        ]
+        with np.errstate(all="ignore"):
+            weights = np.array([m**e / n for m, e, n in zip(means, exponents, sizes, strict=True)])
+            if (
+                not np.finfo(weights.dtype).tiny < weights.sum() < np.inf
+            ):  # exponents reach hundreds
+                logs = exponents * np.log(np.maximum(np.array(means, np.float64), 1e-300)) - np.log(
+                    sizes
+                )
+                weights = np.exp(logs - logs.max())
+        return (weights / weights.sum()).astype(np.float64)
 
     def _grow(self, deficit: Deficit, shared: _Clustering) -> list[Block]:
         data, clusters = deficit.data, self._clusters(deficit.data, shared)
@@ -158,12 +203,11 @@ class KMeansSMOTE(BaseSMOTE):
                 RuntimeError,
             )
         groups = [deficit.rows[own_clusters == cluster] for cluster in accepted.tolist()]
-        logs = np.array([self._log_sparsity(data, g) for g in groups] if len(groups) > 1 else [0.0])
-        weights = np.exp(logs - logs.max())
+        weights = self._weights(data, groups)
         if self.ensure_counts:
             quotas = largest_remainder(weights, deficit.n)
         else:
-            quotas = np.maximum(np.ceil(deficit.n * (weights / weights.sum())), 1).astype(int)
+            quotas = np.maximum(np.ceil(deficit.n * weights), 1).astype(int)
         pairs = zip(groups, quotas.tolist(), strict=True)
         return [
             self._smote(deficit, rows, quota, deficit.neighbours(rows, rows))

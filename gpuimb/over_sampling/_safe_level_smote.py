@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
+from gpuimb._core.arrays import Array, joined
 from gpuimb._core.recipe import Block, Recipe
 from gpuimb.extend import Blend, Data, Neighbourhood, Take
 from gpuimb.over_sampling.base import BaseOverSampler
@@ -61,19 +63,40 @@ class SafeLevelSMOTE(BaseOverSampler):
     def _grow(self, data: Data, code: int, n: int, rng: Any) -> Block:
         xp, rows = data.xp, data.rows_of(code)
         near = Neighbourhood("k_neighbors", self.k_neighbors, self.metric)
-        partners = near.in_class(data, code).rows
-        levels = (data.codes[near.nearest(data, rows, data.rows).rows] == code).sum(axis=1)
-        own, other = xp.repeat(levels, near.k), levels[xp.searchsorted(rows, partners.ravel())]
-        usable = xp.flatnonzero(own + other)
-        if not len(usable):
+        near.require(len(rows) - 1, f"other rows of {data.name(code)}")
+
+        place_of = xp.cumsum(data.codes == code) - 1
+
+        def rounds(queries: Array) -> list[slice]:
+            return data.search.in_rounds(queries, near.k, len(data))
+
+        def partners_of(places: Array) -> tuple[Array, Array]:
+            """For some of the class's rows, their neighbours in it, and which of those can pair."""
+            partners = near.nearest(data, rows[places], rows).rows
+            return partners, (levels[places, None] + levels[place_of[partners]]) > 0
+
+        around = (near.nearest(data, rows[span], data.rows).rows for span in rounds(rows))
+        levels = joined([(data.codes[table] == code).sum(axis=1) for table in around])
+        n_pairs, unsafe = xp.full(len(rows), near.k), xp.flatnonzero(levels == 0)
+        for span in rounds(unsafe):
+            n_pairs[unsafe[span]] = partners_of(unsafe[span])[1].sum(axis=1)
+        if not (total := int(n_pairs.sum())):
             raise ValueError(
                 f"SafeLevelSMOTE cannot grow {data.name(code)}: each of its rows has only other "
                 f"classes among its {near.k} nearest. Raise k_neighbors, or use SMOTE."
             )
-        pairs = usable[xp.asarray(rng.randint(0, len(usable), n))]
-        own, other, sources = own[pairs], other[pairs], pairs // near.k
+        pairs, first = xp.asarray(rng.randint(0, total, n)), 0
+        source, partner, donors = xp.empty(n, np.int64), xp.empty(n, np.int64), list[Any]()
+        for span in rounds(rows):
+            partners, can_pair = partners_of(xp.arange(span.start, span.stop))
+            usable = xp.flatnonzero(can_pair)
+            drawn = xp.flatnonzero((pairs >= first) & (pairs < first + len(usable)))
+            cells, first = usable[pairs[drawn] - first], first + len(usable)
+            source[drawn], partner[drawn] = span.start + cells // near.k, partners.ravel()[cells]
+            donors.append(data.features.commonest(partners))
+        own, other = levels[source], levels[place_of[partner]]
         reach = xp.asarray(rng.random_sample(n)) * (xp.minimum(own, other) / xp.maximum(own, other))
-        gap, donors = xp.where(own >= other, reach, 1 - reach), data.features.commonest(partners)
+        gap = xp.where(own >= other, reach, 1 - reach)
         return Blend(
-            rows[sources], partners.ravel()[pairs], gap, None if donors is None else donors[sources]
+            rows[source], partner, gap, None if donors[0] is None else joined(donors)[source]
         )

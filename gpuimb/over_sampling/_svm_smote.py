@@ -125,7 +125,7 @@ class SVMSMOTE(BaseSMOTE):
         # One fit serves every class, unless each fit draws from the stream that we draw from.
         if shared.support is None or getattr(shared.svm, "random_state", None) is shared.rng:
             svm = shared.svm
-            data.models.fit(svm)
+            (data.models._fit_default if self.svm_estimator is None else data.models.fit)(svm)
             if not hasattr(svm, "support_"):
                 raise RuntimeError(
                     f"{type(svm).__name__} has no support_ after fitting. Give svm_estimator a "

@@ -8,7 +8,6 @@ from sklearn.base import clone
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, cast
 from gpuimb._core.recipe import Block, Recipe
-from gpuimb.cluster import WKMeans
 from gpuimb.extend import Data, Take, Values, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -26,8 +25,8 @@ class ClusterCentroids(BaseUnderSampler):
     random_state : int, RandomState or None
         The seed. The same int gives the same rows on every back end.
     estimator : clusterer with `n_clusters` and `cluster_centers_`, or None
-        None is scikit-learn's KMeans on the CPU, and on a GPU cuML's or, without cuML,
-        `WKMeans(beta=0)`.
+        None is scikit-learn's KMeans, which past 20,000 rows gpuimb fits itself, from the same
+        random draws. On a GPU it is cuML's, if that is installed.
     voting : "auto", "soft" or "hard"
         "soft" keeps the centres themselves, and "hard" the row nearest to each. "auto" is "hard"
         for sparse input and for tables with categories, missing values or passthrough columns.
@@ -72,8 +71,7 @@ class ClusterCentroids(BaseUnderSampler):
         real_rows = features.needs_source or features.is_sparse
         self.voting_ = ("hard" if real_rows else "soft") if self.voting == "auto" else self.voting
         if self.estimator is None:
-            own = {"n_clusters": 8, "random_state": self.random_state}
-            kmeans = data.models.default("kmeans", **own) or WKMeans(beta=0.0, **own)
+            kmeans = data.models.default("kmeans", n_clusters=8, random_state=self.random_state)
         else:
             kmeans = clone(self.estimator)
         if "n_clusters" not in kmeans.get_params():
@@ -93,7 +91,8 @@ class ClusterCentroids(BaseUnderSampler):
         if not n:
             return Take(rows[:0])
         models = data.models
-        models.fit(kmeans.set_params(n_clusters=n), rows)
+        fit = models._fit_default if self.estimator is None else models.fit
+        fit(kmeans.set_params(n_clusters=n), rows)
         if not hasattr(kmeans, "cluster_centers_"):
             raise RuntimeError(
                 f"{type(kmeans).__name__} has no cluster_centers_ after fitting. Give a clusterer "

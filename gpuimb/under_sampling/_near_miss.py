@@ -12,7 +12,7 @@ from gpuimb._core.warn import warn
 from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
-_FEW_KEPT, _MANY_ROWS = 0.1, 50_000  # where a bounded search repays its sample
+_FEW_KEPT, _MANY_ROWS, _SHORT_LIST = 0.1, 50_000, 16  # where a bounded search repays its sample
 
 
 def _scores(data: Data, squared: Array, n_minority: int) -> Array:
@@ -142,6 +142,7 @@ class NearMiss(BaseUnderSampler):
             return data.keeping(targets, lambda code, rows: listed[code])
         rows = joined(list(listed.values()))
         keeps_few = len(rows) >= _MANY_ROWS and sum(targets.values()) <= _FEW_KEPT * len(rows)
+        keeps_few &= near.k <= _SHORT_LIST
         if self.version == 1 and keeps_few and near.is_ours and not data.search.reads_again:
             scores = _scores_of_closest(data, near, rows, minority, targets)
         else:

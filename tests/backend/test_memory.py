@@ -7,9 +7,14 @@ import pytest
 from scipy import sparse
 
 import gpuimb
+from cpu_fallback.indexes.copies import without_later_copies
+from cpu_fallback.request import Kind, Request, Rows
 from gpuimb import over_sampling as over
+from gpuimb import under_sampling as under
+from gpuimb._core.arrays import spans
+from gpuimb.backend.search import Search
 from gpuimb.compose import TableSampler
-from tests.cases import SAMPLERS, counts_may_miss, sampler_named
+from tests.cases import SAMPLERS, counts_may_miss, overlapping, sampler_named
 
 pytestmark = counts_may_miss
 MIB = 2**20
@@ -89,3 +94,40 @@ def test_a_category_costs_the_same_whatever_its_levels(sampler):
 def test_sparse_input_is_never_made_dense(name):
     X = sparse.random(1000, 50_000, 2e-4, "csr", random_state=np.random.default_rng(0))  # 381 MiB
     assert peak_of(lambda: sampler_named(name).fit_resample(X, np.arange(1000) % 9 == 0)) < 30 * MIB
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [over.SafeLevelSMOTE(1500), over.GeometricSMOTE(1500), under.NearMiss(n_neighbors=1500)],
+    ids=repr,
+)
+def test_thousands_of_neighbours_are_not_all_held_at_once(sampler):
+    X, y = np.random.default_rng(0).standard_normal((9000, 3)), np.arange(9000) < 3000
+    assert peak_of(lambda: sampler.plan(X, y)) < 36 * MIB  # the lists alone take 69
+
+
+@pytest.mark.parametrize("name", ["SafeLevelSMOTE", "GeometricSMOTE"])
+def test_rounds_change_no_row(name, monkeypatch):
+    X, y = overlapping(600, (0.85,))
+    X[:, 0] = np.rint(X[:, 0])
+    sampler = TableSampler(sampler_named(name), categorical=[0])
+    whole = sampler.fit_resample(X, y)[0]
+    monkeypatch.setattr(Search, "in_rounds", lambda self, rows, *_: spans(len(rows), 7))
+    assert np.array_equal(sampler.fit_resample(X, y)[0], whole)
+
+
+@pytest.mark.parametrize("name", ["SMOTE", "SMOTEENN", "TomekLinks", "NearMiss-2"])
+def test_empty_sparse_columns_cost_nothing_and_change_nothing(name):
+    narrow = sparse.random(400, 3000, 0.004, "csr", random_state=np.random.default_rng(0))
+    wide = sparse.csr_matrix((narrow.data, narrow.indices * 5000, narrow.indptr), (400, 2**24))
+    y = np.arange(400) % 9 == 0
+    assert peak_of(lambda: sampler_named(name).fit_resample(wide, y)) < 4 * MIB
+    new, expected = (sampler_named(name).fit_resample(X, y)[0] for X in (wide, narrow))
+    assert np.array_equal(new.data, expected.data)
+    assert np.array_equal(new.indices, expected.indices * 5000)
+
+
+def test_zeros_of_either_sign_are_copies_of_one_row():
+    X = np.random.default_rng(0).standard_normal((5000, 16)) * (np.arange(5000) < 1000)[:, None]
+    rows = Rows.of(X, np.arange(5000))
+    assert len(without_later_copies(Request(Kind.NEAREST, 3, None, rows, rows, None)).ids) == 1004

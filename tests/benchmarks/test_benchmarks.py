@@ -24,3 +24,11 @@ def test_the_sweep_draws_a_case_and_times_it(capsys):
     pytest.importorskip("imblearn")
     everyday.main(["sweep", "--seeds", "0", "1", "--runs", "1"])
     assert float(capsys.readouterr().out.split("|")[-2]) > 0
+
+
+def test_growth_times_each_case_at_two_sizes(capsys):
+    pytest.importorskip("polars")
+    from benchmarks import growth
+
+    growth.main(["--shrink", "20", "--only", "groups|^k|sparse"])
+    assert capsys.readouterr().out.count("| SMOTE |") == 2

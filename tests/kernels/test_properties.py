@@ -11,6 +11,7 @@ from cpu_fallback import cluster, draws, rows
 from cpu_fallback.request import NO_ROW, Metric
 from gpuimb._core.arrays import root_sums
 from gpuimb.backend.cpu import CpuBackend
+from gpuimb.backend.kmeans.fits import lloyd
 from gpuimb.backend.matrix import Dense, Sparse
 from gpuimb.backend.search import Search
 from gpuimb.backend.stumps import SortedColumns
@@ -199,3 +200,15 @@ def test_the_best_cut(kernels, seed, n, n_classes):
             cuts.append(SortedColumns(CpuBackend(), X, np.arange(n) % n_classes).best_cut(weights))
     assert cuts[0].lead == pytest.approx(cuts[1].lead, abs=1e-9)
     assert cuts[0].lead < 1e-9 or cuts[0][:3] == cuts[1][:3]
+
+
+@settings(max_examples=25)
+@given(table=tables(), k=st.integers(1, 80), seed=st.integers(0, 9))
+def test_the_rows_lists_of_centres(kernels, table, k, seed):
+    matrix = Dense(np.ascontiguousarray(table[0]))
+
+    def clusters():
+        found = lloyd(CpuBackend(), matrix, min(k, len(matrix)), np.random.RandomState(seed))
+        return found.centres, found.labels
+
+    by_both(kernels, clusters)

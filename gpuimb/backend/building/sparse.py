@@ -1,14 +1,28 @@
 """Build a recipe's rows from a canonical CSR matrix, SciPy's or CuPy's."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpuimb._core.arrays import as_indices, cast, device_of, joined, owners, sparse_on, with_values
+from gpuimb._core.arrays import (
+    as_indices,
+    cast,
+    device_of,
+    joined,
+    move,
+    namespace,
+    owners,
+    sparse_on,
+    to_host,
+    with_values,
+)
 from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, compacted
 from gpuimb.backend.building.dense import built_array, is_plain_blend, rounded
 from gpuimb.backend.matrix import row_spans
+
+_ROWS_IN_A_TILE = 128
 
 
 def _stored_as(csr: Any, dtype: Any) -> Any:
@@ -34,7 +48,7 @@ def _blended(csr: Any, block: Blend, layout: Layout, xp: Any) -> Any:
 
 
 def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
-    """For categories, missing values or noise, which no sparse arithmetic expresses."""
+    """For noise or centroids, which fill every column."""
     parts, device = [], device_of(csr.data)
     for span in row_spans(len(block), csr.shape[1], device):
         rows, local = compacted(block.part(span), csr.shape[0])
@@ -43,13 +57,50 @@ def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
     return _stacked(parts)
 
 
+def _by_narrow_tiles(csr: Any, block: Blend, layout: Layout) -> Any:
+    """For categories, missing values or bounds: dense in only the columns that a tile holds."""
+    parts, device, width = [], device_of(csr.data), csr.shape[1]
+    numeric = None if layout.numeric is None else np.array(layout.numeric, np.int64)
+    per_number = {
+        n: np.array(v) for n in ("point", "bounds") if (v := getattr(block, n)) is not None
+    }
+    pulled = np.flatnonzero(per_number.get("point", []))
+    always = np.r_[layout.categorical, pulled if numeric is None else numeric[pulled], 0]
+    n_held = min(width, len(always) + _ROWS_IN_A_TILE * 2 * (csr.nnz // csr.shape[0] + 1))
+    for span in row_spans(len(block), n_held, device):
+        rows, local = compacted(block.part(span), csr.shape[0])
+        used = np.union1d(to_host((pool := csr[rows]).indices), always).astype(np.int64)
+        slots, places = used, None
+        if numeric is not None:
+            slots = np.minimum(numeric.searchsorted(used), len(numeric) - 1)
+            places = np.flatnonzero(numeric[slots] == used) if len(numeric) else slots[:0]
+            slots = slots[places]
+        narrow = layout._replace(
+            numeric=None if places is None else tuple(places.tolist()),
+            categorical=tuple(used.searchsorted(layout.categorical).tolist()),
+        )
+        own: Any = {name: tuple(values[slots].tolist()) for name, values in per_number.items()}
+        columns = move(used, device)
+        places_held = (
+            namespace(columns).searchsorted(columns, pool.indices).astype(pool.indices.dtype)
+        )
+        dense = type(csr)((pool.data, places_held, pool.indptr), (len(rows), len(used))).toarray(
+            order="C"
+        )
+        new = type(csr)(built_array(dense, Recipe([replace(local, **own)], device), narrow))
+        indices = columns[new.indices].astype(csr.indices.dtype)
+        parts.append(type(csr)((new.data, indices, new.indptr), (new.shape[0], width)))
+    return _stacked(parts)
+
+
 def _block(csr: Any, block: Block, layout: Layout, xp: Any) -> Any:
     if isinstance(block, Take):
         return csr[as_indices(block.source, xp)]
+    if not isinstance(block, Blend):
+        return _by_dense_tiles(csr, block, layout)
     if layout.numeric is None and not layout.has_missing and is_plain_blend(block):
-        assert isinstance(block, Blend)
         return _blended(csr, block, layout, xp)
-    return _by_dense_tiles(csr, block, layout)
+    return _by_narrow_tiles(csr, block, layout)
 
 
 def assembled(recipe: Recipe, rows_of: Callable[[Block], Any]) -> Any:

@@ -11,7 +11,15 @@ from cpu_fallback.categories import width_with_indicators
 from cpu_fallback.cluster import sparse_step
 from cpu_fallback.request import Index, Kind, Metric, Request, Rows
 from gpuimb._core.arrays import Array, joined, n_selected, owners, spans, to_host
-from gpuimb.backend.base import HOST_WORKING_MEMORY, MIB, ClusterStep, logger, moved, stays_sparse
+from gpuimb.backend.base import (
+    HOST_WORKING_MEMORY,
+    MIB,
+    Backend,
+    ClusterStep,
+    logger,
+    moved,
+    stays_sparse,
+)
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.cuda import cuml_adapter
 from gpuimb.backend.cuda.index import NEARBY_ROWS, CudaIndex, LongestOrder, Tuning
@@ -78,6 +86,10 @@ class CudaBackend(LocalBackend):
         except MemoryError:  # it can still be read in tiles
             return matrix
         return Dense(values)
+
+    def at_hand(self, matrix: Matrix) -> tuple[Backend, Matrix]:
+        matrix = self.resident(matrix)
+        return self, self._on_host().at_hand(matrix)[1] if matrix.reads_again else matrix
 
     def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
         return n_references > 8 * NEARBY_ROWS and not matrix.stays_sparse
@@ -172,9 +184,8 @@ class CudaBackend(LocalBackend):
     def model(self, job: str, *, sparse: bool = False, **parameters: Any) -> Any:
         if cuml_adapter.supplies(job, self.config["engine"], self.device, sparse=sparse):
             return cuml_adapter.model(job, **parameters)
-        if job.endswith("kmeans"):
-            return None
-        logger.info("Without cuML, the %s is fitted by scikit-learn on the host", job)
+        if not job.endswith("kmeans"):
+            logger.info("Without cuML, the %s is fitted by scikit-learn on the host", job)
         return scikit_learn_model(job, **parameters)
 
     def _index(self, request: Request) -> Index:

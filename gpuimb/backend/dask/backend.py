@@ -187,6 +187,10 @@ class DaskBackend(Backend):
     ) -> Array:
         return self._client_side.squared_distances(matrix, first, second, metric)
 
+    def at_hand(self, matrix: Matrix) -> tuple[Backend, Matrix]:
+        self._client_side.progress = self.progress
+        return self._client_side.at_hand(matrix)
+
     def running_sum(self, values: Array, total: Array) -> Array:
         return self._client_side.running_sum(values, total)
 

@@ -60,8 +60,8 @@ class Search:
             return spans(n, max(n // 16, _FEWEST_IN_A_ROUND))
         if self.reads_again or self.backend.device is not None:  # a round costs a pass, or waits
             return spans(n, max(n, 1))
-        # Each round may index the references anew, so it has at least as many queries.
-        return spans(n, max(_LISTED_IN_A_ROUND // k, n_references, 1))
+        # Each round may index the references anew, so it lists several rows for each of those.
+        return spans(n, max(_LISTED_IN_A_ROUND // k, 8 * n_references // max(k, 8), 1))
 
     def _request(
         self,

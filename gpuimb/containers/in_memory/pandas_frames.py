@@ -182,7 +182,7 @@ class _SparseFrame(PandasLike):
         return self.inner.bytes_per_row
 
     def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
-        return self.inner.dtypes(columns)
+        return list(self.inner.dtypes(columns))
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
         return self.inner.matrix(columns)

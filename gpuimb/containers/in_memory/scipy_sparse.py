@@ -9,7 +9,7 @@ from gpuimb._core.arrays import device_of, move_sparse, with_values
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb.backend.building.sparse import built_csr
 from gpuimb.backend.matrix import Matrix, Sparse
-from gpuimb.containers.base import ColumnKind, Container, Levels, levels_of_numbers
+from gpuimb.containers.base import ColumnKind, Container, Levels, Repeated, levels_of_numbers
 from gpuimb.containers.in_memory.numpy_cupy import KINDS
 
 
@@ -27,11 +27,11 @@ class SparseContainer(Container):
     def bytes_per_row(self) -> float:
         return float(self.csr.nnz * (self.csr.dtype.itemsize + 4) / max(len(self), 1) + 4)
 
-    def kinds(self) -> list[ColumnKind]:
-        return [KINDS.get(self.csr.dtype.kind, "other")] * self.n_columns
+    def kinds(self) -> Sequence[ColumnKind]:
+        return Repeated(KINDS.get(self.csr.dtype.kind, "other"), self.n_columns)
 
-    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
-        return [self.csr.dtype] * len(columns)
+    def dtypes(self, columns: Sequence[int]) -> Sequence[np.dtype[Any]]:
+        return Repeated(self.csr.dtype, len(columns))
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:
         whole = Sparse(self.csr)

@@ -80,10 +80,10 @@ class StreamedContainer(Container):
         """The first row, or no rows if the table is empty."""
         return self.fetch(np.arange(min(len(self), 1)))
 
-    def kinds(self) -> list[ColumnKind]:
+    def kinds(self) -> Sequence[ColumnKind]:
         return self.example.kinds()
 
-    def dtypes(self, columns: Sequence[int]) -> list[np.dtype[Any]]:
+    def dtypes(self, columns: Sequence[int]) -> Sequence[np.dtype[Any]]:
         return self.example.dtypes(columns)
 
     def matrix(self, columns: Sequence[int] | None = None) -> Matrix:

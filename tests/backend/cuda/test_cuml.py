@@ -142,7 +142,7 @@ def test_auto_keeps_cuml_to_the_first_gpu(gpu, cuml):
         return backend_on(device).model("kmeans", random_state=0)
 
     assert library_of(kmeans(0)) == "cuml"
-    assert kmeans(1) is None  # which leaves it to WKMeans
+    assert library_of(kmeans(1)) == "sklearn"
     with gpuimb.config_context(engine="cuml"):
         assert library_of(kmeans(1)) == "cuml"
 
