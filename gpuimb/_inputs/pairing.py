@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 from gpuimb._core.arrays import is_loaded_instance
 from gpuimb._core.text import listed
 from gpuimb.containers import Container, open_container
+from gpuimb.containers.elsewhere import refuse_if_elsewhere
 from gpuimb.containers.streamed import order
 
 
@@ -14,6 +15,7 @@ def column_names(table: Any) -> list[Any] | None:
     if order.is_lazy_frame(table):
         return list(table.collect_schema())
     is_arrow = is_loaded_instance(table, "pyarrow", "Table", "RecordBatch")
+    is_arrow |= is_loaded_instance(table, "datasets", "Dataset")
     names = getattr(table, "column_names" if is_arrow else "columns", None)
     return None if names is None else list(names)
 
@@ -32,6 +34,10 @@ def _cut(table: Any, name: str) -> tuple[Any, Any]:
         )
     if is_loaded_instance(table, "pyarrow", "Table", "RecordBatch"):
         return table.drop_columns([name]), table[name]
+    if is_loaded_instance(table, "datasets", "Dataset"):
+        cells = table.select_columns([name]).with_format("arrow")[:][name]
+        is_flat = cells.type.num_fields == 0
+        return table.remove_columns(name), cells.to_numpy() if is_flat else cells.to_pylist()
     is_polars = is_loaded_instance(table, "polars", "DataFrame")
     return table.drop(name) if is_polars else table.drop(columns=name), table[name]
 
@@ -94,6 +100,7 @@ class Paired(NamedTuple):
 
 
 def paired(X: Any, y: Any) -> Paired:
+    refuse_if_elsewhere(X, "X")
     if isinstance(y, str):
         _check_name(X, y)
         table = X if order.is_proved(X) else order.stored(X)

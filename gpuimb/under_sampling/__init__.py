@@ -12,6 +12,7 @@ from gpuimb.under_sampling._instance_hardness import InstanceHardnessThreshold
 from gpuimb.under_sampling._near_miss import NearMiss
 from gpuimb.under_sampling._neighbourhood_cleaning import NeighbourhoodCleaningRule
 from gpuimb.under_sampling._random import RandomUnderSampler
+from gpuimb.under_sampling._streaming import StreamingUnderSampler
 from gpuimb.under_sampling._tomek_links import TomekLinks
 
 __all__ = [
@@ -26,5 +27,6 @@ __all__ = [
     "OneSidedSelection",
     "RandomUnderSampler",
     "RepeatedEditedNearestNeighbours",
+    "StreamingUnderSampler",
     "TomekLinks",
 ]

@@ -1,6 +1,5 @@
 """Importance under-sampling."""
 
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,28 +10,12 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._thinning.chances import is_met_already, keeping_chances, pilot_sizes, root_odds
+from gpuimb._thinning.pilot import UNIT, fitted_trees
 from gpuimb.extend import Data, Take
-from gpuimb.under_sampling import _pilot
 from gpuimb.under_sampling.base import BaseUnderSampler
 
-_MOST_FOR_PILOT, _FEWEST_FOR_PILOT = 10_000, 500  # rows of each side
 _WIDEST = 256  # columns of sparse rows that the default pilot looks at
-_FLOOR = 0.1  # of a class's mean chance, so that no weight is over ten times the usual
-_SUREST = 12.0  # log-odds
-
-
-def keeping_chances(scores: Array, n: int) -> Array:
-    """In proportion to the scores, but between a floor and 1, and adding up to n."""
-    floor, low, high = _FLOOR * n / len(scores), 0.0, 1 / scores.min()
-    scale = n / scores.sum()
-    for _ in range(100):  # Newton's steps, held inside a bracket
-        chances = np.clip(scale * scores, floor, 1)
-        if abs(excess := chances.sum() - n) <= 1e-9:
-            break
-        low, high = (low, scale) if excess > 0 else (scale, high)
-        step = scale - excess / (scores[(chances > floor) & (chances < 1)].sum() or np.nan)
-        scale = step if low < step < high else (low + high) / 2
-    return chances
 
 
 def _drawn(chances: Array, n: int, rng: Any) -> Array:
@@ -87,11 +70,8 @@ class ImportanceUnderSampler(BaseUnderSampler):
         self.random_state = random_state
 
     def _strategy_for(self, sizes: dict[Any, int]) -> Any:
-        ratio = self.sampling_strategy
-        is_mild = isinstance(ratio, Real) and min(sizes.values()) >= float(ratio) * max(
-            sizes.values()
-        )
-        return {} if is_mild else ratio
+        is_met = is_met_already(self.sampling_strategy, list(sizes.values()))
+        return {} if is_met else self.sampling_strategy
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return 0.0
@@ -116,10 +96,8 @@ class ImportanceUnderSampler(BaseUnderSampler):
         rare = [code for code in data.present if code not in cut] or [data.minority]
         is_rare = to_host(data.is_any_of(rare))
         sides = np.flatnonzero(is_rare), np.flatnonzero(~is_rare)
-        n_rare = min(len(sides[0]), _MOST_FOR_PILOT)
-        sizes = n_rare, min(max(n_rare, _FEWEST_FOR_PILOT), -(-len(sides[1]) // 4))
         is_seen = np.zeros(len(data), bool)
-        for rows, n in zip(sides, sizes, strict=True):
+        for rows, n in zip(sides, pilot_sizes(*map(len, sides)), strict=True):
             is_seen[rng.choice(rows, n, replace=False)] = True
         seen, y = data.xp.asarray(np.flatnonzero(is_seen)), is_rare[is_seen]
         data.features.hold(seen)
@@ -127,7 +105,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
             log_odds = self._by_trees(data, seen, y, rng)
         else:
             log_odds = self._by_pilot(data, seen, y, rng)
-        return np.exp(np.clip(log_odds, -_SUREST, _SUREST) / 2), is_seen
+        return root_odds(log_odds), is_seen
 
     def _by_trees(self, data: Data, seen: Array, y: Array, rng: Any) -> Array:
         features, columns = data.features, None
@@ -135,8 +113,8 @@ class ImportanceUnderSampler(BaseUnderSampler):
             rare, common = (features.shares_set(seen[data.xp.asarray(side)]) for side in (y, ~y))
             telling = np.abs(rare - common) / np.sqrt(rare + common + 1 / len(y))
             columns = np.sort(np.argsort(-telling, kind="stable")[:_WIDEST])
-        trees = _pilot.fitted_trees(to_host(features.of(seen, columns)), y, features.n_numbers, rng)
-        return to_host(features.per_row(trees, columns)) * _pilot.UNIT
+        trees = fitted_trees(to_host(features.of(seen, columns)), y, features.n_numbers, rng)
+        return to_host(features.per_row(trees, columns)) * UNIT
 
     def _by_pilot(self, data: Data, seen: Array, y: Array, rng: Any) -> Array:
         pilot = clone(self.pilot)

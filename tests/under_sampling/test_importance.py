@@ -13,13 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import get_tags
 
 from gpuimb._core.arrays import to_host
+from gpuimb._thinning.chances import keeping_chances
 from gpuimb.compose import GroupedSampler, ResampledClassifier, TableSampler
 from gpuimb.ensemble import BalancedBaggingClassifier
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.model_selection import compare_samplers
 from gpuimb.pipeline import make_pipeline
 from gpuimb.under_sampling import ImportanceUnderSampler
-from gpuimb.under_sampling._importance import keeping_chances
 from tests.optional import Optional
 
 pd, pl, da = Optional("pandas"), Optional("polars"), Optional("dask.array")

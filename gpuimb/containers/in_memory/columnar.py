@@ -35,6 +35,10 @@ class ColumnarContainer(Container):
     @abstractmethod
     def _read_numbers(self, column: int) -> Numbers: ...
 
+    def cells(self, column: int) -> list[Any] | Array:
+        """A frame's column on the host, as NumPy's times in UTC or else as Python values."""
+        raise NotImplementedError
+
     @abstractmethod
     def _pick(self, column: int, rows: Array) -> Any: ...
 

@@ -12,6 +12,7 @@ from gpuimb._core.arrays import device_of, is_loaded_instance, on_device
 from gpuimb.backend.choice import why_no_gpu
 from gpuimb.config import get_config
 from gpuimb.containers.base import Container
+from gpuimb.containers.elsewhere import refuse_if_elsewhere
 from gpuimb.containers.in_memory.cudf_frames import CudfContainer
 from gpuimb.containers.in_memory.numpy_cupy import ArrayContainer
 from gpuimb.containers.in_memory.numpy_objects import ObjectContainer
@@ -50,6 +51,14 @@ def open_local(data: Any, name: str = "X") -> Container:
         from gpuimb.containers.in_memory.polars_arrow import open_frame
 
         return open_frame(data)
+    if is_loaded_instance(data, "datasets", "Dataset"):
+        from gpuimb.containers.in_memory.hugging_face import DatasetContainer
+
+        return DatasetContainer(data)
+    if is_loaded_instance(data, "datasets", "Column"):
+        return open_local(data[:], name)
+    if name == "X":
+        refuse_if_elsewhere(data, name)
     if is_loaded_instance(data, "torch", "Tensor"):
         return _open_tensor(data, name)
     if is_loaded_instance(data, "torch.utils.data", "Dataset", "DataLoader"):

@@ -106,6 +106,12 @@ class PandasLike(ColumnarContainer):
                 return levels_of_numbers(values)
         return self._factorized(series)
 
+    def cells(self, column: int) -> list[Any] | Array:
+        series = self.portable(self.columns[column])
+        if series.dtype.kind in "mM" and not hasattr(series.dtype, "pyarrow_dtype"):
+            return series.to_numpy(f"{series.dtype.kind}8[us]")
+        return series.tolist()
+
     def _factorized(self, series: Any) -> Levels:
         codes, distinct = series.factorize()
         return sorted_levels(codes, np.asarray(distinct))

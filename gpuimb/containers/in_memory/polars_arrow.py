@@ -86,6 +86,11 @@ class FrameContainer(ColumnarContainer):
         codes = series.replace_strict(values.to_list(), range(len(values)), return_dtype=nw.Int32)
         return sorted_levels(codes.fill_null(-1).to_numpy(), values.to_numpy())
 
+    def cells(self, column: int) -> list[Any] | Array:
+        series = self.columns[column]
+        is_time = series.dtype.base_type() in (nw.Datetime, nw.Date, nw.Duration)
+        return np.asarray(series.to_native()) if is_time else series.to_list()
+
     def _pick(self, column: int, rows: Array) -> Any:
         return self.columns[column][rows]
 

@@ -28,13 +28,18 @@ class Trees:
     def __call__(self, rows: Array) -> Array:
         """The log-odds, in whole `UNIT`s. A missing value exceeds nothing."""
         xp = namespace(rows)
-        table = xp.ascontiguousarray(cast(rows[:, xp.asarray(self.columns)], np.float64).T)
+        read = cast(rows[:, xp.asarray(self.columns)], np.float64)
+        return self.of_columns(list(xp.ascontiguousarray(read.T)))
+
+    def of_columns(self, table: list[Array]) -> Array:
+        """The same, from the values of `columns`."""
+        xp, n = namespace(table[0]), len(table[0])
         for place, column in enumerate(self.columns.tolist()):
             if column in self.levels:
                 table[place] = _stand_ins(table[place], *map(xp.asarray, self.levels[column]))
-        total = xp.zeros(len(rows), np.int32)
+        total = xp.zeros(n, np.int32)
         for questions, values in zip(self.questions, xp.asarray(self.leaves), strict=True):
-            leaf = xp.zeros(len(rows), np.uint8)
+            leaf = xp.zeros(n, np.uint8)
             for place, value in questions:
                 leaf += leaf
                 leaf += (table[place] > value).view(np.uint8)
@@ -45,14 +50,14 @@ class Trees:
 def _stand_ins(codes: Array, known: Array, shares: Array) -> Array:
     """`known` ends with infinity, whose share serves every other code."""
     xp = namespace(codes)
-    places = xp.searchsorted(known, codes)
+    places = xp.minimum(xp.searchsorted(known, codes), len(known) - 1)
     return xp.where(known[places] == codes, shares[places], shares[-1])
 
 
 def _shares_by_level(codes: Array, y: Array) -> tuple[Array, Array]:
     known, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
     shares = (np.bincount(places, y) + 10 * y.mean()) / (counts + 10)
-    is_common = counts >= _FEWEST_OF_A_LEVEL
+    is_common = (counts >= _FEWEST_OF_A_LEVEL) & (known == known)
     return np.r_[known[is_common], np.inf], np.r_[shares[is_common], y.mean()]
 
 
@@ -64,7 +69,7 @@ def _edges(column: Array) -> Array:
 
 
 def fitted_trees(rows: Array, y: Array, n_numbers: int, rng: Any) -> Trees:
-    """To flags y, as if there were as many rows of each. Columns from `n_numbers` on are codes."""
+    """Fit to a boolean y, with both sides weighing alike. Columns from `n_numbers` are codes."""
     table = np.array(rows.T, np.float64, order="C")
     levels = {j: _shares_by_level(table[j], y) for j in range(n_numbers, len(table))}
     for column, known in levels.items():

@@ -1,0 +1,38 @@
+"""What an engine offers."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol, Self, TypeVar
+
+from gpuimb._inputs.pairing import column_names
+from gpuimb._thinning.rule import Rule
+
+
+class Summary(Protocol):
+    def add(self, table: Any) -> Self: ...
+    def merge(self, other: Self) -> Self: ...
+
+
+S = TypeVar("S", bound=Summary)
+
+
+class Engine:
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def names(self) -> list[Hashable]:
+        return column_names(self.table) or []
+
+    def summary(self, blank: Callable[[], S], names: list[Hashable]) -> S:
+        """One pass over these columns, in which every batch is added to some `blank()`."""
+        raise NotImplementedError
+
+    def thinned(self, rule: Rule) -> Any:
+        raise NotImplementedError
+
+
+class InMemory(Engine):
+    def summary(self, blank: Callable[[], S], names: list[Hashable]) -> S:
+        return blank().add(self.table)
+
+    def thinned(self, rule: Rule) -> Any:
+        return rule.thinned(self.table)

@@ -1,0 +1,1 @@
+"""StreamingUnderSampler, on each real engine."""
