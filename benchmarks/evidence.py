@@ -1,29 +1,27 @@
-"""Does resampling give a better model? `python -m benchmarks.evidence`.
+"""Does resampling give a better model?
 
-Every way of training is cross-validated on the same folds of six public sets, on one core. A
-figure is the mean over the sets. In brackets are the numbers of sets on which it is better and
-worse than with no resampling, by two standard errors. An ensemble is compared with boosted trees,
-and its threshold is not tuned, which would take four times as long.
+Every way of training is cross-validated on the same five folds, which keep a row's copies together.
+A gain is over no resampling, as a mean over the sets, with its standard error. In brackets are the
+numbers of sets on which it is a gain, and a loss, of two standard errors. An ensemble is compared
+with boosted trees, and its threshold is not tuned.
 """
 
 import argparse
 import sys
-import time
 import warnings
+from pathlib import Path
 
 import numpy as np
-from lightgbm import LGBMClassifier
+from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
-from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from benchmarks import real_data
 from benchmarks.measuring import hardware, print_header, print_row
-from benchmarks.wksmote_study.data import load
 from gpuimb import config_context, ensemble
-from gpuimb.combine import SMOTEENN, SMOTEIPF
-from gpuimb.exceptions import ResamplingWarning
+from gpuimb.combine import SMOTEENN
 from gpuimb.model_selection import compare_samplers
 from gpuimb.over_sampling import (
     SMOTE,
@@ -36,13 +34,11 @@ from gpuimb.over_sampling import (
 )
 from gpuimb.under_sampling import RandomUnderSampler
 
-# Those of the WKSMOTE study whose minority is under 20% of the rows.
-SETS = "abalone", "car", "ecoli", "page-blocks", "winequality", "yeast"
 SAMPLERS = RandomUnderSampler, RandomOverSampler, SMOTE, BorderlineSMOTE, SMOTEENN
-SAMPLERS += GeometricSMOTE, SafeLevelSMOTE, ProWSyn, PolynomialFitSMOTE, SMOTEIPF
+SAMPLERS += GeometricSMOTE, SafeLevelSMOTE, ProWSyn, PolynomialFitSMOTE
 LEARNERS = {
-    "Logistic": LogisticRegression(max_iter=1000),
-    "Boosted trees": LGBMClassifier(n_jobs=1, random_state=0, verbose=-1),
+    "Logistic": LogisticRegression(max_iter=300),
+    "Boosted trees": real_data.booster(100, 1),
 }
 ENSEMBLES = {
     "EasyEnsemble": ensemble.EasyEnsembleClassifier(random_state=0),
@@ -52,68 +48,76 @@ ENSEMBLES = {
     "BalancedRandomForest": ensemble.BalancedRandomForestClassifier(random_state=0),
     "SelfPacedEnsemble": ensemble.SelfPacedEnsembleClassifier(random_state=0),
 }
-SCORING = {
-    "untuned": lambda model, X, y: f1_score(y, model.estimator_.predict(X), zero_division=0),
-    "tuned": "f_measure",
-    "ranking": "average_precision",
-}
+BASELINE = "no resampling"
 
 
-def measure(X, y, n_folds):
-    """From (learner, way of training) to each score on each fold."""
-    cv = StratifiedKFold(n_folds, shuffle=True, random_state=0)
-    options = {"cv": cv, "scoring": SCORING, "tune_threshold": "tuned", "pos_label": 1}
-    untuned = {"untuned": "f_measure", "ranking": "average_precision"}
-    found, samplers = {}, [kind(random_state=0) for kind in SAMPLERS]
-    for learner, model in LEARNERS.items():
-        result = compare_samplers(
-            samplers, model, X, y, weighted=True, preprocess=StandardScaler(), **options
-        )
-        if result.failures:
-            raise SystemExit(f"A mean would leave out these folds: {result.failures}")
-        for row, name in enumerate(result.names):
-            found[learner, name] = {metric: result.scores[metric][row] for metric in SCORING}
-    for name, model in ENSEMBLES.items():
-        result = compare_samplers([], model, X, y, cv=cv, scoring=untuned, pos_label=1)
-        found["Its default", name] = {metric: result.scores[metric][0] for metric in untuned}
+def untuned_f1(model, X, y):
+    """Of the learner's own decisions, from under the calibration and the threshold."""
+    return f1_score(y, model.estimator_.estimator_.predict(X), zero_division=0)
+
+
+SCORING = {"untuned": untuned_f1, "tuned": "f_measure", "ranking": "average_precision"}
+
+
+def measure(path, most_rows):
+    """From (learner, way of training) to each score on each fold, and the two share ratios."""
+    X, y, copies = real_data.read(path, most_rows)
+    shared, found = {"groups": copies, "pos_label": 1, "preprocess": StandardScaler()}, {}
+    samplers = [kind(random_state=0) for kind in SAMPLERS]
+    tuned = {"weighted": True, "scoring": SCORING, "tune_threshold": "tuned"}
+    untuned = {"scoring": {"untuned": "f_measure", "ranking": "average_precision"}}
+    jobs = [(name, samplers, model, tuned) for name, model in LEARNERS.items()]
+    jobs += [(name, [], model, untuned) for name, model in ENSEMBLES.items()]
+    with (
+        threadpool_limits(1),
+        config_context(n_threads=1),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for learner, candidates, model, options in jobs:
+            result = compare_samplers(candidates, model, X, y, **shared, **options)
+            if result.failures or result.n_collapsed:
+                raise SystemExit(f"{path.name}, {learner}: {result}")
+            for row, name in enumerate(result.names):
+                key = (learner, name) if candidates else ("Its default", learner)
+                found[key] = {metric: scores[row] for metric, scores in result.scores.items()}
+                found[key]["share"] = result.share_ratios[row]
+                if candidates:
+                    found[key]["calibrated"] = result.calibrated_share_ratios[row]
+    print(f"{path.name} is done", file=sys.stderr, flush=True)
     return found
 
 
 def verdict(scores, baseline):
-    """1, 0 or -1, by the standard error that compare_samplers gives."""
-    gains, n = scores - baseline, len(scores)
-    error = np.sqrt(gains.var(ddof=1) * (1 / n + 1 / (n - 1)))
-    return int(np.sign(gains.mean())) if abs(gains.mean()) > 2 * error else 0
+    mean, error = real_data.gain(scores, baseline)
+    return int(np.sign(mean)) if abs(mean) > 2 * error else 0
 
 
 def cell(by_set, key, metric):
     if metric not in by_set[0][key]:
         return ""
-    mean = f"{np.mean([found[key][metric] for found in by_set]):.3f}"
-    baseline = key[0] if key[0] in LEARNERS else "Boosted trees", "no resampling"
-    verdicts = [verdict(found[key][metric], found[baseline][metric]) for found in by_set]
-    return mean if key == baseline else f"{mean} ({verdicts.count(1)}, {verdicts.count(-1)})"
-
-
-def report(by_set):
-    print_header("Learner", "Training", "F1", "F1, threshold tuned", "Average precision")
-    for key in by_set[0]:
-        print_row(*key, *(cell(by_set, key, metric) for metric in SCORING))
+    own = [found[key][metric] for found in by_set]
+    if metric not in SCORING:
+        return f"{np.median(own):.2f}"
+    if key[1] == BASELINE:
+        return f"{np.mean(own):.3f}"
+    baseline = key[0] if key[0] in LEARNERS else "Boosted trees", BASELINE
+    pairs = list(zip(own, (found[baseline][metric] for found in by_set), strict=True))
+    verdicts = [verdict(*pair) for pair in pairs]
+    mean = real_data.mean_gain([real_data.gain(*pair) for pair in pairs])
+    return f"{mean} ({verdicts.count(1)}, {verdicts.count(-1)})"
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--folds", type=int, default=5)
-    options, by_set = parser.parse_args(arguments), []
+    parser.add_argument("data", type=Path, nargs="+", help="numeric CSV files, a 0/1 label last")
+    parser.add_argument("--most-rows", type=int, default=50_000, help="drawn from a larger set")
+    options = parser.parse_args(arguments)
     print(hardware())
-    with threadpool_limits(1), config_context(n_threads=1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ResamplingWarning)
-        warnings.filterwarnings("ignore", "X does not have valid feature names")  # LightGBM's own
-        for name in options.sets:
-            by_set.append(measure(*load(name), options.folds))
-            print(f"{name}: done after {time.process_time():.0f} s", file=sys.stderr, flush=True)
-    report(by_set)
+    by_set = Parallel(-1)(delayed(measure)(path, options.most_rows) for path in options.data)
+    scores = "F1", "F1, threshold tuned", "Average precision"
+    print_header("Learner", "Training", *scores, "Predicted over true share", "Calibrated")
+    for key in by_set[0]:
+        print_row(*key, *(cell(by_set, key, name) for name in (*SCORING, "share", "calibrated")))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""Importance under-sampling beside uniform under-sampling and all rows, under LightGBM.
+"""A cheaper model: LightGBM on a weighted draw, beside LightGBM on all the rows.
 
-A time is sampling plus fitting, on all cores. Scores are on a fifth of the rows, held out, and
-every figure is a mean over the seeds, which change the split and the draws.
+Five folds keep a row's copies together. A time is the draw and the fit, on all cores. A gain is in
+average precision, with its standard error.
 """
 
 import argparse
@@ -10,73 +10,75 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from lightgbm import LGBMClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+import polars as pl
 from sklearn.metrics import average_precision_score
-from sklearn.model_selection import train_test_split
 
-from benchmarks import workloads
+from benchmarks import real_data
 from benchmarks.measuring import hardware, print_header, print_row
-from gpuimb.compose import ResampledClassifier
-from gpuimb.under_sampling import ImportanceUnderSampler, RandomUnderSampler
-
-PILOTS = {
-    "logistic": LogisticRegression(),
-    "histogram boosting": HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=15),
-}
+from gpuimb.under_sampling import ImportanceUnderSampler, RandomUnderSampler, StreamingUnderSampler
 
 
-def models(seed, pilots):
-    # With no penalty, a leaf of a few rare rows can take a huge value, and all rows score badly.
-    learner = LGBMClassifier(n_estimators=200, reg_lambda=10, random_state=seed, verbose=-1)
-    uniform = RandomUnderSampler(sampling_strategy=0.1, random_state=seed)
-    yield "All rows", learner
-    yield "Uniform", ResampledClassifier(uniform, learner, correct_prior=True)
-    for name, pilot in {"": None, **pilots}.items():
-        sampler = ImportanceUnderSampler(pilot=pilot, random_state=seed)
-        yield "Importance" + f", {name} pilot" * bool(name), ResampledClassifier(sampler, learner)
+def uniform(X, y, ratio, seed):
+    rows = RandomUnderSampler(sampling_strategy=ratio, random_state=seed).plan(X, y).source
+    return rows, (np.bincount(y) / np.bincount(y[rows]))[y[rows]]
 
 
-def compare(name, X, y, n_seeds, pilots):
-    found = {}
-    for seed in range(n_seeds):
-        train, test, taught, true = train_test_split(
-            X, y, test_size=0.2, stratify=y, random_state=seed
-        )
-        for way, model in models(seed, pilots):
+def importance(X, y, ratio, seed):
+    plan = ImportanceUnderSampler(ratio, random_state=seed).plan(X, y)
+    return plan.source, plan.weights
+
+
+def streaming(X, y, ratio, seed):
+    table = pl.DataFrame(X).with_columns(label=y).with_row_index("row")
+    thin = (
+        StreamingUnderSampler(ratio, key="row", random_state=seed).fit(table, "label").thin(table)
+    )
+    return thin["row"].to_numpy(), thin["sample_weight"].to_numpy()
+
+
+DRAWS = {"All rows": lambda *_: (slice(None), None), "Uniform": uniform}
+DRAWS |= {"Importance": importance, "Streaming": streaming}
+
+
+def measure(X, y, copies, ratio):
+    """For each draw and fold: the average precision, the seconds, and the risk over the true."""
+    found = {name: [] for name in DRAWS}
+    for seed, (train, test) in enumerate(real_data.folds(y, copies, 5)):
+        rows, labels = X[train], y[train]
+        for name, draw in DRAWS.items():
             started = time.perf_counter()
-            model.fit(train, taught)
-            seconds, risk = time.perf_counter() - started, model.predict_proba(test)[:, 1]
-            figures = average_precision_score(true, risk), seconds, risk.mean() / true.mean()
-            found.setdefault(way, []).append(figures)
-    for way, figures in found.items():
-        precision, seconds, ratio = np.mean(figures, axis=0)
-        print_row(name, way, f"{precision:.3f}", f"{seconds:.2f}", f"{ratio:.2f}")
+            kept, weights = draw(rows, labels, ratio, seed)
+            model = real_data.booster(200, -1).fit(rows[kept], labels[kept], weights)
+            seconds, risk = time.perf_counter() - started, model.predict_proba(X[test])[:, 1]
+            precision = average_precision_score(y[test], risk)
+            found[name].append((precision, seconds, risk.mean() / y[test].mean()))
+    return {name: np.transpose(figures) for name, figures in found.items()}
 
 
-def made_rare(X, y, share=0.01):
-    """The second commonest class against the rest, cut to a share of the rows."""
-    y = y == np.argsort(np.bincount(y - y.min()))[-2] + y.min()
-    kept = ~y | (np.random.RandomState(0).rand(len(y)) < share * (~y).sum() / y.sum())
-    return X[kept], y[kept]
-
-
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_500_000)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--pilots", action="store_true", help="also try other pilots")
-    parser.add_argument("--data", type=Path, nargs="+", help="numeric CSV files, the label last")
-    options = parser.parse_args()
+    parser.add_argument("data", type=Path, nargs="+", help="numeric CSV files, a 0/1 label last")
+    parser.add_argument("--ratio", type=float, default=0.2)
+    options, draws = parser.parse_args(arguments), list(DRAWS)[1:]
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     print(hardware())
-    print_header("Data", "Training", "Average precision", "Seconds", "Mean risk, over the true")
-    sets = {p.name.partition(".")[0]: made_rare(*workloads.from_csv(p)) for p in options.data or ()}
-    for name, data in (
-        sets or {"standard": workloads.standard(options.rows, minority=0.004)}
-    ).items():
-        compare(name, *data, options.seeds, PILOTS if options.pilots else {})
+    print_header("Set", "All rows", *draws, "All rows, s", *(f"{name}, time" for name in draws))
+    by_set, gains = [], {name: [] for name in draws}
+    for path in options.data:
+        by_set.append(found := measure(*real_data.read(path), options.ratio))
+        precision, seconds, _ = found["All rows"]
+        for name in draws:
+            gains[name].append(real_data.gain(found[name][0], precision))
+        print_row(
+            *(path.name.partition(".")[0], f"{precision.mean():.3f}"),
+            *(real_data.mean_gain(gains[name][-1:]) for name in draws),
+            f"{seconds.mean():.2f}",
+            *(f"{found[name][1].mean() / seconds.mean():.2f}" for name in draws),
+        )
+    level = np.mean([found["All rows"][0] for found in by_set])
+    print_row("Mean", f"{level:.3f}", *map(real_data.mean_gain, gains.values()))
+    ratios = (np.mean([found[name][2] for found in by_set]) for name in DRAWS)
+    print_row("Predicted over true share", *(f"{ratio:.2f}" for ratio in ratios))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import pickle
 import textwrap
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,11 +23,8 @@ _AT_A_THRESHOLD = {*OF_LABELS, "f1", "balanced_accuracy", "matthews_corrcoef"}
 
 def _moments(table: Array) -> tuple[Array, Array, Array]:
     """Each row's mean, sample variance and count, over its values that are not NaN."""
-    known = ~np.isnan(table)
-    n = known.sum(axis=1)
-    mean = np.where(known, table, 0).sum(axis=1) / np.where(n > 0, n, np.nan)
-    squares = np.where(known, (table - mean[:, None]) ** 2, 0).sum(axis=1)
-    return mean, squares / np.where(n > 1, n - 1, np.nan), n
+    with warnings.catch_warnings(action="ignore"):  # too few values give NaN, as they should
+        return np.nanmean(table, 1), np.nanvar(table, 1, ddof=1), (~np.isnan(table)).sum(axis=1)
 
 
 def _pairs(pattern: str, values: Array, spreads: Array) -> list[str]:
@@ -91,6 +89,9 @@ class SamplerComparison:
         The same after calibration, which is done where a threshold or costs decide.
     part_scores : dict or None
         With a single split, each score on five parts of its held-out rows, which give the errors.
+    n_collapsed : int
+        On how many folds the estimator, with no resampling, seems to have broken down. Any sampler
+        then seems to help, and the printout says so.
     """
 
     names: tuple[str, ...]
@@ -113,6 +114,7 @@ class SamplerComparison:
     share_ratios: Array | None = None
     calibrated_share_ratios: Array | None = None
     part_scores: dict[str, Array] | None = None
+    n_collapsed: int = 0
 
     def _scores_of(self, metric: str) -> Array:
         if metric not in self.scores:
@@ -215,6 +217,14 @@ class SamplerComparison:
                 return not bool((mean - level <= 3 * np.nan_to_num(errors))[n > 0].all())
         return True
 
+    def _word_on_collapse(self) -> str:
+        return (
+            f"With no resampling, the estimator seems to have collapsed on {self.n_collapsed} of "
+            f"{self.n_rows.shape[1]} folds, so any sampler will seem to help. Mend that and "
+            "compare "
+            "again. Boosted trees need a penalty, such as min_child_weight=1 and reg_lambda=5. "
+        ) * bool(self.n_collapsed)
+
     def _how_it_decides(self, metric: str) -> str:
         if metric == SAVINGS:
             return " Decide by a threshold or by each row's expected cost, whichever saves more."
@@ -247,7 +257,9 @@ class SamplerComparison:
                 f" To save time, {self.names[cheap]} scores about as well, and trains "
                 f"{seconds[row] / seconds[cheap]:.1f} times as fast."
             )
-        return f"Recommendation: {words} best({metric!r}) gives the model."
+        return (
+            f"{self._word_on_collapse()}Recommendation: {words} best({metric!r}) gives the model."
+        )
 
     def to_dict(self) -> dict[str, list[Any]]:
         """A column for each figure and an entry for each name, ready for any DataFrame."""
@@ -336,4 +348,6 @@ class SamplerComparison:
                 parts.append(f"{name} failed on {len(errors)} of {n_folds} folds: {errors[0]}")
         if self.metric is not None and not np.isnan(self.scores[self.metric][0]).all():
             parts.append(textwrap.fill(self.recommendation(self.metric), 100))
+        elif self.n_collapsed:
+            parts.append(textwrap.fill(self._word_on_collapse(), 100))
         return "\n\n".join(parts)

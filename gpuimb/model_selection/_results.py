@@ -18,6 +18,7 @@ from gpuimb._learning.goals import UnmetLimitError, read_goal
 from gpuimb._targets.base import ranking_method
 from gpuimb.compose import LabelThresholdClassifier
 from gpuimb.model_selection._candidates import Candidate
+from gpuimb.model_selection._collapse import has_collapsed
 from gpuimb.model_selection._comparison import SamplerComparison
 from gpuimb.model_selection._trial import Contest, Outcome
 
@@ -91,6 +92,12 @@ class Results(NamedTuple):
         return (counted * np.nan_to_num(table)).sum(axis=1) / np.where(
             (true > 0) & can_tell, true, np.nan
         )
+
+    def _n_collapsed(self, table: Array | None) -> int:
+        if table is None or (positive := self.contest.about.positive) is None:
+            return 0
+        is_positive = self.data.y == positive
+        return sum(has_collapsed(table[:, test], is_positive[test]) for _, test in self.folds)
 
     def _trained_alike(self, entry: Entry) -> tuple[Any, dict[str, Any]]:
         """The unfitted model and its fit parameters. Without the arrays, it cannot stop early."""
@@ -189,6 +196,7 @@ class Results(NamedTuple):
             if len(self.folds) == 1
             else None,
             tuned=tuned,
+            n_collapsed=self._n_collapsed(raw if is_decided else outputs) if are_shares[0] else 0,
             predictions=outputs,
             flags=self._by_row("flags"),
             y=self.data.y,

@@ -32,3 +32,24 @@ def test_growth_times_each_case_at_two_sizes(capsys):
 
     growth.main(["--shrink", "20", "--only", "groups|^k|sparse"])
     assert capsys.readouterr().out.count("| SMOTE |") == 2
+
+
+def test_the_cheaper_model_and_the_streaming_copy_are_measured(tmp_path, capsys):
+    pytest.importorskip("lightgbm")
+    from benchmarks import importance, streaming, workloads
+
+    np.savetxt(
+        tmp_path / "set.csv",
+        np.c_[workloads.standard(1500, 4, 0.05)],
+        "%g",
+        ",",
+        header="a,b,c,d,y",
+    )
+    importance.main([str(tmp_path / "set.csv")])
+    assert float(capsys.readouterr().out.split("| Mean |")[1].split()[0]) > 0.2
+    streaming.write_parts(tmp_path, 5000)
+    for job in "fit", "thin":
+        streaming.one_job(
+            "polars", job, True, [str(tmp_path / "0000.parquet")], tmp_path / "sampler"
+        )
+    assert len(capsys.readouterr().out.split()) == 2

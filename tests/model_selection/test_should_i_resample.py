@@ -22,6 +22,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from gpuimb import FunctionSampler
@@ -276,3 +277,20 @@ def test_wrappers_are_named_by_what_they_wrap():
 def test_bad_input_is_named(model, labels, options, message):
     with pytest.raises(ValueError, match=message):
         compare_samplers([SAMPLER], model, X, labels, **options)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("goal", [None, "f_measure"])
+def test_a_baseline_that_collapses_is_named_and_a_sound_one_is_not(goal):
+    booster = pytest.importorskip("lightgbm").LGBMClassifier(n_jobs=1, verbose=-1)
+    rng = np.random.RandomState(0)
+    rows = rng.randn(30_000, 3)
+    labels = rows[:, 0] + 0.2 * rng.randn(30_000) > 2.7
+
+    def printout(model):
+        samplers = [RandomUnderSampler(random_state=0)]
+        return repr(compare_samplers(samplers, model, rows, labels, cv=2, tune_threshold=goal))
+
+    assert "seems to have collapsed" in printout(booster.set_params(learning_rate=0.3))
+    assert "collapsed" not in printout(booster.set_params(min_child_weight=1, reg_lambda=5))
+    assert "collapsed" not in printout(DecisionTreeClassifier())
