@@ -21,24 +21,24 @@ UV := $(BIN)/uv --quiet --system-certs
 # In CI, a skip fails unless tests/skips.py lists it for that run.
 pytest = -m pytest -q $(if $(CI),--allow-skips=$(1))
 # Spinning OpenMP threads would starve the tests that run beside them.
-test test-oldest test-newest test-cupy test-rapids: export OMP_WAIT_POLICY := passive
+test test-oldest test-newest test-cupy test-rapids peer-tests: export OMP_WAIT_POLICY := passive
 PARALLEL := -n auto --maxprocesses 4
 
 .PHONY: demo test test-kernels test-oldest test-newest test-cupy test-rapids gpu-check gpu-rehearsal gpu-work
-.PHONY: test-polars-1 lint peer-tests wheels wheel-check api-docs docs
+.PHONY: test-polars-1 test-spark lint peer-tests wheels wheel-check api-docs docs
 
 demo: $(VENV)/.runtime $(KERNELS)
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test $(KERNELS)
-	$(BIN)/python $(call pytest,cpu) -m "not emulated" $(PARALLEL) --dist loadfile
+	$(BIN)/python $(call pytest,cpu) -m "not emulated and not spark" $(PARALLEL) --dist loadfile
 
 # Needs g++, and Debian's qemu-user and libc6-arm64-cross.
 test-kernels: $(VENV)/.test $(KERNELS)
 	$(BIN)/python $(call pytest,none) tests/kernels -m emulated -n 2
 	bash .ci/test-with-sanitizers $(BIN)/python
 
-QUICK := -m "not emulated and not cuda and not slow" --ignore tests/benchmarks --ignore tests/kernels
+QUICK := -m "not emulated and not cuda and not slow and not spark" --ignore tests/benchmarks --ignore tests/kernels
 QUICK += $(PARALLEL) --dist loadfile
 
 test-oldest: $(VENV)/.test $(KERNELS)
@@ -50,6 +50,12 @@ test-oldest: $(VENV)/.test $(KERNELS)
 test-polars-1: $(VENV)/.test $(KERNELS)
 	$(UV) pip install --python $(BIN)/python --target build/polars-1 "polars<2"
 	PYTHONPATH=build/polars-1 $(BIN)/python -m pytest -q tests/containers/test_lazy_*.py -k "not ask"
+
+# Spark's Java comes from conda-forge, by micromamba.
+test-spark: $(VENV)/.test $(KERNELS)
+	test -d build/java || micromamba create --quiet --yes --prefix "$(CURDIR)/build/java" --channel conda-forge openjdk=21
+	$(UV) pip install --python $(BIN)/python --target build/spark "pyspark>=4.0"
+	JAVA_HOME="$(CURDIR)/build/java/lib/jvm" PYTHONPATH="$(CURDIR)/build/spark" $(BIN)/python $(call pytest,none) tests/thinning/test_spark.py
 
 # imbalanced-learn, which only the tests need, would hold scikit-learn back.
 test-newest: $(VENV)/.test $(KERNELS)
@@ -96,7 +102,7 @@ api-docs: $(VENV)/.test
 
 docs: $(VENV)/.docs
 	rm -rf build/pages && mkdir -p build/pages
-	cp -R README.md LICENSE docs examples build/pages
+	cp -R README.md CHANGELOG.md LICENSE docs examples build/pages
 	$(BIN)/mkdocs build
 
 $(BIN)/python:

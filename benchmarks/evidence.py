@@ -1,9 +1,9 @@
 """Does resampling give a better model?
 
-Every way of training is cross-validated on the same five folds, which keep a row's copies together.
-A gain is over no resampling, as a mean over the sets, with its standard error. In brackets are the
-numbers of sets on which it is a gain, and a loss, of two standard errors. An ensemble is compared
-with boosted trees, and its threshold is not tuned.
+Every way of training is cross-validated on the same three folds, which keep a row's copies
+together. A gain is over no resampling, as a mean over the sets, with its standard error. In
+brackets are the numbers of sets on which it is a gain, and a loss, of two standard errors. An
+ensemble is compared with boosted trees, and its threshold is not tuned.
 """
 
 import argparse
@@ -62,7 +62,7 @@ SCORING = {"untuned": untuned_f1, "tuned": "f_measure", "ranking": "average_prec
 def measure(path, most_rows):
     """From (learner, way of training) to each score on each fold, and the two share ratios."""
     X, y, copies = real_data.read(path, most_rows)
-    shared, found = {"groups": copies, "pos_label": 1, "preprocess": StandardScaler()}, {}
+    shared, found = {"groups": copies, "cv": 3, "pos_label": 1, "preprocess": StandardScaler()}, {}
     samplers = [kind(random_state=0) for kind in SAMPLERS]
     tuned = {"weighted": True, "scoring": SCORING, "tune_threshold": "tuned"}
     untuned = {"scoring": {"untuned": "f_measure", "ranking": "average_precision"}}

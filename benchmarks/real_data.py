@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
 
-from gpuimb._targets.splitters import dealt_groups
+from gpuimb._learning.splitters import dealt_groups
 
 
 def booster(n_trees, n_jobs):

@@ -1,5 +1,6 @@
 """One k-means pass over a tile of rows."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ _STRIPE_ROWS = 2**14  # fixed, so that sums round alike for any number of thread
 
 
 def _in_order(table: Array, axis: int) -> Array:
-    """Unlike sum, cumsum adds one term after another."""
+    """Sum along an axis one term after another, which `sum` does not promise."""
     return np.cumsum(table, axis).take(-1, axis)
 
 
@@ -29,8 +30,10 @@ def _plain_step(
         sums[:, cluster] = _in_order(members, 0), _in_order(np.square(members), 0)
 
 
-def sparse_step(rows: Any, centres: Array, weights: Array | None, labels: Array, xp: Any) -> Array:
-    """With the squares multiplied out, so that only stored values are touched.
+def sparse_step(
+    rows: Any, centres: Array, weights: Array | None, labels: Array, xp: ModuleType
+) -> Array:
+    """One k-means pass over sparse rows. It expands the squares, to touch only stored values.
 
     `rows` has the two passes over those, as `_HostSparseRows` has, on any device.
     """

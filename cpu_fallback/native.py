@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from cpu_fallback.request import Array, Request, Rows
 from cpu_fallback.threads import spans
@@ -52,7 +53,7 @@ class Record(ctypes.Structure):
 
 
 def _plain(values: Iterable[Any], kinds: Iterable[str], held: list[Array]) -> list[Any]:
-    """With each array as its address."""
+    """A kernel's arguments, with each array replaced by its address."""
     return [
         value if kind in _NUMBERS or kind in RECORDS else _address(value, kind, held)
         for value, kind in zip(values, kinds, strict=True)
@@ -226,7 +227,7 @@ def why_no_kernels() -> str | None:
     return loaded if isinstance(loaded := _loaded(), str) else None
 
 
-def in_a_file(shape: tuple[int, ...], dtype: Any) -> Array:
+def in_a_file(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array in a nameless temporary file, which takes only memory that nothing else needs."""
     with tempfile.TemporaryFile() as file:
         # Written now, so that a full disk is an error here and not a crash later.
@@ -236,7 +237,7 @@ def in_a_file(shape: tuple[int, ...], dtype: Any) -> Array:
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Memory that starts on a cache line: a vector load across two takes twice as long."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
     memory = np.empty(size + 64, np.uint8)

@@ -1,6 +1,7 @@
 """One record, `Request`, describes a search all the way from a sampler to a kernel."""
 
 from enum import IntEnum
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -42,7 +43,9 @@ class Metric(NamedTuple):
         return (squared * self.group + self.n_codes * self.penalty) * (1 + 1e-9)
 
     def at_least(self, distance: Array) -> Array:
-        """The converse."""
+        """The least that the numeric columns' squared Euclidean distance can be, given
+        a distance.
+        """
         if self.is_euclidean:
             return distance
         return (distance * (1 - 1e-9) - self.n_codes * self.penalty) / self.group
@@ -82,7 +85,7 @@ class Found(NamedTuple):
     counts: Array
 
     @classmethod
-    def blank(cls, n: int, k: int, xp: Any, within: Array | None = None) -> "Found":
+    def blank(cls, n: int, k: int, xp: ModuleType, within: Array | None = None) -> "Found":
         """`within` is a squared radius for each query, beyond which nothing matters."""
         keys = xp.full((n, k), np.inf) if within is None else xp.repeat(within[:, None], k, axis=1)
         return cls(keys, xp.full((n, k), NO_ROW, np.int64), xp.zeros(n, np.int32))
@@ -117,7 +120,7 @@ class Request(NamedTuple):
         return self.copies or self.k + 1
 
     def for_queries(self, which: Any) -> "Request":
-        """For a slice it shares this one's answer. Otherwise `put` brings its answer back."""
+        """The request for some of the queries. A slice shares its answer, and others need `put`."""
         return self._replace(queries=self.queries.at(which), found=self.found.part(which))
 
     def put(self, which: Any, answer: Found) -> None:

@@ -13,25 +13,24 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.tags import Action, SamplerInputTags, SamplerTags, TagsOfSampler, tags_of
+from gpuimb._core.types import Estimator, PerRow, Strategy, Table
 from gpuimb._inputs.features import Features, check_table
-from gpuimb._inputs.held import Target
-from gpuimb._inputs.label_sets import read_label_sets
-from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired
-from gpuimb._inputs.quantities import cut_into_runs, read_numbers
 from gpuimb._inputs.tables import TableColumns, all_but, table_features, unchecked_features
 from gpuimb._interop.routing import set_requests
 from gpuimb._interop.samplers import warn_of_dropped_weights
 from gpuimb._sampling import run
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.strategy import UNTARGETED, resolve_strategy
+from gpuimb._y import KINDS
+from gpuimb._y.base import ReadY
 from gpuimb.containers import Container
 from gpuimb.plan import Plan
 
 __all__ = ["BaseSampler", "FunctionSampler", "SamplerMixin", "is_sampler"]
 
 
-def is_sampler(estimator: Any) -> bool:
+def is_sampler(estimator: Estimator) -> bool:
     """Whether an object is a sampler, gpuimb's or another library's.
 
     >>> is_sampler(FunctionSampler())
@@ -89,15 +88,15 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     sample_indices_: Array
     metric = "euclidean"  # also for a sampler that was pickled before it had the parameter
 
-    def __init__(self, sampling_strategy: Any = "auto") -> None:
+    def __init__(self, sampling_strategy: Strategy = "auto") -> None:
         self.sampling_strategy = sampling_strategy
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: PerRow) -> Self:
         """Check the input and work out `sampling_strategy_`, without resampling."""
         run.check(self, X, y)
         return self
 
-    def fit_resample(self, X: Any, y: Any, **params: Any) -> Any:
+    def fit_resample(self, X: Table, y: PerRow, **params: Any) -> Any:
         """Return the resampled `(X, y)`, each in the type, dtypes and place that it came in.
 
         `y` may be the name of one of a table's columns. The new X then lacks that column.
@@ -115,7 +114,7 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         return X_new, plan.labels
 
     @available_if(lambda self: self._makes_plans())  # type: ignore[untyped-decorator]
-    def plan(self, X: Any, y: Any) -> Plan:
+    def plan(self, X: Table, y: PerRow) -> Plan:
         """Decide what each output row is, without building any. See `gpuimb.plan.Plan`."""
         return run.resample(self, X, y, builds=False)[0]
 
@@ -145,11 +144,11 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
         set_requests(self, requests)
         return self
 
-    def _fit_resample(self, X: Any, y: Any) -> Any:
+    def _fit_resample(self, X: Table, y: PerRow) -> Any:
         plan, X_new = self._plan_and_rows(X, y)
         return X_new, plan.labels
 
-    def _plan_and_rows(self, X: Any, y: Any) -> tuple[Plan, Any]:
+    def _plan_and_rows(self, X: Table, y: PerRow) -> tuple[Plan, Any]:
         return run.resample(self, X, y)
 
     def _makes_plans(self) -> bool:
@@ -164,15 +163,12 @@ class BaseSampler(SamplerMixin, OneToOneFeatureMixin, BaseEstimator):  # type: i
     def _own_constraints(self) -> dict[str, Any]:
         return self._parameter_constraints
 
-    def _check_X_y(self, X: Any, y: Any, accept_sparse: Any = None) -> tuple[Any, Any, bool]:
+    def _check_X_y(self, X: Table, y: PerRow, accept_sparse: Any = None) -> tuple[Any, Any, bool]:
         """imbalanced-learn's hook, which is called before a subclass's own `_fit_resample`."""
         return X, y, False
 
-    def _read_target(self, y: Any, n_rows: int) -> Target:
-        if (kind := tags_of(self).y_kind) == "quantities":
-            container, values = read_numbers(y, n_rows)
-            return cut_into_runs(container, values, self.is_rare(values))
-        return (read_labels if kind == "classes" else read_label_sets)(y, n_rows)
+    def _read_y(self, y: PerRow, n_rows: int) -> ReadY:
+        return KINDS[tags_of(self).y_kind].read(y, n_rows, self.is_rare)
 
     def _categorical_columns(self, columns: TableColumns) -> list[int]:
         """The positions of the columns that the method takes for categories."""
@@ -280,14 +276,14 @@ class FunctionSampler(BaseSampler):
         self.kw_args = kw_args
         self.validate = validate
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: PerRow) -> Self:
         if self.validate is not False:
             return super().fit(X, y)
         rules.check_parameters(self)
         self.sampling_strategy_ = self.sampling_strategy
         return self
 
-    def fit_resample(self, X: Any, y: Any, **params: Any) -> Any:
+    def fit_resample(self, X: Table, y: PerRow, **params: Any) -> Any:
         if self.validate is not False:
             return super().fit_resample(X, y, **params)
         X, y, *_ = paired(X, y)
@@ -298,5 +294,5 @@ class FunctionSampler(BaseSampler):
             raise TypeError("X is sparse. Pass dense data, or set accept_sparse=True.")
         return []
 
-    def _fit_resample(self, X: Any, y: Any) -> Any:
+    def _fit_resample(self, X: Table, y: PerRow) -> Any:
         return (X, y) if self.func is None else self.func(X, y, **(self.kw_args or {}))

@@ -1,25 +1,27 @@
 """Balanced batches of row numbers, for a training loop that loads its own rows."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move_sparse, owners, spans, to_host
+from gpuimb._core.types import PerRow, Seed, Strategy
 from gpuimb._core.votes import interleaved, largest_remainder
-from gpuimb._inputs.label_sets import read_label_sets
-from gpuimb._inputs.labels import is_one_hot, open_target, read_labels
 from gpuimb._sampling.strategy import OVER, resolve_strategy
+from gpuimb._y.base import open_y
+from gpuimb._y.classes import is_one_hot, read_labels
+from gpuimb._y.label_sets import read_label_sets
 from gpuimb.over_sampling.base import BaseOverSampler
 
 __all__ = ["BalancedBatchSampler"]
 
 
-def _classes_in(y: Any) -> tuple[Array, Array]:
+def _classes_in(y: PerRow) -> tuple[Array, Array]:
     """The classes, and each row's place among them."""
-    if (given := open_target(y)).n_columns == 1 or is_one_hot(given):
+    if (given := open_y(y)).n_columns == 1 or is_one_hot(given):
         labels = read_labels(y)
         return labels.classes, to_host(labels.codes)
     sets = read_label_sets(y)
@@ -75,11 +77,11 @@ class BalancedBatchSampler:
 
     def __init__(
         self,
-        y: Any,
+        y: PerRow,
         batch_size: int,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
         rank: int = 0,
         world_size: int = 1,
         drop_last: bool = False,

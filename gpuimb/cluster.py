@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, to_host
+from gpuimb._core.types import PerRow, Seed, Table
 from gpuimb._inputs.features import numeric_matrix, record_columns
 from gpuimb.backend.base import Backend, ClusterStep
 from gpuimb.backend.kmeans.assignment import step_to
@@ -34,7 +36,7 @@ class _Solution(NamedTuple):
     n_iter: int
 
 
-def _initial_centres(backend: Backend, matrix: Matrix, k: int, rng: Any) -> Array:
+def _initial_centres(backend: Backend, matrix: Matrix, k: int, rng: RandomState) -> Array:
     """k-means++ on a sample. Few centres are each the best of several draws; many come in lots."""
     size = min(len(matrix), max(_SEEDING_ROWS * 32 // max(matrix.shape[1], 32), 4 * k))
     rows = np.arange(size) if size == len(matrix) else np.sort(rng.randint(len(matrix), size=size))
@@ -124,7 +126,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         n_init: int = 1,
         max_iter: int = 100,
         tol: float = 1e-4,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.beta = beta
@@ -134,7 +136,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         container = open_container(X)
         matrix = numeric_matrix(container)
@@ -143,7 +145,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             self._fit_on(backend, matrix)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """Return each row's cluster, as a NumPy array for host input or a CuPy array."""
         check_is_fitted(self)
         container = open_container(X)
@@ -191,7 +193,7 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             self.inertia_ = float(np.exp(best.log_objective))
         return best.labels
 
-    def _start(self, backend: Backend, matrix: Matrix, rng: Any) -> Array:
+    def _start(self, backend: Backend, matrix: Matrix, rng: RandomState) -> Array:
         if not isinstance(self.init, str):
             centres = np.array(to_host(self.init), np.float64)
             shape = self.n_clusters, matrix.shape[1]

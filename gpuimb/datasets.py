@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpuimb._core import rules
-from gpuimb._inputs.labels import read_labels
+from gpuimb._core.types import PerRow, Seed, Table
 from gpuimb._sampling.strategy import UNDER
+from gpuimb._y.classes import read_labels
 from gpuimb.under_sampling import RandomUnderSampler
 from gpuimb.utils import check_sampling_strategy
 
@@ -14,17 +15,17 @@ __all__ = ["make_imbalance"]
 _RULES = {"sampling_strategy": rules.instance(Mapping) | rules.CALLABLE, "verbose": rules.BOOLEAN}
 
 
-def _sizes(y: Any) -> dict[Any, int]:
+def _sizes(y: PerRow) -> dict[Any, int]:
     labels = read_labels(y)
     return dict(zip(labels.classes.tolist(), labels.counts(), strict=True))
 
 
 def make_imbalance(
-    X: Any,
-    y: Any,
+    X: Table,
+    y: PerRow,
     *,
     sampling_strategy: Any = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     verbose: bool = False,
     **kwargs: Any,
 ) -> tuple[Any, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuimb._core.arrays import move
 from gpuimb._core.rules import METRIC, check_values, integer
+from gpuimb._core.types import Table
 from gpuimb._inputs.cosine import unit_rows
 from gpuimb._inputs.features import numeric_matrix
 from gpuimb.backend.running import running
@@ -16,7 +17,7 @@ __all__ = ["kneighbors"]
 
 
 def kneighbors(
-    X: Any, k: int, *, queries: Any = None, metric: str = "euclidean"
+    X: Table, k: int, *, queries: Any = None, metric: str = "euclidean"
 ) -> tuple[Any, Any]:
     """Return `(distances, indices)` of each query's `k` nearest rows of X, nearest first.
 

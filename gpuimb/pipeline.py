@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_memory
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import wait_for
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._core.warn import warn
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import is_passthrough, reads_device
@@ -54,7 +55,9 @@ def _holds_sampler(step: Any) -> bool:
 
 
 def _flattened(steps: Any, with_last: bool = False) -> list[tuple[str, Any]]:
-    """An inner pipeline cannot pass new labels on, so its steps are listed, as "outer/inner"."""
+    """The steps, with an inner pipeline's listed as "outer/inner", since it cannot pass
+    on a new y.
+    """
     flat = []
     for position, (name, step) in enumerate(steps):
         if _holds_sampler(step) and (with_last or position < len(steps) - 1):
@@ -81,8 +84,13 @@ def _routing() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def _run_sampler(sampler: Any, X: Any, y: Any, values: Any, params: Any) -> tuple[Any, ...]:
-    """Returns the sampler too, so that a cached call gives it back fitted."""
+def _run_sampler(
+    sampler: Estimator, X: Table, y: PerRow, values: Any, params: Any
+) -> tuple[Any, ...]:
+    """Run one sampling step.
+
+    It returns the sampler too, so that a cached call gives it back fitted.
+    """
     return sampler, *resample(sampler, X, y, values, _OWN_WEIGHTS, **params)
 
 
@@ -100,7 +108,9 @@ def _weights_for(later: Any) -> str:
 
 
 def _refuse_other_labels(given: Any, resampled: Any) -> None:
-    """Where the lengths differ, whoever pairs the new rows with the old y gets an error anyway."""
+    """Refuse to return new rows that are as many as the old, which a caller would pair with the old
+    y.
+    """
     if resampled is given or length_of(resampled) != length_of(given):
         return
     if not np.array_equal(host_array(given), host_array(resampled)):
@@ -119,7 +129,7 @@ def _refuse_classes(steps: Any) -> None:
 
 def _skipping_samplers(name: str) -> Any:
     @wraps(getattr(plain.Pipeline, name))
-    def method(self: "Pipeline", X: Any, *arguments: Any, **keywords: Any) -> Any:
+    def method(self: "Pipeline", X: Table, *arguments: Any, **keywords: Any) -> Any:
         if name == "score" and (arguments or "y" in keywords):
             X, y, *_ = paired(X, arguments[0] if arguments else keywords.pop("y"))
             arguments = y, *arguments[1:]
@@ -207,23 +217,23 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
     transform = _skipping_samplers("transform")
     inverse_transform = _skipping_samplers("inverse_transform")
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow = None, **params: Any) -> Self:
         """Transform and resample, step by step, and fit the last step on the result."""
         self._fit_steps("fit", X, y, params)
         return self
 
     @_last_step_has("transform", "fit_transform")  # type: ignore[untyped-decorator]
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_transform(self, X: Table, y: PerRow = None, **params: Any) -> Any:
         """Fit, and return the transformed rows. They are the resampled ones, not X's."""
         return self._fit_steps("fit_transform", X, y, params)
 
     @available_if(lambda self: hasattr(self.steps[-1][1], "fit_predict"))  # type: ignore[untyped-decorator]
-    def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_predict(self, X: Table, y: PerRow = None, **params: Any) -> Any:
         """Fit, and return the last step's predictions for the resampled rows."""
         return self._fit_steps("fit_predict", X, y, params)
 
     @_last_step_has("fit_resample")  # type: ignore[untyped-decorator]
-    def fit_resample(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def fit_resample(self, X: Table, y: PerRow = None, **params: Any) -> Any:
         """Fit, and return the `(X, y)` that leave the last step."""
         return self._fit_steps("fit_resample", X, y, params)
 
@@ -251,7 +261,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         steps = [(name, "passthrough" if _resamples(step) else step) for name, step in flat]
         return plain.Pipeline(steps, transform_input=self.transform_input)
 
-    def _fit_steps(self, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    def _fit_steps(self, method: str, X: Table, y: PerRow, params: dict[str, Any]) -> Any:
         rules.check_parameters(self)
         _refuse_classes(step for _, step in self.steps)
         X, y, self._label_name, *_ = pair = paired(X, y)
@@ -283,7 +293,9 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
                     X, params = self._transform(position, X, y, params)
         return X, y
 
-    def _fit_flat(self, steps: Any, method: str, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    def _fit_flat(
+        self, steps: Any, method: str, X: Table, y: PerRow, params: dict[str, Any]
+    ) -> Any:
         flat = copy(self)
         flat.steps = steps
         for name, _ in steps:
@@ -305,8 +317,8 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
                 "parameters. Rename it."
             )
 
-    def _mind_last_step(self, X: Any, y: Any, params: dict[str, Any]) -> None:
-        """A pipeline gives imbalanced-learn's result, so where that misleads it can only warn."""
+    def _mind_last_step(self, X: Table, y: PerRow, params: dict[str, Any]) -> None:
+        """Warn of a last step that resampled rows mislead. The result stays imbalanced-learn's."""
         samplers, last = [s for _, s in self.steps[:-1] if _resamples(s)], self.steps[-1][1]
         if not samplers:
             return
@@ -363,7 +375,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         return {key: params[key] for key in wanted}
 
     def _transform(
-        self, position: int, X: Any, y: Any, params: dict[str, Any]
+        self, position: int, X: Table, y: PerRow, params: dict[str, Any]
     ) -> tuple[Any, dict[str, Any]]:
         name, step = self.steps[position]
         # A pipeline never caches its last step.
@@ -378,7 +390,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         return X, params | {key: stopping.on_rows(params[key], transformed, key) for key in inputs}
 
     def _resample(
-        self, position: int, X: Any, y: Any, params: dict[str, Any]
+        self, position: int, X: Table, y: PerRow, params: dict[str, Any]
     ) -> tuple[Any, Any, dict[str, Any]]:
         name, sampler = self.steps[position]
         later = Pipeline([(name, "passthrough"), *self.steps[position + 1 :]])

@@ -9,14 +9,14 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, as_indices, move, on_device, spans, stable_argsort, to_host
 from gpuimb._core.passes import Passes
 from gpuimb._core.recipe import Blend, Block, Layout, Noise, Recipe, Replayed, Take, Values, Voted
 from gpuimb._core.rules import BOOLEAN, RANDOM_STATE, check_values, integer, one_of
-from gpuimb._inputs.held import KINDS, Held, HeldClasses, Target, held
-from gpuimb._inputs.labels import read_labels
+from gpuimb._core.types import PerRow, Seed, Table
 from gpuimb._inputs.memory import output_fitting
 from gpuimb._inputs.pairing import (
     Paired,
@@ -25,6 +25,9 @@ from gpuimb._inputs.pairing import (
     refuse_beside_stored,
     without_label,
 )
+from gpuimb._y import KINDS
+from gpuimb._y.base import Held, ReadY
+from gpuimb._y.classes import HeldClasses, read_labels
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, collected, is_dask, open_container, open_values
 from gpuimb.containers.in_memory.cudf_frames import index_at
@@ -42,7 +45,7 @@ _BLOCKS["replayed"] = Replayed
 
 
 def _identity(query: Any) -> Any:
-    """Equal Dask queries have one token. polars promises nothing like it, so the object must do."""
+    """What a lazy query is known again by: Dask's token, or for polars the object itself."""
     return import_module("dask.base").tokenize(query) if is_dask(query) else query
 
 
@@ -73,20 +76,20 @@ class Plan:
     _sources: tuple[list[Any], Any] = [], None
 
     def __init__(
-        self, recipe: Recipe, layout: Layout, X: Container, y: Target, *, keeps_index: bool
+        self, recipe: Recipe, layout: Layout, X: Container, y: ReadY, *, keeps_index: bool
     ) -> None:
         self._recipe, self._layout = recipe.on(X.device), layout
         self._weights = move(recipe.weights, X.device)
         self._input_shape, self._names, self._keeps_index = X.shape, X.names, keeps_index
-        self._y: Held = held(y, X.device)
+        self._y: Held = y.held(X.device)
         # y's rows get X's labels where it has them, so that the two always line up.
         index = y.container.index if X.index is None else X.index
         self._input_index = index  # or after pickling, its Marks
         self._index = index if keeps_index and y.container.index is not None else None
-        self._spread = X.label_spreader(len(recipe), keeps_index)
+        self._spread = X.y_spreader(len(recipe), keeps_index)
 
     def _remember(self, given: Any, pair: Paired, X: Container) -> None:
-        """What it takes to read a lazy X again as it was read for this plan."""
+        """Keep what it takes to read a lazy X again as it was read for this plan."""
         self._label_name, self._was_stored = pair.label_name, pair.was_stored
         if X.is_streamed:
             X.settle()
@@ -100,9 +103,9 @@ class Plan:
 
     @property
     def _y_kind(self) -> str:
-        return next(name for name, kind in KINDS.items() if isinstance(self._y, kind))
+        return next(name for name, kind in KINDS.items() if isinstance(self._y, kind.held))
 
-    def _per_row(self, value: Callable[[Block], Any], dtype: Any) -> Array:
+    def _per_row(self, value: Callable[[Block], Any], dtype: DTypeLike) -> Array:
         with on_device(self._recipe.device):
             return self._recipe.per_row(value, dtype)
 
@@ -149,7 +152,7 @@ class Plan:
         labels = self._labels_of(self._recipe, None)
         return labels if self._spread is None else self._spread(labels)
 
-    def _row_labels(self, index: Any, recipe: Recipe, positions: Any) -> Any:
+    def _index_for(self, index: Any, recipe: Recipe, positions: Any) -> Any:
         if index is None or not self._keeps_index:
             return positions
         if hasattr(index, "to_pandas"):
@@ -158,15 +161,15 @@ class Plan:
 
     def _labels_of(self, recipe: Recipe, positions: Any) -> Any:
         with on_device(recipe.device):
-            return self._y.built(recipe, self._row_labels(self._index, recipe, positions))
+            return self._y.built(recipe, self._index_for(self._index, recipe, positions))
 
     def _rows_of(self, X: Container, recipe: Recipe, positions: Any) -> Any:
         with on_device(recipe.device):
-            index = self._row_labels(X.index, recipe, positions)
+            index = self._index_for(X.index, recipe, positions)
         with on_device(X.device), output_fitting(X, len(recipe)):
             return X.build(recipe, self._layout, self._keeps_index if X.is_distributed else index)
 
-    def _reopened(self, X: Any) -> Container:
+    def _reopened(self, X: Table) -> Container:
         queries, first = self._sources
         given = _identity(X) if queries else None
         if any(
@@ -184,7 +187,7 @@ class Plan:
         container.settle()
         return container
 
-    def _check_labels(self, y: Any) -> None:
+    def _check_labels(self, y: PerRow) -> None:
         if isinstance(self._y, HeldClasses) and not np.array_equal(
             to_host(read_labels(y).codes), to_host(self._y.input_codes)
         ):
@@ -193,7 +196,7 @@ class Plan:
                 "for, in their order. Put the rows back in order, or make the plan again."
             )
 
-    def _open(self, X: Any) -> Container:
+    def _open(self, X: Table) -> Container:
         container = X if isinstance(X, Container) else self._reopened(X)
         same_columns = container.shape[1:] == self._input_shape[1:] and (
             None in (container.names, self._names) or container.names == self._names
@@ -248,13 +251,16 @@ class Plan:
         return plan
 
     def _with_recipe(self, recipe: Recipe) -> "Plan":
-        """For the same input, and as many output rows. Cached arrays have public names."""
+        """A copy with another recipe of as many rows.
+
+        Its cached arrays, whose names are public, go.
+        """
         plan = object.__new__(type(self))
         vars(plan).update({name: v for name, v in vars(self).items() if name.startswith("_")})
         plan._recipe = recipe
         return plan
 
-    def apply(self, X: Any) -> Any:
+    def apply(self, X: Table) -> Any:
         """Build the output from the X that the plan was made for, in X's own type and place.
 
         If y was a column's name, X may have that column or not. The output does not.
@@ -280,11 +286,11 @@ class Plan:
 
     def batches(
         self,
-        X: Any,
+        X: Table,
         batch_size: int,
         *,
         shuffle: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         carry: Any = None,
         carry_for: str = "auto",
         drop_last: bool = False,
@@ -401,7 +407,7 @@ class Plan:
         )
         self._input_shape, self._names = state["input_shape"], state["names"]
         self._keeps_index, self._index = state["keeps_index"], state["index"]
-        kind, marks = KINDS[state.get("target", "classes")], state.get("index_marks")
+        kind, marks = KINDS[state.get("target", "classes")].held, state.get("index_marks")
         self._y = kind(*(state[name] for name in kind._fields))
         self._input_index = marks and Marks(*marks)
         self._spread, self._label_name = None, state.get("label_name")

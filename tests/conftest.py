@@ -23,6 +23,7 @@ if find_spec("hypothesis"):
 
 ON_GPU = [pytest.param("cuda", marks=pytest.mark.cuda)]
 collect_ignore = ["simulator", "peer", "released/api.py", "released/__main__.py"]
+collect_ignore += ["training/programs.py"]
 # Each of these needs a process that has its accelerator on, so `make test-rapids` names them.
 collect_ignore += ["rapids/test_cudf_pandas.py", "rapids/test_cuml_accel.py"]
 _POINTEES = {"int": "i4", "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "bool": "?"}

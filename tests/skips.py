@@ -11,7 +11,7 @@ _ANYWHERE = {
     "the study's data": "its two packages pin old libraries, so they are in no extra",
 }
 _NO_CUPY = {"could not import 'cupy'": "`make test` compiles the kernels"}
-_LARGE = "torch|catboost|lightning|accelerate|datasets|sklearnex"
+_LARGE = "torch|catboost|lightning|accelerate|datasets|sklearnex|hatchling"
 _NO_TORCH = {f"could not import '({_LARGE})'": "they are large, so `make test` alone has them"}
 _NO_RAPIDS = {"could not import '(dask_cudf|cudf|cuml)'": "`make test-rapids` runs these"}
 LISTED = {
@@ -22,7 +22,7 @@ LISTED = {
     | _NO_CUPY
     | _NO_TORCH
     | _NO_RAPIDS
-    | {"could not import 'onnxruntime'": "it has no wheel for the newest Python"},
+    | {"could not import '(onnxruntime|duckdb)'": "they have no wheel for the newest Python"},
     "rapids": {
         "before 26.8, ": "the same tests run on the newest RAPIDS",
         "could not import '(?!dask_cudf|cudf|cuml)": "a file with no test of RAPIDS",

@@ -28,11 +28,11 @@ from benchmarks.speed import sampler_named
 from cpu_fallback.threads import usable_cores
 from gpuimb._core.arrays import move, to_host
 from gpuimb.backend import choice
-from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cuda import self_check
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import Tuning
 from gpuimb.backend.cuda.launch import Kernel, Turns
+from gpuimb.backend.durations import Job, cpu_seconds, gpu_seconds
 from gpuimb.neighbors import kneighbors
 from tests.simulator import clock_running
 

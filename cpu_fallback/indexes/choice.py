@@ -54,7 +54,7 @@ def suits_bytes(kernels: native.Kernels, request: Request, pruning: float) -> bo
 
 
 def make_index(request: Request, n_threads: int) -> Index:
-    """Over the request's references, for about so many queries as it has."""
+    """Build the index that best suits this request's references and its number of queries."""
     kernels, is_sparse = native.kernels(), hasattr(request.references.source, "indptr")
     if is_sparse:
         return (

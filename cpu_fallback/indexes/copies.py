@@ -26,7 +26,7 @@ def _by_digest(rows: Rows, by_class: bool) -> tuple[Array, Array]:
 
 
 def without_later_copies(request: Request) -> Rows:
-    """Of its references."""
+    """The request's references, less those copies of a row that no answer could need."""
     rows, by_class = request.references, request.by_class
     probe = rows.at(slice(None, None, -(-len(rows.positions) // _PROBE_ROWS)))
     if len(rows.positions) < 256 or _by_digest(probe, by_class)[1].sum() < 3:

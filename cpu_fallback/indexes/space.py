@@ -32,7 +32,7 @@ class Space(NamedTuple):
     rounding: float  # a relative allowance for a float32 sum over the columns
 
     def record(self) -> Any:
-        """For the kernels."""
+        """This space as the struct that the kernels read."""
         sizes = {"width": len(self.centre), "n_codes": self.metric.n_codes}
         return native.Space(**self._asdict(), **sizes, indicator=(self.metric.penalty / 2) ** 0.5)
 
@@ -46,7 +46,7 @@ def sample_of(rows: Rows, metric: Metric) -> Array:
 
 
 def fit_space(sample: Array, metric: Metric) -> Space:
-    """Medians, so that a few huge values cost the other rows no precision."""
+    """Centre and scale by medians, so that a few huge values cost the other rows no precision."""
     width = sample.shape[1]
     few = sample[:: -(-len(sample) // 128)]
     centre = np.sort(few, axis=0)[len(few) // 2].copy()
@@ -67,7 +67,7 @@ def fit_space(sample: Array, metric: Metric) -> Space:
 
 
 def _gram(table: Array) -> Array:
-    """Its lower half."""
+    """The table's transpose times itself. Only the lower half is sure to be filled."""
     if (kernels := native.kernels()) is None or table.shape[1] > _NARROW:
         return table.T @ table
     kernels.gram(table, *table.shape, out := np.zeros((table.shape[1],) * 2))

@@ -79,7 +79,10 @@ class TreeIndex:
         return points
 
     def _leaf_order(self, references: Rows) -> Array:
-        """Near the root a job is one split. Further down it is a whole subtree."""
+        """Sort the rows into leaves.
+
+        Near the root a thread's job is one split, and later a subtree.
+        """
         points, order = self._projected(references, _LEADING), np.arange(len(references.ids))
         split = partial(self.kernels.split, self.tree, points, order, len(order))
         nodes = [(0, self.tree.n_leaves)]

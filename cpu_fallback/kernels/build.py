@@ -34,14 +34,24 @@ FEATURES: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
-def own_target() -> str:
-    machine = platform.machine().lower()
+def own_platform() -> tuple[str, str] | None:
+    """The wheel's tag and the compiler's target for this interpreter, if the kernels suit it.
+
+    It goes by the interpreter, which may be narrower than the processor or run in emulation.
+    """
+    name = sysconfig.get_platform()
+    machine = name.rpartition("-")[2] if sys.platform != "darwin" else platform.machine()
     machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    if machine not in FEATURES or sys.maxsize < 2**32:
+        return None
     is_musl = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
-    linux = "linux-musl" if is_musl else "linux-gnu.2.17"
-    return (
-        f"{machine}-{ {'darwin': 'macos.11.0', 'win32': 'windows-gnu'}.get(sys.platform, linux) }"
-    )
+    systems = {
+        "linux": (f"linux_{machine}", "linux-musl" if is_musl else "linux-gnu.2.17"),
+        "darwin": (f"macosx_11_0_{machine.replace('aarch64', 'arm64')}", "macos.11.0"),
+        "win32": (name.replace("-", "_"), "windows-gnu"),
+    }
+    tag, system = systems.get(sys.platform, ("", ""))
+    return (tag, f"{machine}-{system}") if system else None
 
 
 def zig(target: str) -> list[str]:
@@ -56,7 +66,11 @@ def _switches(features: Sequence[str], is_zig: bool) -> list[str]:
 
 
 def build(out: Path = LIBRARY, target: str | None = None, compiler: Sequence[str] = ()) -> Path:
-    target, is_zig = target or own_target(), not compiler
+    target, is_zig = target or (own_platform() or ("", ""))[1], not compiler
+    if is_zig and not target:
+        raise OSError(
+            "The kernels are for 64-bit x86 and ARM. To try anyway, name a compiler in CXX."
+        )
     command = list(compiler or zig(target))
     files = {"detect": (), "plain": (), **FEATURES.get(target.partition("-")[0], {})}
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:

@@ -12,7 +12,7 @@ CELLS = 2**16  # per temporary array
 
 
 def _between(first: Array, second: Array, metric: Metric) -> Array:
-    """Float64 rows, broadcast over the leading axes."""
+    """The squared distances between float64 rows, broadcast over the leading axes."""
     terms = np.abs(first - second)
     n_numeric = terms.shape[-1] - metric.n_codes
     numeric = terms[..., :n_numeric]
@@ -27,7 +27,7 @@ def _between(first: Array, second: Array, metric: Metric) -> Array:
 
 
 def paired_distances(first: Any, i: Array, second: Any, j: Array, metric: Metric) -> Array:
-    """Between rows `first[i]` and `second[j]`, which are float64 and both dense or both CSR."""
+    """The squared distances from `first[i]` to `second[j]`, which are both dense or both CSR."""
     keys, is_sparse = np.empty(len(i)), sparse.issparse(first)
     width = first.size // first.shape[0] + 1
     for span in spans(len(i), max(1, CELLS * (16 if is_sparse else 1) // width)):

@@ -6,7 +6,10 @@ from cpu_fallback.request import NO_ROW, Array, Found, Kind, Request
 
 
 def row_starts(table: Array) -> Array:
-    """For taking by flat position, which is several times as fast as `take_along_axis`."""
+    """Where each row of a table starts.
+
+    Taking by flat position is faster than `take_along_axis`.
+    """
     return np.arange(len(table))[:, None] * table.shape[1]
 
 

@@ -18,12 +18,12 @@ _WIDEST_TRIED, _N_TRIED = 32, 32  # columns and queries, of a trial of the tree
 
 
 def tree_seconds(width: int) -> float:
-    """For one query of SciPy's k-d tree, roughly."""
+    """Roughly how long SciPy's k-d tree takes for one query."""
     return 1.5e-6 * 1.5 ** min(width, 60)
 
 
 def product_seconds(width: int) -> float:
-    """For one pair, roughly."""
+    """Roughly how long a matrix product takes for one pair of rows."""
     return 1e-9 + 3e-11 * width
 
 

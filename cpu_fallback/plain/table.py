@@ -24,7 +24,7 @@ def _best(table: Array, k: int) -> Array:
 
 
 class PlainTableIndex:
-    """For lists, not counts."""
+    """Measures every pair in NumPy. It answers searches for lists, and not counts."""
 
     name = "plain table"
     is_reusable = False

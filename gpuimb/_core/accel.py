@@ -7,19 +7,21 @@ These are the only private names of cuML's that gpuimb uses.
 import sys
 from typing import Any
 
+from gpuimb._core.types import Estimator
 
-def is_accelerated(estimator: Any) -> bool:
-    """Of an estimator or a class."""
+
+def is_accelerated(estimator: Estimator) -> bool:
+    """Whether this estimator or class is one of cuml.accel's proxies."""
     accel = sys.modules.get("cuml.accel")
     return accel is not None and bool(accel.is_proxy(estimator))
 
 
 def real_class(kind: Any) -> Any:
-    """scikit-learn's own, for one that was imported from there."""
+    """scikit-learn's own class, even where cuml.accel has put a proxy in its place."""
     return kind._cpu_class if is_accelerated(kind) else kind
 
 
 def real_estimator(proxy: Any) -> Any:
-    """scikit-learn's own, with what the proxy has learnt."""
+    """The scikit-learn estimator behind a proxy, with what the proxy has learnt."""
     proxy._sync_attrs_to_cpu()
     return proxy._cpu

@@ -6,14 +6,17 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
 from importlib import import_module
 from operator import add
+from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from cpu_fallback import native
 from cpu_fallback.request import Array
 from cpu_fallback.threads import spans
 from gpuimb._core.cuda_memory import mended_cupy
+from gpuimb._core.types import SparseMatrix
 
 __all__ = ["Array", "spans"]
 
@@ -49,7 +52,7 @@ def on_device(device: Device) -> AbstractContextManager[object]:
 
 
 def move(array: Movable, device: Device) -> Movable:
-    """Slices and None stand for rows too, and need no moving."""
+    """Put an array on a device, or on the host for None. A slice or None is returned as it is."""
     source = device_of(array)
     if array is None or isinstance(array, slice) or source == device:
         return array
@@ -62,7 +65,7 @@ def move(array: Movable, device: Device) -> Movable:
 
 
 def wait_for(device: Device) -> None:
-    """Before data goes to or comes from cuML, which works on a stream of its own."""
+    """Wait for a device's queued work, as is needed around cuML, which has a stream of its own."""
     if device is not None:
         namespace_on(device).cuda.Device(device).synchronize()
 
@@ -77,7 +80,7 @@ def sparse_on(device: Device) -> Any:
 
 
 def move_sparse(matrix: Any, device: Device) -> Any:
-    """What goes to a device must be CSR."""
+    """Put a sparse matrix on a device, which takes only CSR, or on the host for None."""
     if (source := device_of(matrix.data)) == device:
         return matrix
     if source is not None:
@@ -87,7 +90,7 @@ def move_sparse(matrix: Any, device: Device) -> Any:
         return sparse_on(device).csr_matrix(matrix)
 
 
-def with_values(csr: Any, values: Array) -> Any:
+def with_values(csr: SparseMatrix, values: Array) -> Any:
     return type(csr)((values, csr.indices, csr.indptr), shape=csr.shape)
 
 
@@ -95,7 +98,7 @@ def n_selected(rows: Array | slice) -> int:
     return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 
 
-def as_indices(rows: Array | slice, xp: Any) -> Array:
+def as_indices(rows: Array | slice, xp: ModuleType) -> Array:
     return xp.arange(rows.start, rows.stop, dtype=np.int64) if isinstance(rows, slice) else rows
 
 
@@ -141,7 +144,7 @@ def _float_conversion(wanted: str) -> Any:
     return namespace_on(0).ElementwiseKernel(*(widening if wanted == "d" else narrowing))
 
 
-def cast(values: Array, dtype: Any) -> Array:
+def cast(values: Array, dtype: DTypeLike) -> Array:
     """`astype`, for feature values. CuPy's own, like all its float32 arithmetic, makes zeros of
     denormal numbers. Arithmetic in float64, cast back, rounds as float32's does and keeps them."""
     wanted = np.dtype(dtype).char
@@ -203,7 +206,7 @@ def ordered_row_sums(table: Array) -> Array:
 
 
 def _to_24_bits(values: Array) -> Array:
-    """Float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
+    """Round to float32's precision, without its overflow and underflow (Veltkamp's splitting)."""
     scaled = values * (2.0**29 + 1)
     scaled -= scaled - values
     return scaled

@@ -5,4 +5,4 @@ from typing import Any
 
 
 class OwnCall(partial[Any]):
-    """Its rows come in a fixed order, since whatever it reads is checked against a first read."""
+    """Marks a Dask task as gpuimb's own. Its rows keep their order, since its reads are checked."""

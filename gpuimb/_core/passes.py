@@ -5,7 +5,7 @@ from typing import Any, Self
 
 
 class Passes(Generator[Any, None, None]):
-    """A loop resumes a pass that is under way, and after a finished one starts the next."""
+    """Batches with a length. A loop resumes an unfinished pass, or else starts the next."""
 
     def __init__(self, one_pass: Callable[[], Iterator[Any]], length: int) -> None:
         self._one_pass, self._length = one_pass, length

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import (
     Array,
@@ -50,7 +51,7 @@ class _Block:
         return replace(self, source=start + which)
 
     def renumbered(self, new_number: Callable[[Array], Array]) -> Self:
-        """With its input rows known by other numbers."""
+        """The same block, with each of its input row numbers passed through a function."""
         return replace(self, **{name: new_number(rows) for name, rows in self.parents().items()})
 
     def donor_of(self, slot: int) -> Array:
@@ -83,11 +84,11 @@ class _NewRows(_Block):
     bounds: tuple[tuple[float, float], ...] | None = field(default=None, kw_only=True)
 
     def for_columns(self, slots: Sequence[int]) -> Self:
-        """For some of the numbers alone."""
+        """The same, but building only these of the numeric columns."""
         return replace(self, bounds=_picked(self.bounds, slots))
 
-    def for_target(self) -> "Block":
-        """What makes a numeric y, as one more column."""
+    def for_y(self) -> "Block":
+        """The block that builds a numeric y, as if it were one more column of X."""
         return Take(self.source)
 
 
@@ -120,7 +121,7 @@ class Blend(_NewRows):
     def for_columns(self, slots: Sequence[int]) -> Self:
         return replace(super().for_columns(slots), point=_picked(self.point, slots), donors=None)
 
-    def for_target(self) -> "Block":
+    def for_y(self) -> "Block":
         return Take(self.source) if self.partner is None else replace(self, bounds=None)
 
 
@@ -220,7 +221,7 @@ class Noise(_NewRows):
         own = {name: _picked(getattr(self, name), slots) for name in ("columns", "spread")}
         return replace(super().for_columns(slots), donors=None, **own)
 
-    def for_target(self) -> "Block":
+    def for_y(self) -> "Block":
         own = {"columns": (len(self.columns),), "spread": (self.target_spread,)}
         return replace(self, **own, bounds=self.target_bounds and (self.target_bounds,))  # type: ignore[arg-type]
 
@@ -297,11 +298,11 @@ class Recipe:
         return Recipe(blocks, self.device, self.order)
 
     def for_columns(self, slots: Sequence[int]) -> "Recipe":
-        """For some of the numbers alone."""
+        """The same, but building only these of the numeric columns."""
         return self._changed(lambda block: block.for_columns(slots))
 
-    def for_target(self) -> "Recipe":
-        return self._changed(lambda block: block.for_target())
+    def for_y(self) -> "Recipe":
+        return self._changed(lambda block: block.for_y())
 
     def select(self, positions: Array | slice) -> "Recipe":
         """The output rows at these positions, with their weights."""
@@ -330,7 +331,7 @@ class Recipe:
                 yield part, slice(first, end) if end - first == len(where) else where
 
     def standing_alone(self) -> "Recipe":
-        """On the host, without the rows of its blocks that it does not select."""
+        """A copy on the host whose blocks hold only the rows that this recipe selects."""
         pieces = list(self.on(None).pieces())
         places = [np.empty(0, np.int64), *(as_indices(where, np) for _, where in pieces)]
         order = np.argsort(np.concatenate(places), kind="stable")
@@ -344,7 +345,7 @@ class Recipe:
         rows = np.unique(np.concatenate([np.empty(0, np.int64), *read]))
         return rows, Recipe([b.renumbered(rows.searchsorted) for b in blocks], None, alone.order)
 
-    def per_row(self, value: Callable[[Block], Any], dtype: Any) -> Array:
+    def per_row(self, value: Callable[[Block], Any], dtype: DTypeLike) -> Array:
         out = self.xp.empty(len(self), dtype)
         for block, where in self.pieces():
             out[where] = value(block)

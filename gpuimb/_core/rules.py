@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuimb._core.types import Estimator
 from gpuimb.exceptions import InvalidParameterError
 
 
@@ -32,7 +33,7 @@ def integer(low: float = 1, high: float = math.inf) -> Rule:
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Rule:
-    """`above` excludes `low` itself."""
+    """A rule for a finite number in a range. `above` excludes `low` itself."""
     return Rule(
         f"a number in {'(' if above else '['}{low}, {high}{']' if high < math.inf else ')'}",
         lambda value: (
@@ -96,7 +97,7 @@ def check_values(owner: str, rules: Mapping[str, Rule], values: Mapping[str, Any
             )
 
 
-def check_parameters(estimator: Any) -> None:
+def check_parameters(estimator: Estimator) -> None:
     """Apply the `_rules` of every class that the estimator inherits from."""
     rules: dict[str, Rule] = {}
     for kind in reversed(type(estimator).__mro__):

@@ -1,12 +1,14 @@
 """What a sampler says of itself, in scikit-learn's tags."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from sklearn.utils import InputTags, Tags
 
+from gpuimb._core.types import Estimator
+
 Action: TypeAlias = Literal["over-sampling", "under-sampling", "clean-sampling", "bypass"]
-YKind: TypeAlias = Literal["classes", "label sets", "quantities"]
+YKindName: TypeAlias = Literal["classes", "label sets", "quantities"]
 
 
 @dataclass
@@ -47,7 +49,7 @@ class SamplerTags:
 
     sample_indices: bool = False
     action: Action = "bypass"
-    y_kind: YKind = "classes"
+    y_kind: YKindName = "classes"
     reads: Literal["distances", "values", "nothing"] = "distances"
     missing_categories: bool = True
     only_adds: bool = False
@@ -61,8 +63,8 @@ class TagsOfSampler(Tags):  # type: ignore[misc]
     sampler_tags: SamplerTags = field(default_factory=SamplerTags)
 
 
-def tags_of(sampler: Any) -> SamplerTags:
-    """Another library's sampler says only what its action is, by imbalanced-learn's name for it."""
+def tags_of(sampler: Estimator) -> SamplerTags:
+    """A sampler's tags. Of another library's sampler, only the action is known."""
     is_able = hasattr(sampler, "choose") and hasattr(sampler, "__sklearn_tags__")
     tags = getattr(sampler.__sklearn_tags__(), "sampler_tags", None) if is_able else None
     if isinstance(tags, SamplerTags):

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """The first column to the left and the others to the right. An empty row is a blank line."""
+    """Lay out a table as text, with all but its first column aligned to the right."""
     widths = [max(map(len, column)) for column in zip(*filter(None, rows), strict=True)]
     lines = (
         "  ".join(
@@ -24,7 +24,7 @@ def listed(parts: Sequence[str]) -> str:
 
 
 def plain_label(label: Any) -> Any:
-    """As Python prints it, for messages: 1 and not np.int64(1)."""
+    """A label as a plain Python value, so that a message shows 1 and not np.int64(1)."""
     return label.item() if isinstance(label, np.generic) else label
 
 

@@ -29,7 +29,10 @@ def mode(values: Array) -> Array:
 
 
 def largest_remainder(weights: ArrayLike, total: int) -> Array:
-    """Whole shares of `total`, on the host. A tied remainder goes to the lower index."""
+    """Split `total` into whole numbers in proportion to the weights.
+
+    Ties favour the lower index.
+    """
     exact = np.asarray(weights, np.float64) / np.sum(np.asarray(weights)) * total
     shares = np.floor(exact).astype(np.int64)
     # Rounded, so that remainders which differ only by floating-point noise count as tied.

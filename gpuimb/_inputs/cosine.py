@@ -20,6 +20,7 @@ from gpuimb._core.arrays import (
     owners,
     with_values,
 )
+from gpuimb._core.types import SparseMatrix
 from gpuimb.backend.choice import choose_device
 from gpuimb.backend.matrix import Matrix, Sparse
 
@@ -33,8 +34,8 @@ def _unit_rows(values: Array) -> Array:
     return xp.concatenate([values / xp.sqrt(xp.where(is_zero, 1.0, squares)), is_zero], axis=1)
 
 
-def _unit_values(csr: Any, n_stored: Array) -> Array:
-    """Of a matrix that stores no zero, which is overwritten."""
+def _unit_values(csr: SparseMatrix, n_stored: Array) -> Array:
+    """Scale a CSR matrix's rows to length 1, in place. It must store no zero."""
     if device_of(csr.data) is None:
         filled = n_stored > 0
         largest = np.maximum.reduceat(np.abs(csr.data), csr.indptr[:-1][filled])
@@ -49,7 +50,7 @@ def _unit_values(csr: Any, n_stored: Array) -> Array:
     return csr.data / namespace(squares).sqrt(squares)[owners(n_stored)]
 
 
-def _sparse_unit_rows(csr: Any) -> Any:
+def _sparse_unit_rows(csr: SparseMatrix) -> Any:
     xp, (n, width) = namespace(csr.data), csr.shape
     csr = with_values(csr, cast(csr.data, np.float64)).copy()
     csr.eliminate_zeros()

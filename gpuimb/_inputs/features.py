@@ -12,6 +12,7 @@ from cpu_fallback.request import Metric
 from gpuimb._core.arrays import Array, cast, device_of, move, namespace, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.text import listed
+from gpuimb._core.types import Estimator
 from gpuimb._inputs.scaling import Ranks
 from gpuimb.backend.building.dense import rounded
 from gpuimb.backend.building.resampled import resampled
@@ -58,7 +59,7 @@ def _refuse_bad_values(
         counts = matrix.column_totals(test)
         if counts.any():
             places = [
-                f"{container.label_of_number(columns, slot)} ({int(counts[slot]):,})"
+                f"{container.title_of_number(columns, slot)} ({int(counts[slot]):,})"
                 for slot in np.flatnonzero(counts).tolist()
             ]
             raise ValueError(f"{name} has {what} in {listed(places)}. {fix}.")
@@ -76,7 +77,7 @@ def numeric_matrix(
     chosen, kinds = range(container.n_columns) if columns is None else columns, container.kinds()
     is_mixed = not distinct(kinds) <= {*NUMBER_KINDS}
     if is_mixed and (unfit := [j for j in chosen if kinds[j] not in NUMBER_KINDS]):
-        places = [f"{container.label_of(j)} ({kinds[j]})" for j in unfit]
+        places = [f"{container.column_title(j)} ({kinds[j]})" for j in unfit]
         raise ValueError(
             f"Distances need real numbers, but {name} has {listed(places)}. Convert or drop such "
             f"columns, or wrap the sampler in {_TABLE_SAMPLER}, which takes text, categories and "
@@ -144,7 +145,7 @@ class Features(NamedTuple):
         return sparse.hstack([numbers, hot], format="csr")
 
     def weighted(self, factors: Array) -> "Features":
-        """With each numeric column's squared differences multiplied by its factor."""
+        """The same features, with each numeric column's squared differences times its factor."""
         width = self.stored.shape[1]
         unit = np.ones(width) if self.unit is None else self.unit.copy()
         with np.errstate(divide="ignore"):
@@ -172,9 +173,9 @@ class Features(NamedTuple):
         return self._replace(stored=stored, hold=None)
 
 
-def record_columns(estimator: Any, X: Container) -> None:
+def record_columns(estimator: Estimator, X: Container) -> None:
     """Set scikit-learn's `n_features_in_` and `feature_names_in_`."""
     estimator.n_features_in_ = X.shape[1] if len(X.shape) > 1 else 1
-    vars(estimator).pop("feature_names_in_", None)
+    estimator.__dict__.pop("feature_names_in_", None)
     if X.names and all(isinstance(name, str) for name in X.names):
         estimator.feature_names_in_ = np.array(X.names, dtype=object)

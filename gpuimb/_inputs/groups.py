@@ -22,7 +22,7 @@ def _levels(values: Any, name: str, n_rows: int) -> Levels:
 
 
 def group_codes(groups: Any, n_rows: int) -> Array:
-    """From 0, with no gap. Missing values are one more group."""
+    """Number each row's group, from 0 and with no gap. Missing values are one more group."""
     return np.unique(_levels(groups, "groups", n_rows).codes, return_inverse=True)[1]
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from gpuimb._core.arrays import is_loaded_instance
 from gpuimb._core.text import listed
+from gpuimb._core.types import PerRow, Table
 from gpuimb.containers import Container, open_container
 from gpuimb.containers.elsewhere import refuse_if_elsewhere
 from gpuimb.containers.streamed import order
@@ -21,7 +22,7 @@ def column_names(table: Any) -> list[Any] | None:
 
 
 def _cut(table: Any, name: str) -> tuple[Any, Any]:
-    """The other columns, and that one."""
+    """Split a table into its other columns and the one of this name."""
     if order.is_streamed(table):
         is_polars = order.is_lazy_frame(table)
         parts = (
@@ -61,12 +62,12 @@ def column_named(table: Any, name: str, parameter: str) -> Any:
     return _cut(table, name)[1]
 
 
-def without_label(X: Any, name: str | None) -> Any:
-    """X may or may not still have the column that was named as y."""
+def without_label(X: Table, name: str | None) -> Any:
+    """X without the column that was named as y, whether or not it still has it."""
     return _cut(X, name)[0] if name is not None and name in (column_names(X) or ()) else X
 
 
-def without_columns(X: Any, names: Iterable[str | None]) -> Any:
+def without_columns(X: Table, names: Iterable[str | None]) -> Any:
     return reduce(without_label, names, X)
 
 
@@ -79,14 +80,14 @@ def refuse_beside_stored(name: str) -> NoReturn:
 
 
 class Paired(NamedTuple):
-    X: Any
-    y: Any
+    X: Table
+    y: PerRow
     label_name: str | None = None  # if y was given as one
     table: Any = None  # which both were then cut from
     was_stored: bool = False
 
     def in_step(self, values: Any, name: str) -> Any:
-        """Anything else that has a value for each row."""
+        """Return values that go with X's rows, such as weights, once they are known to pair up."""
         if self.was_stored and not (values is None or isinstance(values, int | float)):
             refuse_beside_stored(name)
         order.require_order(values, name)
@@ -99,7 +100,7 @@ class Paired(NamedTuple):
         return X, X.first_labels(self.y)
 
 
-def paired(X: Any, y: Any) -> Paired:
+def paired(X: Table, y: PerRow) -> Paired:
     refuse_if_elsewhere(X, "X")
     if isinstance(y, str):
         _check_name(X, y)

@@ -69,7 +69,7 @@ def spread_as_numpy_has_it(backend: Backend, matrix: Matrix, rows: Array) -> Arr
 
 
 def _present_values(matrix: Matrix, n_numeric: int) -> list[Array]:
-    """Each numeric column's, sorted. Of a long table, those of evenly spaced rows."""
+    """Each numeric column's sorted values, without NaN. A long table is sampled evenly."""
     rows = np.arange(0, len(matrix), -(-len(matrix) // _SAMPLE_ROWS))
     columns = to_host(matrix.gather(rows))[:, :n_numeric].T.astype(np.float64)
     return [np.sort(column[~np.isnan(column)]) for column in columns]

@@ -19,7 +19,7 @@ CATEGORY_KINDS = "text", "categorical", "boolean"
 
 
 def columns_named(X: Container, selection: Any, parameter: str) -> list[int]:
-    """Positions, from column names, positions or a boolean mask."""
+    """The positions of the columns that are given by name, by position or by a mask."""
     items = [selection] if isinstance(selection, str | Integral) else list(selection)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != X.n_columns:
@@ -83,11 +83,11 @@ class TableColumns:
 
     def name(self, position: int) -> str:
         """What to call a column in a message."""
-        return self._X.label_of(position)
+        return self._X.column_title(position)
 
 
 def unchecked_features(X: Container, columns: Sequence[int]) -> Features:
-    """Whatever trees can split on, with no pass over the rows: categories are hashed."""
+    """Features for trees, which need no pass over the rows. Categories are hashed."""
     numeric = columns_of_kind(X, NUMBER_KINDS, columns)
     categorical = columns_of_kind(X, ("text", "categorical"), columns)
     parts = [X.matrix(None if len(numeric) == X.n_columns else numeric)] if numeric else []
@@ -118,7 +118,7 @@ def table_features(
         for slot in np.flatnonzero(missing).tolist():
             if missing_category_fix:
                 raise ValueError(
-                    f"X has missing values (NaN or null) in {X.label_of(categorical[slot])} "
+                    f"X has missing values (NaN or null) in {X.column_title(categorical[slot])} "
                     f"({missing[slot]:,}). {missing_category_fix}."
                 )
             none = np.nan if levels[slot].dtype.kind == "f" else None
@@ -129,7 +129,7 @@ def table_features(
     features = Features(
         matrix, X.dtypes(numeric), metric if levels else Metric(), n_levels=n_levels
     )
-    return features._replace(name_of=partial(X.label_of_number, numeric)), layout, levels
+    return features._replace(name_of=partial(X.title_of_number, numeric)), layout, levels
 
 
 def _last_columns(n: int, values: Array) -> Array:

@@ -26,6 +26,7 @@ from gpuimb._core.arrays import (
     spans,
     wait_for,
 )
+from gpuimb._core.types import Estimator, Table
 from gpuimb._interop.estimators import as_array, reads_device
 from gpuimb._interop.placement import host_array, on_host
 from gpuimb.backend.base import host_working_memory
@@ -36,50 +37,50 @@ _CACHED_ROWS = 2**14
 
 
 def blocks(n_rows: int, n_columns: int) -> list[slice]:
-    """Small beside X, but long enough to repay one call to each weak learner."""
+    """Cut X into runs that are small beside it, but long enough to repay a call to each learner."""
     return spans(n_rows, max(min(_BLOCK_CELLS, host_working_memory() // 32) // n_columns, 1024))
 
 
-def is_too_large_to_copy(X: Any) -> bool:
+def is_too_large_to_copy(X: Table) -> bool:
     return isinstance(X, np.ndarray) and X.dtype != np.float32 and len(blocks(*X.shape)) > 4
 
 
-def in_blocks(function: Callable[[Any], Array], X: Any) -> Array:
-    """For a function that would convert all its rows."""
+def in_blocks(function: Callable[[Any], Array], X: Table) -> Array:
+    """Apply a function to X a block at a time, so that it never converts all the rows at once."""
     if not is_too_large_to_copy(X):
         return function(X)
     return joined([function(X[block]) for block in blocks(*X.shape)])
 
 
-def device_of_rows(X: Any) -> Device:
+def device_of_rows(X: Table) -> Device:
     return device_of(X.data if hasattr(type(X), "tocsr") else X)
 
 
-def is_tree(learner: Any) -> bool:
-    """Not a subclass, which may predict in its own way."""
+def is_tree(learner: Estimator) -> bool:
+    """Whether this is exactly one of scikit-learn's trees. A subclass may predict otherwise."""
 
     return type(learner) in (DecisionTreeClassifier, ExtraTreeClassifier)
 
 
-def is_boosted_trees(learner: Any) -> bool:
+def is_boosted_trees(learner: Estimator) -> bool:
 
     return type(learner) is AdaBoostClassifier and (
         learner.estimator is None or is_tree(learner.estimator)
     )
 
 
-def readable_by(learner: Any, X: Any) -> bool:
+def readable_by(learner: Estimator, X: Table) -> bool:
     """Whether the learner can answer for these rows with no copy to the host."""
     if device_of_rows(X) is None or reads_device(learner):
         return True
     return device_of(X) is not None and (is_tree(learner) or is_boosted_trees(learner))
 
 
-def readable(learner: Any, X: Any) -> Any:
+def readable(learner: Estimator, X: Table) -> Any:
     return X if readable_by(learner, X) else on_host(X)
 
 
-def where_readable(learner: Any, function: Callable[[Any], Array], X: Any) -> Array:
+def where_readable(learner: Estimator, function: Callable[[Any], Array], X: Table) -> Array:
     """Apply a function of rows that consults learners like this one."""
     if readable_by(learner, X):
         return function(X)
@@ -87,8 +88,8 @@ def where_readable(learner: Any, function: Callable[[Any], Array], X: Any) -> Ar
     return joined([move(function(on_host(X[block])), device) for block in blocks(*X.shape)])
 
 
-def as_trees_read(X: Any) -> Any:
-    """Trees compare float32 values. One conversion here saves one for each tree."""
+def as_trees_read(X: Table) -> Any:
+    """X as float32, which is what trees compare. One conversion here saves one for each tree."""
     if X.dtype == np.float32:
         return X
     if device_of_rows(X) is not None:
@@ -96,12 +97,12 @@ def as_trees_read(X: Any) -> Any:
     return check_array(X, dtype=np.float32, accept_sparse="csr", ensure_all_finite="allow-nan")
 
 
-def as_read_by(learner: Any, X: Any) -> Any:
+def as_read_by(learner: Estimator, X: Table) -> Any:
     X = readable(learner, X)
     return as_trees_read(X) if is_tree(learner) else X
 
 
-def _leaves(tree: Any, X: Any) -> Array:
+def _leaves(tree: Any, X: Table) -> Array:
     X, device, nodes = as_trees_read(X), device_of(X), tree.tree_
     if device is None:
         return tree.apply(X, check_input=issparse(X))
@@ -120,13 +121,13 @@ def _leaves(tree: Any, X: Any) -> Array:
     return node
 
 
-def _asked(learner: Any, method: str, X: Any) -> Array:
+def _asked(learner: Estimator, method: str, X: Table) -> Array:
     device = device_of_rows(X)
     wait_for(device)
     return move(as_array(getattr(learner, method)(X)), device)
 
 
-def _columns(learner: Any, labels: Array) -> Array:
+def _columns(learner: Estimator, labels: Array) -> Array:
     """Where the learner's classes stand among `labels`: a member may have missed some."""
     return np.searchsorted(labels, host_array(learner.classes_))
 
@@ -139,8 +140,8 @@ def _spread(table: Array, columns: Array, n_classes: int) -> Array:
     return spread
 
 
-def predicted_codes(learner: Any, X: Any, labels: Array) -> Array:
-    """`labels` are the ones that the learner was taught, sorted."""
+def predicted_codes(learner: Estimator, X: Table, labels: Array) -> Array:
+    """Each row's predicted class, as its place among the sorted `labels` that were taught."""
     device = device_of_rows(X)
     if is_tree(learner):
         at_node = _columns(learner, labels)[learner.tree_.value[:, 0].argmax(axis=1)]
@@ -154,7 +155,7 @@ def one_hot(codes: Array, n_classes: int) -> Array:
 
 
 def add_votes(votes: Array, codes: Array, weight: float) -> None:
-    """`votes` has a row for each class."""
+    """Add some learners' weighted votes to a table that has a row for each class."""
     for code in range(len(votes)):
         votes[code] += (codes == code) * weight
 
@@ -179,7 +180,7 @@ def _add_stumps_votes(votes: Array, pairs: list[tuple[Any, float]], X: Array) ->
             votes[int(right), block] += weight - goes_left
 
 
-def _boosted_logits(learner: Any, X: Any) -> Array:
+def _boosted_logits(learner: Estimator, X: Table) -> Array:
     X, labels = as_trees_read(X), learner.classes_
     votes = namespace_on(device_of_rows(X)).zeros((len(labels), X.shape[0]))
     pairs = list(zip(learner.estimators_, learner.estimator_weights_.tolist(), strict=False))
@@ -196,7 +197,7 @@ def softmax(logits: Array) -> Array:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def probabilities(learner: Any, X: Any, labels: Array) -> Array:
+def probabilities(learner: Estimator, X: Table, labels: Array) -> Array:
     """One column for each label. A learner that has no probabilities casts a vote."""
     device, n_classes = device_of_rows(X), len(labels)
     if is_tree(learner):
@@ -211,14 +212,14 @@ def probabilities(learner: Any, X: Any, labels: Array) -> Array:
     return _spread(table, _columns(learner, labels), n_classes)
 
 
-def decisions(learner: Any, X: Any) -> Array:
+def decisions(learner: Estimator, X: Table) -> Array:
     """The learner's `decision_function`."""
     if is_boosted_trees(learner):
         return as_decisions(_boosted_logits(learner, X), boosted=True)
     return _asked(learner, "decision_function", X)
 
 
-def logits(learner: Any, X: Any, labels: Array) -> Array:
+def logits(learner: Estimator, X: Table, labels: Array) -> Array:
     """Scores whose softmax is the learner's probabilities: for a booster, its raw vote."""
     xp, complete = namespace_on(device_of_rows(X)), len(learner.classes_) == len(labels)
     if complete and is_boosted_trees(learner):
@@ -230,7 +231,7 @@ def logits(learner: Any, X: Any, labels: Array) -> Array:
 
 
 def as_decisions(logits: Array, *, boosted: bool = False) -> Array:
-    """In the shape of a `decision_function`, and if `boosted` on the scale of AdaBoost's."""
+    """Logits in the shape of a `decision_function`, and if `boosted` on the scale of AdaBoost's."""
     n_classes = logits.shape[1]
     if n_classes == 2:
         return logits[:, 1] - logits[:, 0]
@@ -238,7 +239,7 @@ def as_decisions(logits: Array, *, boosted: bool = False) -> Array:
     return centred * (n_classes - 1) if boosted else centred
 
 
-def vote_weight(learner: Any) -> float:
+def vote_weight(learner: Estimator) -> float:
     """AdaBoost divides its vote by this. Multiplying it back gives each weak learner its due."""
     return float(np.sum(getattr(learner, "estimator_weights_", 1.0)))
 

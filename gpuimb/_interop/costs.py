@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Table
 from gpuimb._inputs.pairing import column_named
 from gpuimb._interop.placement import host_array
 from gpuimb._interop.samplers import length_of
@@ -36,8 +37,8 @@ def checked_costs(values: Any, n_rows: int, name: str) -> Array:
     return costs.ravel()
 
 
-def read_costs(X: Any, false_negative: Any, false_positive: Any) -> Array:
-    """A row for each of X's, with those two columns."""
+def read_costs(X: Table, false_negative: Any, false_positive: Any) -> Array:
+    """The cost of a miss and of a false alarm, for each row of X."""
 
     def read(name: str, cost: Any) -> Array:
         rules.check_values("costs", {name: COST}, {name: cost})

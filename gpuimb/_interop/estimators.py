@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuimb._core.arrays import Array, is_loaded_instance, to_host, wait_for
+from gpuimb._core.types import Estimator
 from gpuimb._interop.in_codes import in_codes
 from gpuimb.containers import open_container
 
 
-def library_of(estimator: Any) -> str:
+def library_of(estimator: Estimator) -> str:
     return type(estimator).__module__.partition(".")[0]
 
 
@@ -18,12 +19,12 @@ def is_passthrough(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def last_step(estimator: Any) -> Any:
+def last_step(estimator: Estimator) -> Any:
     return last_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
 
 
-def reads_device(estimator: Any) -> bool:
-    """A pipeline does only if all its steps do, since nothing moves data between them."""
+def reads_device(estimator: Estimator) -> bool:
+    """Whether an estimator takes data on a GPU. A pipeline does only if all its steps do."""
     if hasattr(estimator, "steps"):
         return all(reads_device(step) for _, step in estimator.steps if not is_passthrough(step))
     if getattr(type(estimator), "_reads_what_its_estimator_does", False):
@@ -34,7 +35,7 @@ def reads_device(estimator: Any) -> bool:
     return makes_plans or library_of(estimator) in ("cuml", "gpuimb")
 
 
-def parts_of(estimator: Any) -> list[Any]:
+def parts_of(estimator: Estimator) -> list[Any]:
     """The estimator, and the value of each of its parameters at any depth."""
     return [
         estimator,
@@ -42,7 +43,7 @@ def parts_of(estimator: Any) -> list[Any]:
     ]
 
 
-def names_columns(estimator: Any, names: list[Any]) -> bool:
+def names_columns(estimator: Estimator, names: list[Any]) -> bool:
     """Whether it may pick a frame's columns by name, and so cannot do with an array."""
     known = {name for name in names if isinstance(name, str)}
     return any(
@@ -55,12 +56,12 @@ def names_columns(estimator: Any, names: list[Any]) -> bool:
     )
 
 
-def needs_codes(estimator: Any) -> bool:
-    """A device holds no text, and XGBoost takes only 0, 1, 2 and so on, wherever it runs."""
+def needs_codes(estimator: Estimator) -> bool:
+    """Whether labels must be 0, 1, 2 and so on, as for XGBoost and for anything on a device."""
     return library_of(last_step(estimator)) == "xgboost" or reads_device(estimator)
 
 
-def cloned(estimator: Any) -> Any:
+def cloned(estimator: Estimator) -> Any:
     try:
         return clone(estimator)
     except RuntimeError as error:
@@ -72,7 +73,7 @@ def cloned(estimator: Any) -> Any:
         ) from None
 
 
-def clone_for(estimator: Any, classes: Array) -> Any:
+def clone_for(estimator: Estimator, classes: Array) -> Any:
     """A clone to be fitted on codes if it `needs_codes`, and otherwise on the labels."""
     return in_codes(estimator, classes) if needs_codes(estimator) else clone(estimator)
 
@@ -84,13 +85,13 @@ def as_array(result: Any) -> Array:
     return container.unconverted().reshape(container.shape)
 
 
-def seed_estimator(estimator: Any, rng: np.random.RandomState) -> Any:
+def seed_estimator(estimator: Estimator, rng: np.random.RandomState) -> Any:
     """Draw every nested `random_state`, in the order in which scikit-learn's ensembles do."""
     names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
     return estimator.set_params(**{name: rng.randint(2**31 - 1) for name in names})
 
 
-def without_device_state(estimator: Any, fitted: tuple[str, ...]) -> Any:
+def without_device_state(estimator: Estimator, fitted: tuple[str, ...]) -> Any:
     """A default cuML model as its scikit-learn twin, so that the sampler pickles anywhere."""
     if library_of(estimator) != "cuml":
         return estimator
@@ -98,3 +99,7 @@ def without_device_state(estimator: Any, fitted: tuple[str, ...]) -> Any:
     for name in fitted:
         setattr(twin, name, to_host(as_array(getattr(estimator, name))))
     return twin
+
+
+def ranking_method(model: Estimator) -> str | None:
+    return next((m for m in ("predict_proba", "decision_function") if hasattr(model, m)), None)

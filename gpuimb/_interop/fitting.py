@@ -10,14 +10,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import Array, move, on_device, wait_for
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.pairing import paired
-from gpuimb._interop.coded import CodedClassifier
 from gpuimb._interop.placement import host_array, place_of, placed_for
 
 
-def weight_keyword(learner: Any) -> str:
+def weight_keyword(learner: Estimator) -> str:
     """The keyword by which `learner.fit` takes row weights."""
-    if isinstance(learner, CodedClassifier):
+    if getattr(learner, "_hands_on_fit_parameters", False):
         return weight_keyword(learner.estimator)
     if hasattr(learner, "steps"):
         name, last = learner.steps[-1]
@@ -31,8 +31,13 @@ def weight_keyword(learner: Any) -> str:
     )
 
 
-def fit_learner(learner: Any, X: Any, y: Array, weights: Array | None, /, **params: Any) -> Any:
-    """X leaves its device only if the learner needs that. Host labels and weights go to X."""
+def fit_learner(
+    learner: Estimator, X: Table, y: Array, weights: Array | None, /, **params: Any
+) -> Any:
+    """Fit a learner, with y and the weights put where X is.
+
+    X moves only if the learner needs it.
+    """
     X = placed_for(learner, X)
     device = place_of(X)
     weighted = {} if weights is None else {weight_keyword(learner): move(weights, device)}
@@ -43,8 +48,8 @@ def fit_learner(learner: Any, X: Any, y: Array, weights: Array | None, /, **para
     return learner
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    """As float64 on the host, or None."""
+def checked_weights(sample_weight: PerRow, n_rows: int) -> Array | None:
+    """Row weights, checked, as float64 on the host. None stays None."""
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
@@ -63,7 +68,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
 
 
 def accuracy_of(
-    model: Any, X: Any, y: Any, sample_weight: Any, score: Any = accuracy_score
+    model: Estimator, X: Table, y: PerRow, sample_weight: PerRow, score: Any = accuracy_score
 ) -> float:
     pair = paired(X, y)
     weights = pair.in_step(sample_weight, "sample_weight")
@@ -79,11 +84,11 @@ def _offered(name: str) -> Any:
 class HostAnswers(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A fitted classifier whose answers come to the host, where scikit-learn's scorers work."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Estimator) -> None:
         self.model = model
 
-    def fit(self, X: Any, y: Any) -> "HostAnswers":
-        """scikit-learn takes for an estimator only what has this."""
+    def fit(self, X: Table, y: PerRow) -> "HostAnswers":
+        """Do nothing. scikit-learn takes an object for an estimator only if it has this method."""
         self.model.fit(X, y)
         return self
 
@@ -94,18 +99,18 @@ class HostAnswers(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         return host_array(self.model.predict(X))
 
     @_offered("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         answer = self.model.predict_proba(X)
         return answer if isinstance(answer, list) else host_array(answer)
 
     @_offered("decision_function")  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         return host_array(self.model.decision_function(X))
 
 
-def for_scorers(model: Any, X: Any) -> Any:
+def for_scorers(model: Estimator, X: Table) -> Any:
     return model if place_of(X) is None else HostAnswers(model)

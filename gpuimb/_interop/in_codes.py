@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from gpuimb._core.arrays import Array, is_loaded_instance, to_host
 from gpuimb._core.text import plain_label
+from gpuimb._core.types import Estimator
 
 _KEYED_BY_LABEL = "class_weight", "sampling_strategy", "shrinkage"
 _ONE_LABEL = "pos_label", "constant", "outlier_label"
@@ -21,7 +22,7 @@ _RECODERS = {
 }
 
 
-def in_codes(estimator: Any, classes: Array) -> Any:
+def in_codes(estimator: Estimator, classes: Array) -> Any:
     """A clone to be fitted on each label's place in `classes`."""
     estimator = clone(estimator)
     if classes.tolist() == list(range(len(classes))):
@@ -33,12 +34,12 @@ def in_codes(estimator: Any, classes: Array) -> Any:
     return estimator.set_params(**changed) if changed else estimator
 
 
-def _owner(estimator: Any, name: str) -> Any:
+def _owner(estimator: Estimator, name: str) -> Any:
     path = name.rpartition("__")[0]
     return estimator.get_params().get(path) if path else estimator
 
 
-def _sees_labels(estimator: Any, name: str) -> bool:
+def _sees_labels(estimator: Estimator, name: str) -> bool:
     while name := name.rpartition("__")[0]:
         above = _owner(estimator, name)
         if any(is_loaded_instance(above, module, *kinds) for module, kinds in _RECODERS.items()):
@@ -46,8 +47,8 @@ def _sees_labels(estimator: Any, name: str) -> bool:
     return True
 
 
-def _coded(estimator: Any, name: str, value: Any, classes: Array) -> Any:
-    """`value` itself, if it names no label."""
+def _coded(estimator: Estimator, name: str, value: Any, classes: Array) -> Any:
+    """A parameter's value, with each label in it replaced by its code."""
     own = name.rpartition("__")[2]
     if own not in _KEYED_BY_LABEL + _ONE_LABEL + _GRIDS or not _sees_labels(estimator, name):
         return value

@@ -17,7 +17,7 @@ def in_parallel(
     n_jobs: int | None,
     **options: Any,
 ) -> Iterator[Any]:
-    """Results in order. `options` go to joblib, but device data always stays in this process."""
+    """Map a function over jobs with joblib, in order. Device data always stays in this process."""
     config, stream = get_config(), None
     if device is not None:
         stream = namespace_on(device).cuda.get_current_stream(device)
@@ -32,6 +32,6 @@ def in_parallel(
 def _call(
     function: Callable[[Any], Any], item: Any, config: dict[str, Any], device: Device, stream: Any
 ) -> Any:
-    """A `config_context`, the current device and its stream do not reach another thread unasked."""
+    """Call a function under the caller's settings, device and stream, which a new thread lacks."""
     with config_context(**config), on_device(device), stream or nullcontext():
         return function(item)

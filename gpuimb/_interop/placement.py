@@ -13,6 +13,7 @@ from gpuimb._core.arrays import (
     to_host,
     wait_for,
 )
+from gpuimb._core.types import Estimator
 from gpuimb._interop.estimators import as_array, reads_device
 from gpuimb.containers import collected, is_proxy, is_streamed, open_container
 
@@ -36,13 +37,13 @@ def on_host(data: Any) -> Any:
 
 
 def rows_of(data: Any, rows: Array) -> Any:
-    """In the data's own type and place."""
+    """Some rows of any container, in its own type and on its own device."""
     container = open_container(data)
     with on_device(container.device):
         return container.take(rows)
 
 
-def placed_for(estimator: Any, data: Any) -> Any:
+def placed_for(estimator: Estimator, data: Any) -> Any:
     if not reads_device(estimator):
         twin = on_host(data)
         # Under cudf.pandas 26.6, a real pandas frame does not pass for a DataFrame.
@@ -57,6 +58,6 @@ def host_array(data: Any) -> Array:
 
 
 def labels_at(classes: Array, codes: Array, device: Device) -> Array:
-    """Text cannot live on a device, so such labels come back on the host."""
+    """The labels that these codes stand for, on a device. Text labels stay on the host."""
     device = device if classes.dtype.kind in "biuf" else None
     return move(classes, device)[move(codes, device)]

@@ -16,6 +16,7 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
+from gpuimb._core.types import Estimator
 from gpuimb._interop.samplers import is_of_rows
 
 
@@ -31,7 +32,7 @@ def _slots(request: Any) -> list[Any]:
     return [getattr(request, name) for name in ("fit", "fit_resample") if hasattr(request, name)]
 
 
-def set_requests(sampler: Any, requests: Mapping[str, Any]) -> None:
+def set_requests(sampler: Estimator, requests: Mapping[str, Any]) -> None:
     if not get_config()["enable_metadata_routing"]:
         raise RuntimeError(
             "set_fit_resample_request needs metadata routing. Call "
@@ -53,7 +54,7 @@ def set_requests(sampler: Any, requests: Mapping[str, Any]) -> None:
     sampler._metadata_request = request  # which `clone` copies
 
 
-def as_consumer(sampler: Any) -> Any:
+def as_consumer(sampler: Estimator) -> Any:
     """What any library's sampler requests for `fit_resample`, as a request for "fit"."""
     requests: dict[str, Any] = dict.fromkeys(_names(_extra_parameters(sampler.fit_resample)))
     for slot in _slots(get_routing_for_object(sampler)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.tags import tags_of
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._core.warn import warn
 from gpuimb._interop.estimators import is_passthrough
 from gpuimb._interop.placement import host_array, rows_of
@@ -40,8 +41,8 @@ def length_of(value: Any) -> int | None:
     return int(shape[0]) if shape else None
 
 
-def per_row_values(params: Mapping[str, Any], X: Any) -> dict[str, Any]:
-    """As in scikit-learn's cross-validation, a parameter as long as X is one value for each row.
+def per_row_values(params: Mapping[str, Any], X: Table) -> dict[str, Any]:
+    """The fit parameters that are as long as X, which scikit-learn too takes for per-row values.
 
     A validation set is not, even when it happens to be that long.
     """
@@ -53,7 +54,7 @@ def per_row_values(params: Mapping[str, Any], X: Any) -> dict[str, Any]:
     }
 
 
-def _rows_kept(sampler: Any, y: Any, y_new: Any, names: list[str]) -> Any:
+def _rows_kept(sampler: Estimator, y: PerRow, y_new: Any, names: list[str]) -> Any:
     rows = getattr(sampler, "sample_indices_", None)
     if rows is None or not np.array_equal(host_array(y)[rows], host_array(y_new)):
         raise ValueError(
@@ -65,7 +66,7 @@ def _rows_kept(sampler: Any, y: Any, y_new: Any, names: list[str]) -> Any:
 
 
 def chained_samplers(pipeline: Any) -> list[Any]:
-    """A pipeline can stand as one sampler, if it changes only which rows there are."""
+    """The samplers of a pipeline that can stand as one sampler, since it has no other steps."""
     for name, step in pipeline.steps:
         if not (is_passthrough(step) or hasattr(step, "fit_resample")):
             raise TypeError(
@@ -75,18 +76,18 @@ def chained_samplers(pipeline: Any) -> list[Any]:
     return [step for _, step in pipeline.steps if not is_passthrough(step)]
 
 
-def samplers_in(sampler: Any) -> list[Any]:
-    """Itself, or a pipeline's."""
+def samplers_in(sampler: Estimator) -> list[Any]:
+    """A list of the sampler itself, or of a pipeline's samplers."""
     if hasattr(sampler, "steps"):
         return [inner for _, step in sampler.steps for inner in samplers_in(step)]
     return [sampler] if hasattr(sampler, "fit_resample") else []
 
 
-def restores_shares(sampler: Any) -> bool:
+def restores_shares(sampler: Estimator) -> bool:
     return any(tags_of(step).restores_shares for step in samplers_in(sampler))
 
 
-def warn_of_dropped_weights(sampler: Any) -> None:
+def warn_of_dropped_weights(sampler: Estimator) -> None:
     warn(
         f"{type(sampler).__name__}'s rows are biased without their weights. Fit with "
         "sample_weight=sampler.sample_weight_, or use its plan, a gpuimb Pipeline or "
@@ -95,7 +96,7 @@ def warn_of_dropped_weights(sampler: Any) -> None:
 
 
 def weighed(values: Mapping[str, Any], name: str, weights: Array | None) -> dict[str, Any]:
-    """With these weights multiplied into the value of that name."""
+    """The per-row values, with these weights multiplied into the one of that name."""
     if weights is None:
         return dict(values)
     given = host_array(values[name]).ravel() if values.get(name) is not None else 1.0
@@ -103,7 +104,13 @@ def weighed(values: Mapping[str, Any], name: str, weights: Array | None) -> dict
 
 
 def resample(
-    sampler: Any, X: Any, y: Any, values: Mapping[str, Any], weights: str, /, **params: Any
+    sampler: Estimator,
+    X: Table,
+    y: PerRow,
+    values: Mapping[str, Any],
+    weights: str,
+    /,
+    **params: Any,
 ) -> tuple[Any, Any, dict[str, Any]]:
     """Fit the sampler, and return the new X, y and per-row `values`.
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from sklearn.metrics import get_scorer
 
+from gpuimb._core.types import Label
+
 
 def takes(scorer: Any, name: str) -> bool:
     """Whether a scorer, or the function that it was made from, has a parameter that is unset."""
@@ -16,7 +18,7 @@ def takes(scorer: Any, name: str) -> bool:
 
 
 def given(scorer: Any, values: Mapping[str, Any]) -> Any:
-    """With those of the values that it takes."""
+    """The scorer, with those of the values that it takes bound to it."""
     values = {name: value for name, value in values.items() if takes(scorer, name)}
     if not values or not hasattr(scorer, "_kwargs"):
         return partial(scorer, **values) if values else scorer
@@ -25,7 +27,7 @@ def given(scorer: Any, values: Mapping[str, Any]) -> Any:
     return scorer
 
 
-def about_class(scorer: Any, positive: Any) -> Any:
+def about_class(scorer: Any, positive: Label) -> Any:
     """A scorer or its name, set to score this class unless it averages over them all."""
     scorer = get_scorer(scorer)
     is_averaged = getattr(scorer, "_kwargs", {}).get("average", "binary") != "binary"

@@ -41,7 +41,7 @@ class Calibration(NamedTuple):
 
 
 def _floor(values: Array) -> float:
-    """Zero stands at half the least value above it, and so is no outlier."""
+    """What stands in for a probability of zero: half of the least one above it."""
     return max(float(values[values > 0].min(initial=1)) / 2, _TINY) if not values.all() else _TINY
 
 

@@ -13,15 +13,16 @@ from sklearn import get_config
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import move, namespace_on, on_device
-from gpuimb._interop.coded import able_to_learn
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.estimators import cloned, is_passthrough
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.placement import place_of, placed_for
 from gpuimb._interop.samplers import length_of, per_row_values, resample, samplers_in
 from gpuimb._learning import parts, stopping
+from gpuimb._learning.coded import able_to_learn
 from gpuimb._learning.dataset import Dataset
 from gpuimb._learning.folds import hold_out, own_folds
-from gpuimb._targets import TargetKind
+from gpuimb._y import YKind
 
 WEIGHTS = "sample_weight"
 
@@ -49,7 +50,7 @@ def measured() -> Iterator[Effort]:
 
 
 @contextmanager
-def _timed(part: str, X: Any) -> Iterator[None]:
+def _timed(part: str, X: Table) -> Iterator[None]:
     def now() -> float:
         if (device := place_of(X)) is not None:  # which works on after the call has returned
             with on_device(device):
@@ -67,11 +68,11 @@ def _timed(part: str, X: Any) -> Iterator[None]:
 class Rows(NamedTuple):
     """What one step hands to the next. Row weights are the parameter `sample_weight`."""
 
-    X: Any
-    y: Any
+    X: Table
+    y: PerRow
     params: dict[str, Any]
 
-    def resampled(self, sampler: Any, own: Mapping[str, Any]) -> "Rows":
+    def resampled(self, sampler: Estimator, own: Mapping[str, Any]) -> "Rows":
         X, y = placed_for(sampler, self.X), placed_for(sampler, self.y)
         with _timed("resample_seconds", X):
             X, y, values = resample(sampler, X, y, per_row_values(self.params, X), WEIGHTS, **own)
@@ -105,7 +106,9 @@ def _through(steps: Any, rows: Rows, path: str = "") -> Rows:
 
 
 def _fits_itself(pipeline: Any, params: Mapping[str, Any]) -> bool:
-    """Only its own `fit` routes and caches. That would leave validation rows as they are."""
+    """Whether a pipeline must be fitted by its own `fit`, which alone routes metadata
+    and caches.
+    """
     if stopping.has_validation(params):
         return False
     if get_config()["enable_metadata_routing"] and params:
@@ -113,7 +116,7 @@ def _fits_itself(pipeline: Any, params: Mapping[str, Any]) -> bool:
     return pipeline.memory is not None and all("__" in name or name == WEIGHTS for name in params)
 
 
-def fit_steps(model: Any, rows: Rows, kind: TargetKind) -> Any:
+def fit_steps(model: Estimator, rows: Rows, kind: YKind) -> Any:
     """Fit a clone in place, and give what answers for it. Plain parameters are the learner's."""
     if hasattr(model, "steps") and not _fits_itself(model, rows.params):
         *before, (name, last) = model.steps
@@ -152,7 +155,11 @@ def _beside(values: Any, device: int) -> Any:
 
 
 def needs_real_validation(
-    model: Any, samplers: list[Any], params: Mapping[str, Any], n_rows: int, is_structured: bool
+    model: Estimator,
+    samplers: list[Any],
+    params: Mapping[str, Any],
+    n_rows: int,
+    is_structured: bool,
 ) -> bool:
     """Whether rows must be held out for the learner to stop early on. This may switch that off.
 
@@ -176,7 +183,7 @@ def needs_real_validation(
     return can_stop
 
 
-def with_real_validation(model: Any, data: Dataset, kind: TargetKind, params: Any) -> Rows:
+def with_real_validation(model: Estimator, data: Dataset, kind: YKind, params: Any) -> Rows:
     learner = parts.learner_in(model)
     train, held = map(
         data.part, hold_out(data, kind, stopping.validation_share(learner, len(data)))
@@ -190,12 +197,12 @@ def rows_to_fit(data: Dataset, params: Mapping[str, Any]) -> Rows:
     return Rows(data.X, data.y, own | weights)
 
 
-def splits_for_itself(learner: Any) -> bool:
+def splits_for_itself(learner: Estimator) -> bool:
     return isinstance(getattr(learner, "cv", ""), int | None)
 
 
-def fit_chain(model: Any, data: Dataset, kind: TargetKind, params: Mapping[str, Any]) -> Any:
-    """A fitted clone. Any split that its learner needs keeps to the data's groups and time."""
+def fit_chain(model: Estimator, data: Dataset, kind: YKind, params: Mapping[str, Any]) -> Any:
+    """Fit a clone of the model. Any split that its learner needs keeps to the groups and time."""
     if (effort := _effort.get()) is not None:
         vars(effort).update(vars(Effort()))
     model, params = cloned(model), dict(params)

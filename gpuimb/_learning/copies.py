@@ -1,11 +1,11 @@
 """Notice rows that were copied before they were split, as after over-sampling too early."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from gpuimb._core.arrays import Array, cast, device_of, move, move_sparse, namespace, to_host
+from gpuimb._core.types import Table
 from gpuimb.containers import open_container
 from gpuimb.containers.base import NUMBER_KINDS, Container
 
@@ -37,7 +37,7 @@ def _digests(X: Container) -> Array:
     return to_host(matrix.mapped(mix, 1, np.float64).gather(everything))[:, 0] * 2.0**-52 + digests
 
 
-def planted_copies(X: Any, strata: Array) -> Array | None:
+def planted_copies(X: Table, strata: Array) -> Array | None:
     """For each row, the first that is the same, if some class has far more copies than the rest.
 
     Coarse or clipped data repeats by nature, and new rows will repeat it too. That is no leak. It

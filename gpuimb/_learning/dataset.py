@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import PerRow, Table
 from gpuimb._inputs.groups import group_codes, time_ranks
 from gpuimb._inputs.memory import check_table_fits
 from gpuimb._inputs.pairing import column_named, paired, without_columns
@@ -14,7 +15,7 @@ from gpuimb._interop.costs import read_costs
 from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.placement import rows_of
 from gpuimb._interop.samplers import per_row_values
-from gpuimb._targets import TargetKind
+from gpuimb._y import YKind
 from gpuimb.containers import collected, is_streamed, open_container
 
 _PER_ROW = "y", "weights", "groups", "times", "costs"
@@ -22,9 +23,12 @@ _PER_ROW = "y", "weights", "groups", "times", "costs"
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """X is in the caller's container and place. The other arrays are on the host."""
+    """X, y and all that goes with each row.
 
-    X: Any
+    X is as the caller gave it, and the rest is on the host.
+    """
+
+    X: Table
     y: Array
     weights: Array | None = None
     groups: Array | None = None  # as codes
@@ -59,8 +63,8 @@ def _fetched(table: Any) -> Any:
     return table.fetch(np.arange(len(table)))
 
 
-def in_memory(X: Any) -> Any:
-    """A lazy table is collected. A list of documents is not padded, as NumPy would pad it."""
+def in_memory(X: Table) -> Any:
+    """X in a form that can be split by rows: a lazy table collected, and documents unpadded."""
     if is_streamed(X):
         return _fetched(open_container(X))
     is_documents = isinstance(X, list | tuple) and len(X) and isinstance(X[0], str | bytes)
@@ -72,17 +76,20 @@ def names_among(*given: Any) -> tuple[str, ...]:
 
 
 def read_dataset(
-    X: Any,
-    y: Any,
-    kind: TargetKind,
+    X: Table,
+    y: PerRow,
+    kind: YKind,
     *,
     groups: Any,
     time: Any,
-    sample_weight: Any,
+    sample_weight: PerRow,
     costs: Mapping[str, Any] | None,
     params: Mapping[str, Any],
 ) -> Dataset:
-    """The columns that are named as y, `groups` or `time` are taken out of X."""
+    """Read and check a fit's arguments.
+
+    Columns named as y, `groups` or `time` are taken out of X.
+    """
     pair = paired(X, y)
     if is_streamed(pair.X):
         table, y = pair.opened()

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator, Label, Table
+from gpuimb._interop.estimators import ranking_method
 from gpuimb._interop.placement import host_array, placed_for
 from gpuimb._learning.calibration import Calibration, fit_calibration
 from gpuimb._learning.dataset import Dataset
 from gpuimb._learning.folds import Fold
 from gpuimb._learning.goals import best_rule
 from gpuimb._learning.thresholds import HeldOut
-from gpuimb._targets.base import ranking_method
 
 N_FOLDS = 3
 
 
-def raw_scores(model: Any, X: Any) -> Array:
-    """Of the second of two classes, on the host."""
+def raw_scores(model: Estimator, X: Table) -> Array:
+    """A model's uncalibrated score for the second of two classes, on the host."""
     if len(model.classes_) != 2:
         raise ValueError("The rows that a model learnt from were left with only one class.")
     scores = host_array(getattr(model, str(ranking_method(model)))(placed_for(model, X)))
@@ -33,7 +34,7 @@ def scored_out_of_fold(
     return np.concatenate([test for _, test in folds]), np.concatenate(scores)
 
 
-def _held_out(data: Dataset, rows: Array, scores: Array, y: Array, positive: Any) -> HeldOut:
+def _held_out(data: Dataset, rows: Array, scores: Array, y: Array, positive: Label) -> HeldOut:
     weights, groups, costs = (
         None if v is None else v[rows] for v in (data.weights, data.groups, data.costs)
     )
@@ -47,9 +48,11 @@ class Decision(NamedTuple):
 
 
 def learn_decision(
-    data: Dataset, rows: Array, scores: Array, model: Any, goal: Any, positive: Any
+    data: Dataset, rows: Array, scores: Array, model: Estimator, goal: Any, positive: Label
 ) -> Decision:
-    """`scores` are raw ones of the held-out `rows`, from models like this one."""
+    """Learn the calibration and the rule from raw `scores` that such models gave held-
+    out `rows`.
+    """
     y, second = data.y[rows], np.unique(data.y)[1]
     if len(np.unique(y)) < 2:
         raise ValueError("The held-out rows are all of one class. Add rows, or use other folds.")
@@ -64,13 +67,13 @@ def learn_decision(
 
 
 def label_thresholds(data: Dataset, rows: Array, scores: Array, goal: Any) -> list[float]:
-    """For a label matrix, with a column of scores for each label."""
+    """The best threshold for each label of a label matrix, from a column of scores for each."""
     columns = zip(scores.T, data.y[rows].T, strict=True)
     return [best_rule(goal, _held_out(data, rows, *column, 1)) for column in columns]  # type: ignore[misc]
 
 
 def with_both_outcomes(folds: list[Fold], flags: Array) -> list[Fold]:
-    """Those whose training rows have something to learn from."""
+    """The folds whose training rows hold both outcomes, and so have something to learn from."""
     if not (usable := [(a, b) for a, b in folds if flags[a].any() > flags[a].all()]):
         raise ValueError(
             "The training rows of every fold are all of one class, as when its rows are all late "

@@ -13,8 +13,8 @@ from gpuimb._core.arrays import Array
 from gpuimb._interop.placement import place_of, rows_of
 from gpuimb._learning.copies import planted_copies
 from gpuimb._learning.dataset import Dataset
-from gpuimb._targets import TargetKind
-from gpuimb._targets.splitters import dealt_groups
+from gpuimb._learning.splitters import SPLITTERS, dealt_groups
+from gpuimb._y import YKind
 
 Fold: TypeAlias = tuple[Array, Array]  # the training rows, and the held-out ones
 
@@ -23,7 +23,7 @@ _SIDES = 3  # of the groups that span a cut in time, one in so many is held out
 
 
 def _groups_apart(data: Dataset, train: Array, test: Array, turn: int) -> Fold:
-    """A group with rows on both sides of a cut in time keeps only those of one side."""
+    """Drop rows from a fold in time, so that no group is on both sides of its cut."""
     if data.groups is None:
         return train, test
     spanning = np.random.RandomState(0).permutation(
@@ -65,19 +65,19 @@ def _usable(folds: list[Fold]) -> list[Fold]:
     return usable
 
 
-def own_folds(data: Dataset, kind: TargetKind, n_folds: int, *, shuffle: bool = True) -> list[Fold]:
-    """On sorted rows, a held-out part that was not shuffled would be unlike the rest."""
+def own_folds(data: Dataset, kind: YKind, n_folds: int, *, shuffle: bool = True) -> list[Fold]:
+    """Folds for a model's own use. They are shuffled, since the rows may be sorted."""
     if data.times is not None:
         return _usable(_forward(data, np.arange(1, n_folds + 1) / (n_folds + 1)))
     if data.groups is not None:
         numbers = dealt_groups(kind.strata(data.y), data.groups, n_folds)
         return _usable(_by_number(numbers, n_folds))
     options = {"shuffle": True, "random_state": 0} if shuffle else {}
-    return _split_by(kind.splitter(n_folds, **options), data)
+    return _split_by(SPLITTERS[kind.name](n_folds, **options), data)
 
 
-def hold_out(data: Dataset, kind: TargetKind, share: float) -> Fold:
-    """About this share of the rows: the latest, if they have times."""
+def hold_out(data: Dataset, kind: YKind, share: float) -> Fold:
+    """One split that holds out about this share of the rows: the latest, if they have times."""
     if data.times is not None:
         return _usable(_forward(data, np.array([1 - share])))[0]
     groups = np.arange(len(data)) if data.groups is None else data.groups
@@ -117,7 +117,7 @@ def _given_folds(cv: Any, data: Dataset) -> list[Fold]:
 
 
 def _with_copies_together(cv: Any, data: Dataset, firsts: Array) -> list[Fold]:
-    """The first of each set of copies is placed by `cv`, and the others follow it."""
+    """Folds in which `cv` places the first of each set of copies, and the others follow it."""
     if hasattr(cv, "split") and not isinstance(cv, PredefinedSplit):
         rows = np.unique(firsts)
         distinct = Dataset(rows_of(data.X, rows), data.y[rows])
@@ -129,7 +129,7 @@ def _with_copies_together(cv: Any, data: Dataset, firsts: Array) -> list[Fold]:
 
 
 def _with_clock(data: Dataset, folds: list[Fold]) -> Dataset:
-    """Folds that always hold out later rows, or later groups, show the rows to be in time order."""
+    """The data with a time order, if the folds reveal one by always holding out later rows."""
     clocks = (data.times,) if data.times is not None else (data.groups, np.arange(len(data)))
     for times in (clock for clock in clocks if clock is not None):
         if (step := min(times[test].min() - times[train].max() for train, test in folds)) > 0:
@@ -137,9 +137,7 @@ def _with_clock(data: Dataset, folds: list[Fold]) -> Dataset:
     return data
 
 
-def settled(
-    cv: Any, data: Dataset, kind: TargetKind, *, shuffle: bool
-) -> tuple[Dataset, list[Fold]]:
+def settled(cv: Any, data: Dataset, kind: YKind, *, shuffle: bool) -> tuple[Dataset, list[Fold]]:
     """The folds, and the data with any groups or time order that they or the rows reveal."""
     firsts = None
     if not (data.is_structured or data.is_settled):

@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer_names, precision_score
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Label
 from gpuimb._interop.scorers import about_class
 from gpuimb._learning.dataset import Dataset
 from gpuimb._learning.thresholds import HeldOut, Sweep, best_threshold, score_of
@@ -47,7 +48,9 @@ class Limit(NamedTuple):
     confidence: float | None = None
 
     def reached(self, tp: Any, fp: Any, n_positive: float, n_negative: float) -> Any:
-        """From the weight of the positive and of the other rows that are flagged."""
+        """The limited rate, given the weights of the positive and the other rows that
+        are flagged.
+        """
         above, below = {
             "recall": (tp, n_positive),
             "precision": (tp, tp + fp),
@@ -62,12 +65,12 @@ class Limit(NamedTuple):
         )
 
 
-def _two_classes(data: Dataset, positive: Any) -> tuple[Array, Any]:
-    """Labels to try a scorer on. Each column of a label matrix is scored as 0 and 1."""
+def _two_classes(data: Dataset, positive: Label) -> tuple[Array, Any]:
+    """A negative and a positive label to try a scorer on. For a label matrix they are 0 and 1."""
     return (data.y, positive) if data.y.ndim == 1 else (np.arange(len(data)) % 2, 1)
 
 
-def is_one_sided(scorer: Any, data: Dataset, positive: Any) -> bool:
+def is_one_sided(scorer: Any, data: Dataset, positive: Label) -> bool:
     """Whether flagging every row, or hardly any, gets the best score that there is."""
     if isinstance(scorer, str):
         return scorer in FLOORS + CEILINGS
@@ -82,7 +85,7 @@ def is_one_sided(scorer: Any, data: Dataset, positive: Any) -> bool:
     return False
 
 
-def read_goal(goal: Any, confidence: float | None, data: Dataset, positive: Any) -> Any:
+def read_goal(goal: Any, confidence: float | None, data: Dataset, positive: Label) -> Any:
     """A Limit, `SAVINGS`, one of the summary's scores, or a scorer of predicted labels."""
     if isinstance(goal, Mapping):
         (limit,) = (Limit(name, float(level), confidence) for name, level in goal.items())
@@ -136,7 +139,7 @@ def _independent_rows(held: HeldOut, limit: Limit) -> Array:
 
 
 def _errors_allowed(n: int, limit: Limit, doubt: float, held: HeldOut) -> int:
-    """Of n draws, the most that may go wrong: a rule at the limit seldom shows so few."""
+    """The most errors in n draws that still show, with this confidence, that a limit is met."""
     share = 1 - limit.level if limit.name == "recall" else limit.level
     if (allowed := int((bdtr(np.arange(n + 1), n, share) <= doubt).sum()) - 1) < 0 and share < 1:
         kind = {"recall": "positive ", "false_positive_rate": "negative "}.get(limit.name, "")

@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuimb._core.arrays import is_loaded_instance
 from gpuimb._core.tags import tags_of
+from gpuimb._core.types import Estimator, PerRow
 from gpuimb._interop.estimators import library_of, parts_of
 from gpuimb._interop.samplers import restores_shares, samplers_in
 
@@ -19,12 +20,12 @@ CLASS_WEIGHTS = {
 }
 
 
-def is_wrapper(model: Any) -> bool:
+def is_wrapper(model: Estimator) -> bool:
     """Whether it is one of gpuimb's that fit their estimator once, on the rows that they get."""
     return bool(getattr(type(model), "_fits_its_estimator_once", False))
 
 
-def inward(model: Any) -> Iterator[Any]:
+def inward(model: Estimator) -> Iterator[Any]:
     """The model, what it hands its rows to, and so on. The last is the learner."""
     yield model
     if hasattr(model, "steps"):
@@ -33,11 +34,11 @@ def inward(model: Any) -> Iterator[Any]:
         yield from inward(vars(model).get("estimator_", model.estimator))
 
 
-def learner_in(model: Any) -> Any:
+def learner_in(model: Estimator) -> Any:
     return list(inward(model))[-1]
 
 
-def samplers_before_learner(model: Any) -> list[Any]:
+def samplers_before_learner(model: Estimator) -> list[Any]:
     found: list[Any] = []
     for layer in inward(model):
         held = [step for _, step in getattr(layer, "steps", [])[:-1]]
@@ -47,17 +48,17 @@ def samplers_before_learner(model: Any) -> list[Any]:
 
 
 def adds_rows(samplers: list[Any]) -> bool:
-    """A GroupedSampler does what the sampler inside it does."""
+    """Whether any of these samplers adds rows. A GroupedSampler does if the one inside it does."""
     actions = (tags_of(getattr(sampler, "sampler", sampler)).action for sampler in samplers)
     return any(action not in ("under-sampling", "clean-sampling") for action in actions)
 
 
-def _is_calibrated(model: Any) -> bool:
+def _is_calibrated(model: Estimator) -> bool:
     is_plain = is_loaded_instance(model, "sklearn.calibration", "CalibratedClassifierCV")
     return is_plain or hasattr(type(model), "_calibrates")
 
 
-def inner_splitter(learner: Any, samplers: list[Any]) -> str | None:
+def inner_splitter(learner: Estimator, samplers: list[Any]) -> str | None:
     """The name of a learner whose own folds would mislead it, after these samplers."""
     if not samplers or not hasattr(learner, "cv") or isinstance(learner.cv, str):
         return None
@@ -65,11 +66,11 @@ def inner_splitter(learner: Any, samplers: list[Any]) -> str | None:
     return type(learner).__name__ if is_judging or adds_rows(samplers) else None
 
 
-def _searches(learner: Any) -> bool:
+def _searches(learner: Estimator) -> bool:
     return hasattr(learner, "refit") and hasattr(learner, "estimator")
 
 
-def refuse_inner_splitter(learner: Any, samplers: list[Any]) -> None:
+def refuse_inner_splitter(learner: Estimator, samplers: list[Any]) -> None:
     if name := inner_splitter(learner, samplers):
         raise ValueError(
             f"{name} comes after the sampler, so it would judge its models on resampled rows, and "
@@ -77,7 +78,7 @@ def refuse_inner_splitter(learner: Any, samplers: list[Any]) -> None:
         )
 
 
-def own_weights(learner: Any) -> dict[str, Any]:
+def own_weights(learner: Estimator) -> dict[str, Any]:
     """Those of a learner's parameters, at any depth, that favour some class."""
     settings = learner.get_params() if hasattr(learner, "get_params") else {}
     return {
@@ -89,8 +90,8 @@ def own_weights(learner: Any) -> dict[str, Any]:
     }
 
 
-def rebalancing_in(model: Any) -> str | None:
-    """What keeps its probabilities from being true ones."""
+def rebalancing_in(model: Estimator) -> str | None:
+    """The sampler or weights that keep a model's probabilities from being true ones, if any."""
     layers = list(inward(model))
     if _is_calibrated(learner := layers[-1]):
         return None
@@ -107,12 +108,12 @@ def rebalancing_in(model: Any) -> str | None:
 
 
 def _is_balancing(part: Any, layers: list[Any]) -> bool:
-    """Of what stands inside the learner, or is it."""
+    """Whether this learner, or part of one, balances the classes for itself."""
     is_outside = any(part is layer for layer in layers[:-1])
     return not is_outside and any(hasattr(part, n) for n in ("sampling_strategy", "sampler"))
 
 
-def require_true_probabilities(who: str, model: Any) -> None:
+def require_true_probabilities(who: str, model: Estimator) -> None:
     if cause := rebalancing_in(model):
         raise ValueError(
             f"{who} needs a model that takes the classes for what they are, and {cause} skews this "
@@ -120,8 +121,8 @@ def require_true_probabilities(who: str, model: Any) -> None:
         )
 
 
-def tell_of_real_rows(model: Any, y: Any, weights: Any) -> None:
-    """Before a sampler changes them, for a later step that must know the classes' true shares."""
+def tell_of_real_rows(model: Estimator, y: PerRow, weights: Any) -> None:
+    """Show y to any later step that needs the classes' true shares, before a sampler changes it."""
     for layer in inward(model):
         if hasattr(type(layer), "_note_real_rows"):
             layer._note_real_rows(y, weights)

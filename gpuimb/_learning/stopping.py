@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import Any
 
+from gpuimb._core.types import Estimator
 from gpuimb._interop.estimators import library_of
 from gpuimb._learning.dataset import Dataset
 
@@ -53,12 +54,12 @@ def _stops(callback: Any) -> bool:
     return "EarlyStopping" in type(callback).__name__
 
 
-def _settings(learner: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+def _settings(learner: Estimator, params: Mapping[str, Any]) -> dict[str, Any]:
     own = learner.get_params(deep=False) if hasattr(learner, "get_params") else {}
     return own | {own_name(name): value for name, value in params.items()}
 
 
-def awaits_validation(learner: Any, params: Mapping[str, Any]) -> bool:
+def awaits_validation(learner: Estimator, params: Mapping[str, Any]) -> bool:
     """Whether it is a booster that is to stop early, and has no rows to validate on."""
     if (names := _PATIENCE.get(library_of(learner))) is None or has_validation(params):
         return False
@@ -66,7 +67,7 @@ def awaits_validation(learner: Any, params: Mapping[str, Any]) -> bool:
     return any(map(settings.get, names)) or any(map(_stops, settings.get("callbacks") or ()))
 
 
-def picks_validation(learner: Any, params: Mapping[str, Any], n_rows: float) -> bool:
+def picks_validation(learner: Estimator, params: Mapping[str, Any], n_rows: float) -> bool:
     """Whether it would take some of so many training rows, at random, to validate on."""
     settings = _settings(learner, {})
     if settings.get("validation_fraction") is None or has_validation(params):
@@ -75,16 +76,16 @@ def picks_validation(learner: Any, params: Mapping[str, Any], n_rows: float) -> 
     return n_rows > _AUTOMATIC_FROM if switch == "auto" else bool(switch)
 
 
-def takes_validation(learner: Any) -> bool:
+def takes_validation(learner: Estimator) -> bool:
     return any(name in signature(learner.fit).parameters for name in _VALIDATION_ROWS)
 
 
-def validation_share(learner: Any, n_rows: int) -> float:
+def validation_share(learner: Estimator, n_rows: int) -> float:
     size = getattr(learner, "validation_fraction", 0.15)
     return float(size if size < 1 else size / n_rows)
 
 
-def validation_params(learner: Any, rows: Dataset) -> dict[str, Any]:
+def validation_params(learner: Estimator, rows: Dataset) -> dict[str, Any]:
     known, weights = signature(learner.fit).parameters, rows.weights
     if "X_val" in known:
         return {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": weights}
@@ -97,15 +98,15 @@ def validation_params(learner: Any, rows: Dataset) -> dict[str, Any]:
     return params | ({} if weights is None else {name: [weights] for name in weighing})
 
 
-def rounds_of(learner: Any) -> int | None:
-    """How many a learner that stopped early predicts with."""
+def rounds_of(learner: Estimator) -> int | None:
+    """How many rounds a learner that stopped early predicts with."""
     if (library := library_of(learner)) not in _PATIENCE:
         return int(learner.n_iter_)
     best = learner.best_iteration if library == "xgboost" else learner.best_iteration_
     return int(best) + (library != "lightgbm") or None
 
 
-def fix_rounds(learner: Any, params: Mapping[str, Any], n_rounds: int) -> dict[str, Any]:
+def fix_rounds(learner: Estimator, params: Mapping[str, Any], n_rounds: int) -> dict[str, Any]:
     """Set it to so many rounds with no early stopping, and give the fit parameters that remain."""
     patience, own = _PATIENCE.get(library_of(learner), ()), learner.get_params(deep=False)
 

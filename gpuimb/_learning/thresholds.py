@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Table
 from gpuimb._interop.scorers import given
 
 _MOST_SCORER_CALLS = 100
@@ -46,12 +47,12 @@ class Sweep:
 
 
 class _Verdicts(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Hands a scorer labels that are already decided."""
+    """A stand-in classifier, which hands a scorer labels that are already decided."""
 
     def __init__(self, classes: Array, labels: Array) -> None:
         self.classes, self.classes_, self.labels = classes, classes, labels
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         return self.labels
 
 
@@ -73,7 +74,7 @@ def _from_counts(metric: str, tp: Array, fp: Array) -> Array:
 
 
 def best_threshold(scorer: Any, held: HeldOut) -> float:
-    """For one of the summary's scores, or a scorer. Of equally good thresholds, the highest."""
+    """The threshold that maximises a named score or a scorer. Of equally good ones, the highest."""
     scores, is_positive, y = held[:3]
     sweep, each = Sweep(scores), np.ones(len(y)) if held.weights is None else held.weights
     tp, fp = sweep.passed(each * is_positive), sweep.passed(each * ~is_positive)

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.tags import tags_of
+from gpuimb._core.types import Estimator
 from gpuimb._sampling.strategy import CLEAN, OVER
 from gpuimb.backend.choice import why_no_gpu
 from gpuimb.config import config_context
@@ -19,9 +20,9 @@ from gpuimb.exceptions import ResamplingWarning
 
 
 def _variations(
-    sampler: Any, X: Array, y: Array, weights: Any
+    sampler: Estimator, X: Array, y: Array, weights: Any
 ) -> Iterator[tuple[str, Callable[[], Any]]]:
-    """Other ways to come by the same rows."""
+    """Other ways to call the sampler, each of which should give the same rows."""
 
     def rows(given: Any = X, labels: Any = y, by: Any = sampler, **settings: Any) -> Any:
         with config_context(**settings):
@@ -53,7 +54,7 @@ def _variations(
         yield "a GPU", lambda: to_host(rows(backend="cuda"))
 
 
-def _check_weights(sampler: Any, X: Array, y: Array, name: str) -> None:
+def _check_weights(sampler: Estimator, X: Array, y: Array, name: str) -> None:
     if not (plan := sampler.plan(X, y)).is_weighted and len(plan) == len(X):
         return
     if plan.weights.min() < 0 or not plan.weights.any():
@@ -68,8 +69,8 @@ def _check_weights(sampler: Any, X: Array, y: Array, name: str) -> None:
             )
 
 
-def _check_output(sampler: Any, X: Array, y: Array, name: str) -> list[str]:
-    """Counts, labels and the metric, each against what the sampler itself says."""
+def _check_output(sampler: Estimator, X: Array, y: Array, name: str) -> list[str]:
+    """Check the output's counts, labels and metric against what the sampler says of itself."""
     with warnings.catch_warnings(record=True, action="always") as told:
         plan = sampler.plan(X, y)
     if len(plan.labels) != len(plan):
@@ -108,7 +109,7 @@ def _check_output(sampler: Any, X: Array, y: Array, name: str) -> list[str]:
     return checked
 
 
-def check_sampler(sampler: Any) -> list[str]:
+def check_sampler(sampler: Estimator) -> list[str]:
     """Check that a sampler gives the same rows however it is called, and say what was checked.
 
     It resamples a small set, again and again: as a clone, through a pickled Plan,

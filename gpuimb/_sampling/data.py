@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import RandomState
 
 from gpuimb._core.arrays import Array, joined, stable_argsort, tally, to_host
 from gpuimb._core.recipe import Block, Recipe, Take
@@ -152,7 +153,7 @@ class Data:
         """Let the host call `draw` while a GPU searches. Call what this returns for the result."""
         return self._backend.meanwhile(draw)
 
-    def draws(self, rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+    def draws(self, rng: RandomState, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
         """Start on `rng.randint(0, high, n)` and then `rng.random_sample(n)`, as `meanwhile` does.
 
         The result is two of `xp`'s arrays. Leave `rng` alone until you have asked for it.
@@ -193,13 +194,17 @@ class Data:
         return data._with(data.codes, self._known._replace(stored=values, hold=None))
 
     def weighted(self, factors: Array | None = None, penalty: float | None = None) -> "Data":
-        """With a factor on each number's squared difference, or a `penalty` for each mismatch."""
+        """The same rows, with a factor on each number's squared difference, or a `penalty` for each
+        mismatch.
+        """
         features = self._features if factors is None else self._features.weighted(factors)
         if penalty is not None:
             features = features._replace(metric=features.metric._replace(penalty=penalty))
         return self._with(self.codes, features)
 
     def by_value_difference(self) -> "Data":
-        """For rows of categories: two are near if they go with the same classes."""
+        """The same rows of categories, measured so that two are near if they go with the same
+        classes.
+        """
         features = value_difference_features(self._features, self.codes, len(self.classes))
         return self._with(self.codes, features)

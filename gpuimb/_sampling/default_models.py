@@ -8,6 +8,7 @@ import sklearn
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import to_host
+from gpuimb._core.types import Estimator
 from gpuimb.backend.base import Backend
 from gpuimb.backend.cpu import CpuBackend, scikit_learn_model
 from gpuimb.backend.kmeans.fits import Clustering, lloyd, mini_batch
@@ -37,7 +38,7 @@ def follows_scikit_learn() -> bool:
     return bool(np.allclose(ours.centres, theirs.cluster_centers_))
 
 
-def fit_kmeans(model: Any, backend: Backend, matrix: Matrix) -> None:
+def fit_kmeans(model: Estimator, backend: Backend, matrix: Matrix) -> None:
     """Give scikit-learn's KMeans or MiniBatchKMeans our clusters."""
     k, seed = model.n_clusters, model.random_state
     if hasattr(model, "batch_size"):
@@ -45,7 +46,7 @@ def fit_kmeans(model: Any, backend: Backend, matrix: Matrix) -> None:
         found = _mini_batch(local, matrix, k, seed)
     else:
         found = lloyd(*backend.at_hand(matrix), k, check_random_state(seed))
-    vars(model).update(
+    model.__dict__.update(
         cluster_centers_=to_host(found.centres),
         labels_=to_host(found.labels),
         inertia_=found.inertia,

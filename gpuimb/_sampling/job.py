@@ -10,11 +10,12 @@ from joblib import effective_n_jobs
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.tags import SamplerTags
+from gpuimb._core.types import Estimator, PerRow
 from gpuimb._inputs.features import Features
-from gpuimb._inputs.held import Target
-from gpuimb._inputs.labels import Labels
 from gpuimb._sampling.data import Data
-from gpuimb._sampling.targets import data_of
+from gpuimb._sampling.other_y import data_of
+from gpuimb._y.base import ReadY
+from gpuimb._y.classes import Labels
 from gpuimb.backend.running import running
 from gpuimb.config import config_context
 from gpuimb.containers import Container
@@ -24,7 +25,7 @@ class Sampler(Protocol):
     """What a run asks of `gpuimb.base.BaseSampler`, which explains each."""
 
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe: ...
-    def _read_target(self, y: Any, n_rows: int) -> Target: ...
+    def _read_y(self, y: PerRow, n_rows: int) -> ReadY: ...
     def _set_targets(self, classes: Array, sizes: list[int], codes: Any) -> dict[int, int]: ...
     def _features_of(self, X: Container) -> tuple[Features | None, Layout]: ...
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float: ...
@@ -34,12 +35,12 @@ class Job(NamedTuple):
     sampler: Sampler
     tags: SamplerTags
     X: Container
-    y: Target
+    y: ReadY
     sizes: list[int]
     targets: dict[int, int]
 
 
-def threads_for(sampler: Any) -> AbstractContextManager[None]:
+def threads_for(sampler: Estimator) -> AbstractContextManager[None]:
     n_jobs = getattr(getattr(sampler, "sampler", sampler), "n_jobs", None)
     return nullcontext() if n_jobs is None else config_context(n_threads=effective_n_jobs(n_jobs))
 

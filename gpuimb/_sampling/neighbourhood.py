@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from cpu_fallback.request import NO_ROW
 from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array, spans, stable_argsort, to_host
+from gpuimb._core.types import Estimator
 from gpuimb._core.votes import mode
 from gpuimb._interop.estimators import as_array
 from gpuimb._interop.in_codes import in_codes
@@ -20,7 +21,7 @@ from gpuimb.backend.search import Neighbours, Search
 _SAMPLE_ROWS = 4096
 
 
-def our_metric(estimator: Any) -> str | None:
+def our_metric(estimator: Estimator) -> str | None:
     """The metric by which our search gives what this scikit-learn object is meant to, if any."""
     if real_class(type(estimator)) not in map(real_class, (NearestNeighbors, KNeighborsClassifier)):
         return None
@@ -138,7 +139,10 @@ class Neighbourhood:
         return self._in_metric(bounded).squared, is_found[:, -1]
 
     def _in_metric(self, found: Neighbours) -> Neighbours:
-        """The cosine distance is half the squared distance that was searched by."""
+        """Convert to the sampler's metric.
+
+        A cosine distance is half the squared one searched by.
+        """
         return found._replace(squared=found.squared**2 / 4) if self.metric == "cosine" else found
 
     def enemies(self, data: Data, queries: Array, references: Array, k: int) -> Neighbours:

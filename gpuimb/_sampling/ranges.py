@@ -9,7 +9,7 @@ from gpuimb._core.recipe import Block, Layout, Noise, Recipe, Take
 from gpuimb._core.text import listed
 from gpuimb._core.warn import warn
 from gpuimb._sampling.data import Data
-from gpuimb._sampling.targets import QuantityData
+from gpuimb._sampling.other_y import QuantityData
 from gpuimb.backend.building.dense import built_array
 
 _CELLS_LOOKED_AT = 2**20
@@ -40,7 +40,7 @@ def clipped(recipe: Recipe, data: Data) -> Recipe:
 
 
 def warn_of_new_negatives(recipe: Recipe, data: Data, who: str) -> None:
-    """It goes by a sample of the new rows, and reads all of X only to confirm what that shows."""
+    """Warn if a sample of the new rows has negative values in a column that had none."""
     features = data._features
     new = Recipe((block for block in recipe.blocks if not isinstance(block, Take)), recipe.device)
     step = -(-len(new) * features.stored.shape[1] // _CELLS_LOOKED_AT)
@@ -54,8 +54,8 @@ def warn_of_new_negatives(recipe: Recipe, data: Data, who: str) -> None:
     slots = np.flatnonzero(turned & (_ranges(data)[:, 0] >= 0) if turned.any() else turned)
     names = list(dict.fromkeys(features.name_of(slot) for slot in slots.tolist()))
     if isinstance(data, QuantityData) and (y := data._y.values).min() >= 0:
-        targets = built_array(y[:, None], new.for_target().on(None), Layout())
-        names += ["y"] * bool(targets.min() < 0)
+        new_y = built_array(y[:, None], new.for_y().on(None), Layout())
+        names += ["y"] * bool(new_y.min() < 0)
     if names:
         warn(
             f"{who} made negative values in {listed(names)}, which had none. Set clip=True to keep "

@@ -10,14 +10,15 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import device_of, move, on_device, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import tags_of
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import record_columns
-from gpuimb._inputs.labels import Labels, labels_from, looks_like_a_quantity
 from gpuimb._inputs.memory import check_output_fits, check_plan_fits
 from gpuimb._inputs.pairing import Paired, paired
 from gpuimb._sampling.job import Job, Sampler, on_a_backend, threads_for
 from gpuimb._sampling.steps import chosen_by
 from gpuimb._sampling.strategy import OVER
+from gpuimb._y.classes import Labels, looks_like_a_quantity, y_from_codes
 from gpuimb.config import get_config
 from gpuimb.containers.streamed.base import StreamedContainer
 from gpuimb.plan import Plan
@@ -25,8 +26,8 @@ from gpuimb.plan import Plan
 Own = TypeVar("Own")
 
 
-def resample(shared: Sampler, X: Any, y: Any, *, builds: bool = True) -> tuple[Plan, Any]:
-    """The Plan and, if it `builds`, the new X."""
+def resample(shared: Sampler, X: Table, y: PerRow, *, builds: bool = True) -> tuple[Plan, Any]:
+    """Run a sampler on X and y. Return its Plan and, if it `builds`, the new X."""
     with _own_copy(shared) as sampler:
         job = _opened(sampler, pair := paired(X, y))
         if builds:
@@ -53,7 +54,7 @@ def _opened(sampler: Sampler, pair: Paired) -> Job:
     table, y = pair.opened()
     if not len(table):
         raise ValueError("X has no rows. Give rows of at least two classes.")
-    labels = sampler._read_target(y, len(table))
+    labels = sampler._read_y(y, len(table))
     sizes = labels.counts()
     if isinstance(labels, Labels) and looks_like_a_quantity(labels, sizes):
         warn(
@@ -82,14 +83,14 @@ def _keeps_index(job: Job, recipe: Recipe) -> bool:
     if not setting or not recipe.only_takes or job.tags.action == OVER:
         return False
     selects = job.tags.action != "bypass" or _repeats_no_row(recipe, len(X))
-    return selects and X.can_keep_labels(job.y.container.index)
+    return selects and X.can_keep_index(job.y.container.index)
 
 
 def _repeats_no_row(recipe: Recipe, n_rows: int) -> bool:
     return int(np.bincount(to_host(recipe.sources()), minlength=n_rows).max()) <= 1
 
 
-def check(sampler: Sampler, X: Any, y: Any) -> Job:
+def check(sampler: Sampler, X: Table, y: PerRow) -> Job:
     """The start of a call: set `sampling_strategy_`, and refuse what the sampler cannot take."""
     job = _opened(sampler, paired(X, y))
     with on_device(job.X.device):
@@ -97,8 +98,8 @@ def check(sampler: Sampler, X: Any, y: Any) -> Job:
     return job
 
 
-def resample_by_own_code(sampler: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-    """For a sampler that has a `_fit_resample` on whole arrays, as in imbalanced-learn."""
+def resample_by_own_code(sampler: Estimator, X: Table, y: PerRow, params: dict[str, Any]) -> Any:
+    """Run a sampler that has its own `_fit_resample` on whole arrays, as in imbalanced-learn."""
     job = check(sampler, X, y)
     table, labels = job.X, job.y
     if isinstance(table, StreamedContainer):
@@ -119,4 +120,4 @@ def _like_labels(labels: Labels, values: Any) -> Any:
     host = np.asarray(values) if device_of(values) is None else to_host(values)
     if host.ndim != 1 or not np.isin(host, labels.classes).all():
         return values  # other labels than y's, which its container may not be able to hold
-    return labels_from(labels.exemplars(), np.searchsorted(labels.classes, host))
+    return y_from_codes(labels.exemplars(), np.searchsorted(labels.classes, host))

@@ -7,6 +7,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import tally, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import SamplerTags, tags_of
+from gpuimb._core.types import Estimator
 from gpuimb._core.warn import warn
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.ranges import clipped, warn_of_new_negatives
@@ -28,8 +29,8 @@ def trusted(choose: Choose) -> Choose:
     return choose
 
 
-def chosen_by(sampler: Any, data: Data, targets: dict[int, int]) -> Recipe:
-    """With its parameters already checked."""
+def chosen_by(sampler: Estimator, data: Data, targets: dict[int, int]) -> Recipe:
+    """Ask a sampler, whose parameters are already checked, for its recipe, and vet that."""
     who, is_checked = type(sampler).__name__, not hasattr(sampler.choose, "is_trusted")
     refuse_skipped_hooks(type(sampler))
     if (tags := tags_of(sampler)).action == OVER:
@@ -45,14 +46,14 @@ def chosen_by(sampler: Any, data: Data, targets: dict[int, int]) -> Recipe:
             warn_of_new_negatives(recipe, data, who)
     if tags.sample_indices or (is_checked and recipe.only_takes):
         sampler.sample_indices_ = to_host(recipe.sources())
-    vars(sampler).pop("sample_weight_", None)
+    sampler.__dict__.pop("sample_weight_", None)
     if recipe.weights is not None:
         sampler.sample_weight_ = to_host(recipe.weights)
     _report_counts(who, tags, data, targets, recipe)
     return recipe
 
 
-def recipe_of(sampler: Any, data: Data, targets: dict[int, int] | None = None) -> Recipe:
+def recipe_of(sampler: Estimator, data: Data, targets: dict[int, int] | None = None) -> Recipe:
     """Run another sampler as one step of yours, and give its recipe.
 
     Parameters
@@ -82,7 +83,7 @@ def recipe_of(sampler: Any, data: Data, targets: dict[int, int] | None = None) -
 def _report_counts(
     who: str, tags: SamplerTags, data: Data, targets: dict[int, int], recipe: Recipe
 ) -> None:
-    """One warning, however many classes it is about."""
+    """Warn of missed targets or lost classes, once for all the classes."""
     kind, why = tags.action, tags.may_miss
     if kind in UNTARGETED or (kind in (OVER, UNDER) and not why):
         return

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 
 from gpuimb._core.arrays import Array, cast, move_sparse, spans, to_host
 from gpuimb._core.recipe import Block, Recipe, Take, Values
@@ -102,7 +102,7 @@ class FeatureValues:
         """The standard normal numbers that a `Noise` block adds for these keys, a row for each."""
         return normals(keys, range(self.n_numbers))
 
-    def jittered(self, source: Array, among: Array, factor: float, rng: Any) -> Block:
+    def jittered(self, source: Array, among: Array, factor: float, rng: RandomState) -> Block:
         """New rows: `source`'s plus `rng.randn` times `factor` of the deviations `among` rows."""
         backend, features, width = (
             self._backend,

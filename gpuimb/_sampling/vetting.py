@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, checked_rows, move
 from gpuimb._core.recipe import Blend, Block, Noise, Recipe, Take, Values
@@ -16,7 +17,7 @@ _PEER_HOOKS |= {"_find_cluster_sparsity", "_selection_dist_based"}
 
 
 def refuse_skipped_hooks(kind: type) -> None:
-    """A hook that was added after `choose` was written is never called by it."""
+    """Refuse a subclass that overrides a hook of imbalanced-learn's which `choose` never calls."""
     for owner in kind.__mro__:
         if "choose" in vars(owner):
             return
@@ -44,7 +45,7 @@ def vetted(recipe: Any, data: Data, who: str) -> Recipe:
 
 
 def _numbers(
-    values: Any, shape: tuple[int, ...], data: Data, what: str, dtype: Any = "f8"
+    values: Any, shape: tuple[int, ...], data: Data, what: str, dtype: DTypeLike = "f8"
 ) -> Array:
     values = data.xp.ascontiguousarray(data.xp.asarray(move(values, data._backend.device)), dtype)
     if values.shape != shape or not bool(data.xp.isfinite(values).all()):

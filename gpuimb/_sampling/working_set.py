@@ -14,6 +14,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from cpu_fallback.threads import run, single_threaded_blas
 from gpuimb._core.arrays import Array, move_sparse, spans, to_host
+from gpuimb._core.types import Estimator
 from gpuimb.backend.base import Backend
 from gpuimb.backend.matrix import Matrix
 from gpuimb.backend.search import Search
@@ -50,13 +51,13 @@ class _Margins:
         self.matrix, self.centre, self.gamma = matrix, centre, gamma
 
     def _points(self, rows: Array) -> tuple[Any, Array]:
-        """Scaled so that the kernel is exp(-squared distance), and their squared lengths."""
+        """Rows scaled so that the kernel is exp(-squared distance), and their squared lengths."""
         values = _read(self.matrix, rows)
         values = values if self.matrix.is_sparse else values - self.centre
         points = (values * self.gamma**0.5).astype(np.float32)
         return points, row_norms(points, squared=True)
 
-    def learn(self, svm: Any, support: Array, codes: Array) -> None:
+    def learn(self, svm: Estimator, support: Array, codes: Array) -> None:
         points, lengths = self._points(support)
         if self.matrix.is_sparse:
             self.vectors, self.lengths = (2 * points.T).tocsr(), lengths
@@ -121,8 +122,11 @@ def _likely_vectors(backend: Backend, matrix: Matrix, codes: Array) -> Array:
     return chosen
 
 
-def fit_svm(svm: Any, backend: Backend, matrix: Matrix, codes: Array, labels: Array) -> None:
-    """`svm` is an SVC with default settings, and `labels` are what it is taught for the codes."""
+def fit_svm(svm: Estimator, backend: Backend, matrix: Matrix, codes: Array, labels: Array) -> None:
+    """Fit an SVC that has default settings.
+
+    `labels` are what it is taught in place of the codes.
+    """
     present, codes = np.unique(codes, return_inverse=True)
     asked = svm.get_params()
     check_random_state(svm.random_state).randint(2**31 - 1)  # as the one full fit would draw

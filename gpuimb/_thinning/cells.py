@@ -97,7 +97,7 @@ class Cells:
         return self._spread(table)
 
     def feature(self, slot: int) -> Array:
-        """NaN in each row that has nothing in this slot."""
+        """What the pilot sees in one slot, or NaN where the row has nothing there."""
         xp = self._xp
         if slot == TEXT and self._numbers is None and self.kind != "time":
             is_text = np.array([isinstance(value, str | bytes) for value in self._values[0]], bool)

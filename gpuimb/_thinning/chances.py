@@ -44,6 +44,6 @@ def scale_for(scores: Array, n: float, floor: float, counts: Array | float = 1.0
 
 
 def keeping_chances(scores: Array, n: int) -> Array:
-    """In proportion to the scores, but between a floor and 1, and adding up to n."""
+    """Chances in proportion to the scores, but between a floor and 1, that add up to n."""
     floor = FLOOR * n / len(scores)
     return np.clip(scale_for(scores, n, floor) * scores, floor, 1)

@@ -1,4 +1,4 @@
-"""From a table and a sampler's settings to a Rule, and from a Rule to the thinned table."""
+"""From a table and a sampler's settings to a Sieve, and from a Sieve to the thinned table."""
 
 from collections.abc import Hashable
 from functools import partial
@@ -10,7 +10,7 @@ from gpuimb._sampling.strategy import UNDER, resolve_strategy
 from gpuimb._thinning.batches import require_columns
 from gpuimb._thinning.chances import is_met_already
 from gpuimb._thinning.engines import engine_of
-from gpuimb._thinning.rule import Roles, Rule
+from gpuimb._thinning.sieve import Roles, Sieve
 from gpuimb._thinning.survey import Census, ScoreCounts
 
 
@@ -21,7 +21,7 @@ def _sizes_by_label(census: Census) -> dict[Any, int]:
     return dict(sorted(sizes.items(), key=lambda item: (isinstance(item[0], str), item[0])))
 
 
-def fitted_rule(
+def fitted_sieve(
     table: Any,
     label: Hashable,
     *,
@@ -30,7 +30,7 @@ def fitted_rule(
     strategy: Any,
     importance: bool,
     rng: np.random.RandomState,
-) -> tuple[Rule, dict[Any, int], dict[Any, int]]:
+) -> tuple[Sieve, dict[Any, int], dict[Any, int]]:
     """Also gives each label's size, and the sizes wanted for those that are cut."""
     if not isinstance(label, str | int):
         raise TypeError(
@@ -57,13 +57,13 @@ def fitted_rule(
     wanted = {name: n for name, n in wanted.items() if n < sizes[name]}
     cut = sorted(digest for digest, name in census.labels.items() if name in wanted)
     counts = np.array([census.sizes[digest] for digest in cut], np.float64)
-    rule = Rule(roles, np.array(cut, np.uint64), [wanted[census.labels[d]] for d in cut] / counts)
-    if cut and features and (rule := census.with_pilot(rule, rng)).trees is not None:
-        rule = engine.summary(partial(ScoreCounts, rule, counts), rule.reads([])).scaled_rule()
-    return rule, sizes, wanted
+    sieve = Sieve(roles, np.array(cut, np.uint64), [wanted[census.labels[d]] for d in cut] / counts)
+    if cut and features and (sieve := census.with_pilot(sieve, rng)).trees is not None:
+        sieve = engine.summary(partial(ScoreCounts, sieve, counts), sieve.reads([])).scaled_sieve()
+    return sieve, sizes, wanted
 
 
-def thinned(rule: Rule, table: Any) -> Any:
+def thinned(sieve: Sieve, table: Any) -> Any:
     names = (engine := engine_of(table)).names()
-    require_columns(names, rule.reads(names))
-    return engine.thinned(rule)
+    require_columns(names, sieve.reads(names))
+    return engine.thinned(sieve)

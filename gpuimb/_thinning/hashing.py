@@ -26,13 +26,13 @@ _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def factor_at(position: int) -> int:
-    """For a list's item, counting from 1."""
+    """The factor on the digest of a list's item, whose position counts from 1."""
     spread = position * GOLDEN & MASK
     return spread ^ spread >> 32 | 1
 
 
 def factor_of(name: object) -> int:
-    """For a column, wherever it stands in the table."""
+    """The factor on a column's digest. It goes by the name, and not by the column's place."""
     return digest_of(str(name)) | 1
 
 
@@ -81,7 +81,7 @@ def _microseconds(value: Any) -> int:
 
 
 def digest_of(value: Any) -> int:
-    """Of any Python value."""
+    """The digest of any Python value."""
     if isinstance(value, str | bytes):
         raw = value.encode(errors="surrogatepass") if isinstance(value, str) else value
         return int.from_bytes(hashlib.md5(raw, usedforsecurity=False).digest()[:8], "little")

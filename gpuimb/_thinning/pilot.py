@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 from scipy.special import expit
 
 from gpuimb._core.arrays import Array, cast, namespace
@@ -32,7 +33,7 @@ class Trees:
         return self.of_columns(list(xp.ascontiguousarray(read.T)))
 
     def of_columns(self, table: list[Array]) -> Array:
-        """The same, from the values of `columns`."""
+        """The log-odds, from a list with the values of each of `columns`."""
         xp, n = namespace(table[0]), len(table[0])
         for place, column in enumerate(self.columns.tolist()):
             if column in self.levels:
@@ -48,7 +49,10 @@ class Trees:
 
 
 def _stand_ins(codes: Array, known: Array, shares: Array) -> Array:
-    """`known` ends with infinity, whose share serves every other code."""
+    """Each category's share of rare rows.
+
+    `known` ends with infinity, which serves all other codes.
+    """
     xp = namespace(codes)
     places = xp.minimum(xp.searchsorted(known, codes), len(known) - 1)
     return xp.where(known[places] == codes, shares[places], shares[-1])
@@ -62,13 +66,13 @@ def _shares_by_level(codes: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _edges(column: Array) -> Array:
-    """The first sets the missing values apart."""
+    """The values at which a column may be cut. The first sets the missing values apart."""
     present = np.sort(column[~np.isnan(column)])
     at: Any = present[np.arange(1, _BINS - 1) * len(present) // (_BINS - 1)] if len(present) else []
     return np.r_[-np.inf, np.unique(at)]
 
 
-def fitted_trees(rows: Array, y: Array, n_numbers: int, rng: Any) -> Trees:
+def fitted_trees(rows: Array, y: Array, n_numbers: int, rng: RandomState) -> Trees:
     """Fit to a boolean y, with both sides weighing alike. Columns from `n_numbers` are codes."""
     table = np.array(rows.T, np.float64, order="C")
     levels = {j: _shares_by_level(table[j], y) for j in range(n_numbers, len(table))}

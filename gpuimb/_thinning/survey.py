@@ -1,4 +1,4 @@
-"""The two passes that fit a Rule. Each batch gives a summary, and summaries merge in any order."""
+"""The two passes that fit a Sieve. Each batch gives a summary, and summaries merge in any order."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from gpuimb._thinning.chances import (
     scale_for,
 )
 from gpuimb._thinning.pilot import UNIT, fitted_trees
-from gpuimb._thinning.rule import Roles, Rule
+from gpuimb._thinning.sieve import Roles, Sieve
 
 MOST_CLASSES = 100_000
 _SAMPLE_CELLS, _FEWEST_OF_A_CLASS = 2**22, 10
@@ -116,9 +116,9 @@ class Census:
         self.classes, self.marks, self.ties = (key[kept] for key in keys)
         return self
 
-    def with_pilot(self, rule: Rule, rng: np.random.RandomState) -> Rule:
-        """The rule, with trees that tell the classes that stay whole from those that are cut."""
-        is_rare = ~np.isin(self.classes, rule.classes)
+    def with_pilot(self, sieve: Sieve, rng: np.random.RandomState) -> Sieve:
+        """The sieve, with trees that tell the classes that stay whole from those that are cut."""
+        is_rare = ~np.isin(self.classes, sieve.classes)
         if not is_rare.any():
             is_rare = self.classes == np.uint64(min(sorted(self.sizes), key=self.sizes.__getitem__))
         sides = [np.flatnonzero(side) for side in (is_rare, ~is_rare)]
@@ -128,24 +128,24 @@ class Census:
         seen = np.concatenate([rows[:n] for rows, n in zip(sides, sizes, strict=True)])
         slots = [slot for slot, values in self.values.items() if not np.isnan(values[seen]).all()]
         if not slots:
-            return rule
+            return sieve
         slots.sort(key=lambda slot: (slot[1] == TEXT, str(slot[0]), slot[1]))
         table = np.column_stack([self.values[slot][seen] for slot in slots])
         trees = fitted_trees(table, is_rare[seen], sum(slot != TEXT for _, slot in slots), rng)
         last_seen, cut = (
-            np.full(len(rule.classes), -1.0),
-            seen[np.isin(self.classes[seen], rule.classes)],
+            np.full(len(sieve.classes), -1.0),
+            seen[np.isin(self.classes[seen], sieve.classes)],
         )
-        np.maximum.at(last_seen, rule.classes.searchsorted(self.classes[cut]), self.marks[cut])
+        np.maximum.at(last_seen, sieve.classes.searchsorted(self.classes[cut]), self.marks[cut])
         read = tuple(slots[column] for column in trees.columns)
-        return replace(rule, trees=trees, slots=read, last_seen=last_seen)
+        return replace(sieve, trees=trees, slots=read, last_seen=last_seen)
 
 
 @dataclass
 class ScoreCounts:
     """The second pass: how many of each cut class's unseen rows have each score."""
 
-    rule: Rule
+    sieve: Sieve
     sizes: Array
     bins: Array = field(default_factory=lambda: np.empty(0, np.int64))
     counts: Array = field(default_factory=lambda: np.empty(0))
@@ -154,17 +154,17 @@ class ScoreCounts:
         return reduce(type(self).merge, map(self._of, batches_of(table)), self)
 
     def _of(self, batch: Batch) -> Self:
-        rule, roles = self.rule, self.rule.roles
-        places, is_cut = map(to_host, rule.places(batch))
+        sieve, roles = self.sieve, self.sieve.roles
+        places, is_cut = map(to_host, sieve.places(batch))
         past_seen = (
             to_host(hashing.uniform(batch.total(roles.key), roles.pilot_seed))
-            - rule.last_seen[places]
+            - sieve.last_seen[places]
         )
-        reach = _MOST_SCORED / self.sizes + (rule.last_seen < 0)
+        reach = _MOST_SCORED / self.sizes + (sieve.last_seen < 0)
         rows = np.flatnonzero(is_cut & (past_seen > 0) & (past_seen < reach[places]))
         bins = places[rows] * _N_BINS
         if len(rows):
-            log_odds = to_host(rule.log_odds(Batch(rows_of(batch.table, rows))))
+            log_odds = to_host(sieve.log_odds(Batch(rows_of(batch.table, rows))))
             bins += np.clip(log_odds // _BIN + _N_BINS // 2, 0, _N_BINS - 1)
         return replace(self, bins=bins, counts=np.ones(len(bins)))
 
@@ -173,16 +173,16 @@ class ScoreCounts:
         self.counts = np.bincount(places, np.r_[self.counts, other.counts])
         return self
 
-    def scaled_rule(self) -> Rule:
-        """In which each class's chances have the mean that was asked for."""
-        rule, (places, bins) = self.rule, np.divmod(self.bins, _N_BINS)
+    def scaled_sieve(self) -> Sieve:
+        """The sieve, scaled so that each class's chances have the mean that was asked for."""
+        sieve, (places, bins) = self.sieve, np.divmod(self.bins, _N_BINS)
         scores = root_odds((bins - _N_BINS // 2 + 0.5) * _BIN * UNIT)
         scales, ends = (
-            rule.mean_chances.copy(),
-            places.searchsorted(np.arange(len(rule.classes) + 1)),
+            sieve.mean_chances.copy(),
+            places.searchsorted(np.arange(len(sieve.classes) + 1)),
         )
         for place in np.unique(places).tolist():
-            own, mean = slice(ends[place], ends[place + 1]), rule.mean_chances[place]
+            own, mean = slice(ends[place], ends[place + 1]), sieve.mean_chances[place]
             counts = self.counts[own]
             scales[place] = scale_for(scores[own], mean * counts.sum(), FLOOR * mean, counts)
-        return replace(rule, scales=scales)
+        return replace(sieve, scales=scales)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from numpy.random import RandomState
+
 from cpu_fallback import draws
 from cpu_fallback.request import Found, Kind, Metric, Request, Rows
 from gpuimb._core.arrays import (
@@ -38,7 +40,7 @@ def stays_sparse(request: Request) -> bool:
 
 
 def moved(request: Request, device: Device) -> Request:
-    """With its row numbers and its answer on a device. The matrices stay where they are."""
+    """The request, with its row numbers and its answer on a device. The matrices do not move."""
     queries, references = (
         Rows(rows.source, *(move(numbers, device) for numbers in rows[1:])) for rows in request[3:5]
     )
@@ -54,7 +56,7 @@ class ClusterStep(NamedTuple):
 
 
 class Backend(ABC):
-    """Lives for one call, and holds that call's settings."""
+    """Does one call's arithmetic, and holds that call's settings."""
 
     name: str
     device: Device = None
@@ -108,12 +110,14 @@ class Backend(ABC):
         """Start work for the host, if the host would idle during a search. Call for its result."""
         return function
 
-    def draws(self, rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
-        """`rng.randint(0, high, n)` and then `rng.random_sample(n)`, in the way of `meanwhile`."""
+    def draws(self, rng: RandomState, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+        """Start `rng.randint(0, high, n)` and then `rng.random_sample(n)`, as `meanwhile` would."""
         return lambda: (draws.integers(rng, high, n), draws.fractions(rng, n))
 
     def check_answer_fits(self, n_queries: int, list_length: int) -> None:  # noqa: B027
-        """Where the answer may be too large for this process, though no tile of the rows is."""
+        """Refuse a search whose answer is too large for this process, though each tile
+        would fit.
+        """
 
     def finds_nearby_quickly(self, matrix: Matrix, n_references: int) -> bool:
         """Whether a search for nearby rows costs little beside one among so many references."""

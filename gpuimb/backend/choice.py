@@ -9,8 +9,8 @@ from typing import NoReturn
 from gpuimb._core.arrays import Device, namespace_on
 from gpuimb._core.warn import warn
 from gpuimb.backend.base import Backend
-from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cpu import CpuBackend
+from gpuimb.backend.durations import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.local import LocalBackend
 from gpuimb.backend.matrix import Matrix
 from gpuimb.config import get_config
@@ -51,7 +51,7 @@ def tensor_core_fault(device: int) -> str | None:
 
 
 def _forget_parents_gpu() -> None:
-    """CUDA does not survive a fork."""
+    """Mark the GPU as unusable in a forked child, since CUDA does not survive a fork."""
     why_no_gpu.cache_clear()
     _faults.clear()
 

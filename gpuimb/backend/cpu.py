@@ -9,6 +9,7 @@ import psutil
 import sklearn.cluster
 import sklearn.ensemble
 import sklearn.svm
+from numpy.typing import DTypeLike
 
 from cpu_fallback import cluster, native
 from cpu_fallback import rows as row_writer
@@ -26,7 +27,10 @@ _FEWEST_TO_BOUND = 8192  # rows of other classes: among fewer, a search costs le
 
 
 def scikit_learn_model(job: str, **parameters: Any) -> Any:
-    """Looked up now, so that it is scikit-learn-intelex's if that has been patched in."""
+    """A default model.
+
+    Its class is looked up now, so it is intelex's if that has been patched in.
+    """
     models = {
         "kmeans": sklearn.cluster.KMeans,
         "minibatch_kmeans": sklearn.cluster.MiniBatchKMeans,
@@ -40,7 +44,7 @@ def scikit_learn_model(job: str, **parameters: Any) -> Any:
 def _warn_of_no_kernels(obstacle: str) -> None:
     warn(
         f"gpuimb's compiled kernels did not load ({obstacle}), so NumPy does their work: the same "
-        "rows, far later. Install gpuimb again with pip, which builds them."
+        "rows, far later. On 64-bit x86 or ARM, installing gpuimb again with pip builds them."
     )
 
 
@@ -64,7 +68,9 @@ class CpuBackend(LocalBackend):
         return Dense(self.fetch(matrix, slice(0, len(matrix))))
 
     def allocator(self, n_bytes: int) -> native.Allocate:
-        """For arrays of this size in all, which are kept for the whole of a long job."""
+        """What to allocate so many bytes with, for a long job: memory, or past the
+        budget a file.
+        """
         return native.aligned if n_bytes <= self.working_memory // 2 else native.in_a_file
 
     def at_hand(self, matrix: Matrix) -> tuple[Backend, Matrix]:
@@ -112,7 +118,7 @@ class CpuBackend(LocalBackend):
     def _scratch_per_query(self, request: Request) -> int:
         return 96
 
-    def _tile(self, rows: Rows, is_sparse: bool, dtype: Any) -> Rows:
+    def _tile(self, rows: Rows, is_sparse: bool, dtype: DTypeLike) -> Rows:
         matrix = rows.source
         if (
             is_sparse

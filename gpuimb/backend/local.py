@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from cpu_fallback.request import Found, Index, Kind, Request, Rows
 from cpu_fallback.threads import even_spans
@@ -18,11 +19,11 @@ class _Kept(NamedTuple):
     """An earlier search's index, in case a later one is among the same rows."""
 
     request: Request  # without its answer
-    dtype: Any
+    dtype: DTypeLike
     index: Index  # type: ignore[assignment]
     n_bytes: int
 
-    def serves(self, new: Request, dtype: Any) -> bool:
+    def serves(self, new: Request, dtype: DTypeLike) -> bool:
         old = self.request
         return (
             all(a is b for a, b in zip(old.references, new.references, strict=True))
@@ -47,7 +48,10 @@ class LocalBackend(Backend):
 
     @abstractmethod
     def blend(self, values: Array, source: Array, partner: Array, gap: Array, out: Array) -> None:
-        """`values` is C-ordered float32 or float64, and `out` has its dtype."""
+        """Write blends of rows into `out`.
+
+        `values` is C-ordered, and both are float32 or float64.
+        """
 
     @abstractmethod
     def memory_available(self) -> int: ...
@@ -63,10 +67,10 @@ class LocalBackend(Backend):
         self, values: Array, centres: Array, weights: Array | None, labels: Array
     ) -> Array: ...
 
-    def _in_place(self, matrix: Matrix, dtype: Any) -> bool:
+    def _in_place(self, matrix: Matrix, dtype: DTypeLike) -> bool:
         return matrix.direct is not None and (matrix.device, matrix.dtype) == (self.device, dtype)
 
-    def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
+    def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: DTypeLike) -> int:
         if stays_sparse(request) and isinstance(matrix, Sparse):
             return int(64 * (matrix.csr.nnz // len(matrix) + 1))
         # A tile that is not read in place is held twice while the next one is gathered.
@@ -74,12 +78,12 @@ class LocalBackend(Backend):
         return int(matrix.shape[1] * (4 + copies))
 
     def _tiles(
-        self, rows: Rows, parts: list[slice], request: Request, dtype: Any
+        self, rows: Rows, parts: list[slice], request: Request, dtype: DTypeLike
     ) -> Iterator[Rows]:
         """Each part of `rows`, in an array or a CSR matrix that an index can read."""
         return (self._tile(rows.at(part), stays_sparse(request), dtype) for part in parts)
 
-    def _tile(self, rows: Rows, is_sparse: bool, dtype: Any) -> Rows:
+    def _tile(self, rows: Rows, is_sparse: bool, dtype: DTypeLike) -> Rows:
         if is_sparse:
             csr = self.fetch_sparse(rows.source, rows.positions)
             values = with_values(csr, cast(csr.data, dtype))
@@ -148,7 +152,9 @@ class LocalBackend(Backend):
                 self._kept.append(_Kept(asked, dtype, index, n_bytes))
             del index
 
-    def _scan(self, request: Request, index: Index, dtype: Any, budget: int, n_tiles: int) -> None:
+    def _scan(
+        self, request: Request, index: Index, dtype: DTypeLike, budget: int, n_tiles: int
+    ) -> None:
         queries, n = request.queries, len(request.queries.ids)
         logger.debug("%s queries meet the %s index", n, index.name)
 
@@ -171,7 +177,10 @@ class LocalBackend(Backend):
         return ClusterStep(labels, tally(labels, len(centres)), sums[0], sums[1])
 
     def _cluster_tiles(self, matrix: Matrix) -> Iterator[tuple[slice, Any]]:
-        """They do not depend on the memory budget, and so neither does the rounding."""
+        """The tiles of a k-means pass.
+
+        They ignore the memory budget, and so its rounding does too.
+        """
         cells = 2**22 if self.device is None else 2**25
         parts = spans(len(matrix), max(1, cells // matrix.shape[1]))
         return ((span, self.fetch(matrix, span)) for span in parts)

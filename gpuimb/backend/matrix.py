@@ -8,6 +8,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import (
     Array,
@@ -26,6 +27,7 @@ from gpuimb._core.arrays import (
     to_host,
     with_values,
 )
+from gpuimb._core.types import SparseMatrix
 
 LARGEST_VALUE = 1e150  # beyond it a squared distance overflows float64
 _HOST_CELLS = 2**18  # stays in cache between two passes
@@ -132,12 +134,12 @@ class Matrix(ABC):
         """Sum `measure(rows)` down each column, in float64 on the host."""
         return self.totals(partial(_summed, measure))
 
-    def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Matrix":
+    def mapped(self, function: Callable[[Array], Array], width: int, dtype: DTypeLike) -> "Matrix":
         """A view of `function(rows)`, which must treat each row on its own."""
         return Mapped(self, function, width, dtype)
 
     def with_columns(self, columns: Array) -> "Matrix":
-        """`columns` are on the host."""
+        """A view of some columns, whose numbers are on the host."""
         return self.mapped(partial(_columns_of, columns), len(columns), self.dtype)
 
     def beside(self, other: "Matrix") -> "Matrix":
@@ -145,7 +147,7 @@ class Matrix(ABC):
 
 
 class Dense(Matrix):
-    """Over an array whose rows have any shape, flattened."""
+    """A view of an array whose rows have any shape, with each row flattened."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -169,7 +171,7 @@ class Dense(Matrix):
 
 
 class Columns(Matrix):
-    def __init__(self, columns: Sequence[Array], dtype: Any = None) -> None:
+    def __init__(self, columns: Sequence[Array], dtype: DTypeLike | None = None) -> None:
         self.columns = list(columns)
         self.shape = len(columns[0]), len(columns)
         self.dtype = np.dtype(dtype or working_dtype(*{column.dtype for column in columns}))
@@ -193,7 +195,7 @@ class Columns(Matrix):
 
 class Mapped(Matrix):
     def __init__(
-        self, base: Matrix, function: Callable[[Array], Array], width: int, dtype: Any
+        self, base: Matrix, function: Callable[[Array], Array], width: int, dtype: DTypeLike
     ) -> None:
         self.base, self.function, self.cells_at_once = base, function, base.cells_at_once
         self.shape, self.dtype, self.device = (len(base), width), np.dtype(dtype), base.device
@@ -221,11 +223,11 @@ class Beside(Matrix):
 
 
 class Sparse(Matrix):
-    """Over a canonical CSR matrix, SciPy's or CuPy's."""
+    """A view of a canonical CSR matrix, SciPy's or CuPy's."""
 
     is_sparse = True
 
-    def __init__(self, csr: Any) -> None:
+    def __init__(self, csr: SparseMatrix) -> None:
         self.csr = csr
         self.shape, self.dtype, self.device = (
             csr.shape,
@@ -250,7 +252,7 @@ class Sparse(Matrix):
         return Sparse(part)
 
     def divided(self, units: Array) -> "Sparse":
-        """Each column by its unit, in float64."""
+        """The matrix with each column divided by its unit, in float64."""
         csr = self.csr
         data = cast(csr.data, np.float64) / move(units, self.device)[csr.indices]
         return Sparse(with_values(csr, data))

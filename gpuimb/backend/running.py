@@ -17,7 +17,7 @@ class Located(Protocol):
 
 @contextmanager
 def running(who: str, given: Located, matrix: Matrix | None, pairs: float) -> Iterator[Backend]:
-    """For a call that compares about this many `pairs` of the matrix's rows."""
+    """Choose and open the back end for a call that compares about this many `pairs` of rows."""
     if given.is_distributed:
         from gpuimb.backend.dask.backend import DaskBackend
 

@@ -25,7 +25,7 @@ class Cut(NamedTuple):
 
 
 class SortedColumns:
-    """X is dense float32 and stays on the back end's device. Codes and weights are on the host."""
+    """Dense float32 columns, sorted once on the back end's device, for fitting many stumps."""
 
     def __init__(self, backend: LocalBackend, X: Array, codes: Array) -> None:
         self.backend, xp = backend, backend.xp
@@ -47,7 +47,7 @@ class SortedColumns:
         self.kernels: Any = native.kernels() if is_suited else None
 
     def best_cut(self, weights: Array) -> Cut | None:
-        """For weights above zero. None if every column is constant."""
+        """The best split under these positive weights, or None if every column is constant."""
         search = self._plain_search if self.kernels is None else self._compiled_search
         column, position, lead = search(weights)
         if column < 0:

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.tags import TagsOfSampler, tags_of
+from gpuimb._core.types import Estimator, Seed
 from gpuimb.base import BaseSampler
 from gpuimb.extend import TableColumns
 from gpuimb.over_sampling import SMOTE
@@ -29,8 +30,8 @@ class BaseCombined(BaseSampler):
         & rules.having("fit_resample")
         | rules.NONE,
     }
-    smote: Any
-    random_state: Any
+    smote: Estimator
+    random_state: Seed
 
     def _set_targets(
         self, classes: Array, sizes: list[int], codes: Array, overall: list[int] | None = None

@@ -11,6 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.types import Estimator, PerRow, Seed, Strategy, Table
 from gpuimb.combine._base import BaseCombined, has_plan
 from gpuimb.extend import Data, recipe_of
 from gpuimb.over_sampling import RandomOverSampler
@@ -72,16 +73,16 @@ class SMOTEIPF(BaseCombined):
 
     def __init__(
         self,
-        smote: Any = None,
-        estimator: Any = None,
+        smote: Estimator = None,
+        estimator: Estimator = None,
         n_folds: int = 9,
         voting: str = "majority",
         patience: int = 3,
         tolerance: float = 0.01,
         *,
         metric: str = "euclidean",
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
     ) -> None:
         super().__init__(sampling_strategy)
         self.smote = smote
@@ -124,8 +125,8 @@ class SMOTEIPF(BaseCombined):
             kept, self.n_iter_ = kept[stays], self.n_iter_ + 1
         return data.xp.asarray(kept)
 
-    def _fit_resample(self, X: Any, y: Any) -> Any:
-        """For a first step that has code of its own."""
+    def _fit_resample(self, X: Table, y: PerRow) -> Any:
+        """Resample on whole arrays, which is needed if the first step has code of its own."""
         filtering = clone(self).set_params(smote=RandomOverSampler(sampling_strategy={}))
         filtering._sizes = np.unique(to_host(y), return_counts=True)[1].tolist()
         return filtering.fit_resample(*self.smote_.fit_resample(X, y))

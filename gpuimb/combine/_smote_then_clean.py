@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from gpuimb._core import rules
 from gpuimb._core.recipe import Recipe
+from gpuimb._core.types import Estimator, PerRow, Seed, Strategy, Table
 from gpuimb.base import BaseSampler
 from gpuimb.combine._base import BaseCombined, has_plan
 from gpuimb.extend import Data, recipe_of, trusted
@@ -28,8 +29,10 @@ class _SMOTEThenClean(BaseCombined):
     @abstractmethod
     def _cleaner(self) -> BaseSampler: ...
 
-    def _fit_resample(self, X: Any, y: Any) -> Any:
-        """For when a part has code of its own, as imbalanced-learn's samplers do."""
+    def _fit_resample(self, X: Table, y: PerRow) -> Any:
+        """Resample on whole arrays, which is needed if a part has code of its own, as the peer's
+        do.
+        """
         return self._cleaner().fit_resample(*self.smote_.fit_resample(X, y))
 
 
@@ -81,9 +84,9 @@ class SMOTEENN(_SMOTEThenClean):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        smote: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        smote: Estimator = None,
         enn: Any = None,
         n_jobs: int | None = None,
         metric: str = "euclidean",
@@ -148,9 +151,9 @@ class SMOTETomek(_SMOTEThenClean):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        smote: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        smote: Estimator = None,
         tomek: Any = None,
         n_jobs: int | None = None,
         metric: str = "euclidean",

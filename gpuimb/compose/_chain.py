@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 from gpuimb._core import rules
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.pairing import column_names, without_columns
 from gpuimb._interop.estimators import cloned, library_of
 from gpuimb._learning import parts, stopping
@@ -17,7 +18,9 @@ _NAME = rules.Rule("a column's name, since arrays go to fit,", lambda v: isinsta
 
 
 class Chain(Wrapper):
-    """`compare_samplers` makes these, and sets what they remember of it."""
+    """A model that is fitted as `compare_samplers` fitted it, with the same columns and
+    parameters.
+    """
 
     _rules: ClassVar = {
         "estimator": rules.having("fit", "predict"),
@@ -30,7 +33,7 @@ class Chain(Wrapper):
     _gap = 0
     _fits_its_estimator_once = False
 
-    def __init__(self, estimator: Any, *, groups: str | None = None, time: str | None = None):
+    def __init__(self, estimator: Estimator, *, groups: str | None = None, time: str | None = None):
         self.estimator = estimator
         self.groups = groups
         self.time = time
@@ -43,7 +46,12 @@ class Chain(Wrapper):
         return twin
 
     def _read(
-        self, X: Any, y: Any, arrays: dict[str, Any], sample_weight: Any, params: dict[str, Any]
+        self,
+        X: Table,
+        y: PerRow,
+        arrays: dict[str, Any],
+        sample_weight: PerRow,
+        params: dict[str, Any],
     ) -> tuple[Dataset, dict[str, Any]]:
         rules.check_parameters(self)
         cloned(self.estimator)
@@ -84,19 +92,19 @@ class Chain(Wrapper):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: Table,
+        y: PerRow,
         *,
         groups: Any = None,
         time: Any = None,
-        sample_weight: Any = None,
+        sample_weight: PerRow = None,
         **params: Any,
     ) -> Self:
         """Fit the estimator. `params` go to its learner, and validation rows are transformed."""
         arrays = {"groups": groups, "time": time}
         return self._fit_rows(*self._read(X, y, arrays, sample_weight, params))
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: Table) -> Any:
         return without_columns(in_memory(X), (self._label_name, *self._apart))
 
 

@@ -9,8 +9,10 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move
+from gpuimb._core.types import Estimator, Label, PerRow, Table
 from gpuimb._inputs.pairing import without_label
 from gpuimb._interop.costs import COSTS, read_costs
+from gpuimb._interop.estimators import ranking_method
 from gpuimb._interop.placement import host_array, labels_at, place_of
 from gpuimb._interop.scorers import takes
 from gpuimb._learning import folds, goals, parts
@@ -24,7 +26,6 @@ from gpuimb._learning.decisions import (
     scored_out_of_fold,
     with_both_outcomes,
 )
-from gpuimb._targets.base import ranking_method
 from gpuimb.compose._chain import Chain, ChainClassifier
 from gpuimb.compose._wrapper import ClassifierWrapper
 from gpuimb.containers import answer_for
@@ -37,33 +38,33 @@ class CalibratedClassifier(ClassifierWrapper):
 
     _fits_its_estimator_once = False
 
-    def __init__(self, estimator: Any, calibration: Calibration) -> None:
+    def __init__(self, estimator: Estimator, calibration: Calibration) -> None:
         self.estimator = estimator
         self.calibration = calibration
 
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, **params: Any) -> Self:
         raise TypeError("This calibration holds for one fit. Fit the DecisionClassifier again.")
 
     def _around(self, chain: Any, classes: Array) -> Self:
         self.estimator_, self.classes_ = chain, classes
         return self
 
-    def _answer(self, X: Any, finish: Any) -> Any:
+    def _answer(self, X: Table, finish: Any) -> Any:
         check_is_fitted(self, "estimator_")
         X = in_memory(X)
         return answer_for(X, move(finish(raw_scores(self.estimator_, X)), place_of(X)))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         return self._answer(X, self.calibration.table)
 
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Table) -> Any:
         odds = self.calibration.log_odds
         return self._answer(X, lambda scores: -np.logaddexp(0, odds(scores)[:, None] * [1, -1]))
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Table) -> Any:
         return self._answer(X, self.calibration.log_odds)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         codes = self.predict_proba(X).argmax(axis=1)
         return labels_at(self.classes_, codes, place_of(codes))
 
@@ -134,7 +135,7 @@ class DecisionClassifier(Chain, ClassifierWrapper):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Estimator,
         *,
         goal: Any = "f_measure",
         costs: Any = None,
@@ -142,7 +143,7 @@ class DecisionClassifier(Chain, ClassifierWrapper):
         cv: Any = None,
         groups: str | None = None,
         time: str | None = None,
-        pos_label: Any = None,
+        pos_label: Label = None,
     ) -> None:
         super().__init__(estimator, groups=groups, time=time)
         self.goal = goal
@@ -160,12 +161,12 @@ class DecisionClassifier(Chain, ClassifierWrapper):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: Table,
+        y: PerRow,
         *,
         groups: Any = None,
         time: Any = None,
-        sample_weight: Any = None,
+        sample_weight: PerRow = None,
         **params: Any,
     ) -> Self:
         """Learn the calibration and the rule on held-out rows, and fit the estimator.
@@ -193,7 +194,7 @@ class DecisionClassifier(Chain, ClassifierWrapper):
             )
         return goals.read_goal(self.goal, self.confidence, data, positive), positive
 
-    def _folds(self, data: Dataset, positive: Any) -> tuple[Dataset, list[folds.Fold]]:
+    def _folds(self, data: Dataset, positive: Label) -> tuple[Dataset, list[folds.Fold]]:
         is_positive = data.y == positive
         if min(n := int(is_positive.sum()), len(data) - n) < N_FOLDS:
             raise ValueError(
@@ -245,23 +246,23 @@ class DecisionClassifier(Chain, ClassifierWrapper):
         )
         return f"p * {miss} > (1 - p) * {alarm}"
 
-    def _ask(self, method: str, X: Any) -> Any:
+    def _ask(self, method: str, X: Table) -> Any:
         check_is_fitted(self, "estimator_")
         return getattr(self.estimator_, method)(X)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         """Each class's true probability, in the order of `classes_`, on X's device."""
         return self._ask("predict_proba", X)
 
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Table) -> Any:
         """The logarithm of `predict_proba`."""
         return self._ask("predict_log_proba", X)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Table) -> Any:
         """The log-odds of the second of `classes_`. The rule's own cut is not at 0."""
         return self._ask("decision_function", X)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """Each row's label, by the rule."""
         check_is_fitted(self, "estimator_")
         X, positive = in_memory(X), self.classes_.tolist().index(self.pos_label_)

@@ -7,17 +7,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator, Label, PerRow, Table
 from gpuimb._inputs.pairing import without_label
 from gpuimb._interop.costs import COST, read_costs
+from gpuimb._interop.estimators import ranking_method
 from gpuimb._interop.placement import host_array, labels_at, place_of
 from gpuimb._interop.samplers import length_of
 from gpuimb._learning.goals import is_cheaper_flagged
 from gpuimb._learning.parts import require_true_probabilities
-from gpuimb._targets import kind_of
-from gpuimb._targets.base import ranking_method
+from gpuimb._y import kind_of
+from gpuimb._y.label_sets import label_scores
 from gpuimb.compose._wrapper import ClassifierWrapper
 from gpuimb.containers import answer_for
-from gpuimb.metrics._summary import label_scores
 
 _ESTIMATOR = {"estimator": rules.having("fit", "predict")}
 
@@ -61,14 +62,19 @@ class MinimumCostClassifier(ClassifierWrapper):
     _shift: Array | None = None
 
     def __init__(
-        self, estimator: Any, *, false_negative: Any, false_positive: Any, pos_label: Any = None
+        self,
+        estimator: Estimator,
+        *,
+        false_negative: Any,
+        false_positive: Any,
+        pos_label: Label = None,
     ) -> None:
         self.estimator = estimator
         self.false_negative = false_negative
         self.false_positive = false_positive
         self.pos_label = pos_label
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Check the costs, and fit the estimator on the rows as they are, with `params`."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         self._require_probabilities("An expected cost needs probabilities")
@@ -89,13 +95,13 @@ class MinimumCostClassifier(ClassifierWrapper):
         self._shift = None if real is y else self._kind.shares(real, real_weights)[1] / shares
         return self
 
-    def _note_real_rows(self, y: Any, weights: Any) -> None:
+    def _note_real_rows(self, y: PerRow, weights: Any) -> None:
         self.__dict__.setdefault("_real_rows", (y, weights))
 
     def _factors(self) -> Array | None:
         return self._shift
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """Each row's cheaper label. A tie is negative."""
         check_is_fitted(self, "estimator_")
         X = without_label(X, self._label_name)
@@ -142,11 +148,11 @@ class PriorAdjustedClassifier(ClassifierWrapper):
     _rules: ClassVar = {**_ESTIMATOR, "strength": rules.number(0, 10)}
     _rebalances = True
 
-    def __init__(self, estimator: Any, *, strength: float = 1.0) -> None:
+    def __init__(self, estimator: Estimator, *, strength: float = 1.0) -> None:
         self.estimator = estimator
         self.strength = strength
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Fit the estimator, with `params`, and record each class's share."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         self._require_probabilities("The adjustment is made to probabilities")
@@ -188,11 +194,11 @@ class LabelThresholdClassifier(ClassifierWrapper):
     _rules: ClassVar = {**_ESTIMATOR, "thresholds": rules.SEQUENCE}
     _kind_name = "label sets"
 
-    def __init__(self, estimator: Any, thresholds: Any) -> None:
+    def __init__(self, estimator: Estimator, thresholds: Any) -> None:
         self.estimator = estimator
         self.thresholds = thresholds
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Fit the estimator, with `params`."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         if not ranking_method(self.estimator):
@@ -205,7 +211,7 @@ class LabelThresholdClassifier(ClassifierWrapper):
         self._fit_estimator(X, y, sample_weight, params)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """A row of 0 and 1 for each row of X, on the host."""
         scores = label_scores(getattr(self, str(ranking_method(self)))(X))
         return (scores >= np.asarray(self.thresholds)).astype(np.int64)

@@ -14,6 +14,7 @@ from gpuimb._core.arrays import Array, as_indices, joined, stable_argsort, to_ho
 from gpuimb._core.recipe import Block, Layout, Recipe, Take
 from gpuimb._core.tags import TagsOfSampler, tags_of
 from gpuimb._core.text import listed, plain_label
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._core.warn import once_for_all, warn
 from gpuimb._inputs.features import Features, check_table
 from gpuimb._inputs.tables import columns_named
@@ -28,7 +29,7 @@ from gpuimb.over_sampling import SMOTE
 
 
 def _merged(blocks: list[Block]) -> list[Block]:
-    """Blocks that differ only in their arrays, as one: each block costs a builder some time."""
+    """Join the blocks that differ only in their arrays, since each block takes time to build."""
     alike: dict[Any, list[Any]] = {}
     for block in blocks:
         arrays = block.arrays()
@@ -72,11 +73,11 @@ class GroupedSampler(SamplerWrapper):
 
     _rules: ClassVar = {"by": rules.instance(str) | rules.integer(-np.inf)}
 
-    def __init__(self, sampler: Any, by: Any) -> None:
+    def __init__(self, sampler: Estimator, by: Any) -> None:
         self.sampler = sampler
         self.by = by
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: PerRow) -> Self:
         super().fit(X, y)
         del self._groups, self._inner
         return self
@@ -84,14 +85,14 @@ class GroupedSampler(SamplerWrapper):
     def _strategy_for(self, sizes: dict[Any, int]) -> Any:
         return getattr(self.sampler, "sampling_strategy", None)
 
-    def _read_target(self, y: Any, n_rows: int) -> Any:
+    def _read_y(self, y: PerRow, n_rows: int) -> Any:
         rules.check_parameters(self.sampler)
         if (kind := tags_of(self.sampler).y_kind) != "classes":
             raise TypeError(
                 f"{type(self.sampler).__name__} resamples {kind}, and GroupedSampler takes one "
                 "class a row. Resample each group in a loop."
             )
-        return self.sampler._read_target(y, n_rows)
+        return self.sampler._read_y(y, n_rows)
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return 0.0  # many small searches never repay a copy to a GPU
@@ -164,7 +165,7 @@ class GroupedSampler(SamplerWrapper):
 
 
 def _each_group(data: Data, codes: Array, names: list[Any]) -> Iterator[tuple[Any, Array, Data]]:
-    """Its name, its rows and their data. Streamed rows are read for many groups at a time."""
+    """Yield each group's name, rows and data. Streamed rows are read for many groups at a time."""
     codes = to_host(codes).astype(np.min_scalar_type(len(names)))
     order, ends = stable_argsort(data.xp.asarray(codes)), np.cumsum(np.bincount(codes)).tolist()
     width = 1 if data._known is None else data._known.stored.shape[1]
@@ -181,7 +182,7 @@ def _each_group(data: Data, codes: Array, names: list[Any]) -> Iterator[tuple[An
             yield name, order[start:stop], held.resampled(data.recipe(Take(own)))
 
 
-def _attempts(sampler: Any) -> list[Any]:
+def _attempts(sampler: Estimator) -> list[Any]:
     """The sampler, and what stands in where it cannot grow a group. All draw from one stream."""
     settings = sampler.get_params()
     seeds = {n: check_random_state(v) for n, v in settings.items() if n.endswith("random_state")}
@@ -197,7 +198,7 @@ def _attempts(sampler: Any) -> list[Any]:
 
 
 def _recipe_for(samplers: list[Any], group: Data) -> Recipe | str:
-    """Or why there is none."""
+    """A group's recipe from the first sampler that can make one, or else why none can."""
     for sampler in samplers:
         try:
             recipe = chosen_by(sampler, group, targets := sampler._targets_for(group))

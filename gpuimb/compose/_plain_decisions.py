@@ -27,19 +27,20 @@ from sklearn.utils import Bunch
 
 from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator, Label
+from gpuimb._interop.estimators import ranking_method
 from gpuimb._learning.calibration import POWER, Calibration
-from gpuimb._targets.base import ranking_method
 from gpuimb.compose._plain_ensembles import has_softmax, refuse
 
 
-def at_last_step(model: Any, change: Callable[[Any], Any]) -> Any:
+def at_last_step(model: Estimator, change: Callable[[Any], Any]) -> Any:
     if type(model) is not Pipeline:
         return change(model)
     *before, (name, last) = model.steps
     return Pipeline([*before, (name, at_last_step(last, change))])
 
 
-def at_threshold(inner: Any, threshold: float, positive: Any, method: str = "auto") -> Any:
+def at_threshold(inner: Any, threshold: float, positive: Label, method: str = "auto") -> Any:
     result = FixedThresholdClassifier(
         inner, threshold=threshold, pos_label=positive, response_method=method
     )
@@ -47,8 +48,8 @@ def at_threshold(inner: Any, threshold: float, positive: Any, method: str = "aut
     return result
 
 
-def for_each_label(model: Any, inner: Any, change: Callable[[Any, int], Any]) -> Any:
-    """From a model that has a classifier for each label, one with each of those changed."""
+def for_each_label(model: Estimator, inner: Any, change: Callable[[Any, int], Any]) -> Any:
+    """A copy of a model that has a classifier for each label, with each of those changed."""
     members = getattr(inner, "estimators_", [])
     is_apart = isinstance(inner, OneVsRestClassifier | MultiOutputClassifier)
     if not is_apart or any(len(getattr(member, "classes_", ())) != 2 for member in members):
@@ -64,8 +65,8 @@ def for_each_label(model: Any, inner: Any, change: Callable[[Any, int], Any]) ->
     return result
 
 
-def shifted(model: Any, inner: Any, shifts: Array) -> Any:
-    """With each class's log-probability moved, before they are normalised again."""
+def shifted(model: Estimator, inner: Any, shifts: Array) -> Any:
+    """A plain model whose log-probability for each class is moved, and then normalised again."""
     if shifts.ndim == 2:
         members = for_each_label(model, inner, lambda part, j: shifted(model, part, shifts[j]))
         inner = copy(inner)
@@ -121,7 +122,7 @@ def _adding(amounts: tuple[float, float]) -> Any:
     return step
 
 
-def after_selecting(library: str, names: list[str], model: Any) -> Any:
+def after_selecting(library: str, names: list[str], model: Estimator) -> Any:
     """The model, behind a step that takes only these columns from one of that library's frames."""
     step = ColumnTransformer([("features", "passthrough", names)], verbose_feature_names_out=False)
     step.set_output(transform=library).fit(

@@ -19,6 +19,7 @@ from sklearn.utils import Bunch
 from gpuimb import ensemble
 from gpuimb._core.accel import real_class
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import is_boosted_trees
 from gpuimb._interop.estimators import needs_codes, reads_device
@@ -26,30 +27,30 @@ from gpuimb._interop.estimators import needs_codes, reads_device
 Convert = Callable[[Any], Any]
 
 
-def refuse(model: Any, reason: str) -> NoReturn:
+def refuse(model: Estimator, reason: str) -> NoReturn:
     raise ValueError(f"This {type(model).__name__} has no plain scikit-learn form: {reason}")
 
 
-def _fitted_like(model: Any, plain: Any, **attributes: Any) -> Any:
+def _fitted_like(model: Estimator, plain: Any, **attributes: Any) -> Any:
     shared = "classes_", "n_classes_", "n_features_in_", "feature_names_in_"
     vars(plain).update({name: vars(model)[name] for name in shared if name in vars(model)})
     vars(plain).update(attributes)
     return plain
 
 
-def _check_complete(model: Any, members: list[Any]) -> None:
+def _check_complete(model: Estimator, members: list[Any]) -> None:
     if any(len(member.classes_) < model.n_classes_ for member in members):
         refuse(model, "some of its members saw only some of the classes. Draw rows of each.")
 
 
-def _relabelled(learner: Any, classes: Array) -> Any:
-    """For a learner that was fitted on codes, and that looks its answers up in `classes_`."""
+def _relabelled(learner: Estimator, classes: Array) -> Any:
+    """A copy of a learner that was fitted on codes, set to answer with the labels in `classes_`."""
     learner = copy(learner)
     learner.classes_ = classes[learner.classes_]
     return learner
 
 
-def decoding(model: Any, members: list[Any]) -> Any:
+def decoding(model: Estimator, members: list[Any]) -> Any:
     """The mean of members that were fitted on codes, which answers with the model's labels."""
     if reads_device(members[0]):
         refuse(model, "it learnt on a GPU, from codes for its labels. Fit it on numbered classes.")
@@ -60,8 +61,8 @@ def decoding(model: Any, members: list[Any]) -> Any:
     return voting
 
 
-def _averaged(model: Any, members: list[Any], features: list[Array] | None = None) -> Any:
-    """The members were fitted on codes, as those of scikit-learn's bagging and voting are."""
+def _averaged(model: Estimator, members: list[Any], features: list[Array] | None = None) -> Any:
+    """scikit-learn's bagging or voting ensemble of these members, which were fitted on codes."""
     if reads_device(members[0]):
         refuse(model, "its members run on a GPU. Refit it with a learner that runs on the host.")
     columns = np.arange(model.n_features_in_)
@@ -83,7 +84,7 @@ def _averaged(model: Any, members: list[Any], features: list[Array] | None = Non
     )
 
 
-def _boosted(model: Any, weak: list[Any], weights: Array, errors: Array) -> Any:
+def _boosted(model: Estimator, weak: list[Any], weights: Array, errors: Array) -> Any:
     pattern = clone(weak[0])
     return _fitted_like(
         model,
@@ -95,7 +96,7 @@ def _boosted(model: Any, weak: list[Any], weights: Array, errors: Array) -> Any:
     )
 
 
-def _pooled(model: Any, members: list[Any]) -> Any:
+def _pooled(model: Estimator, members: list[Any]) -> Any:
     """One booster of all the weak learners, or one logistic model of the mean coefficients."""
     _check_complete(model, members)
     if is_boosted_trees(members[0]):
@@ -116,7 +117,7 @@ def _pooled(model: Any, members: list[Any]) -> Any:
     return _fitted_like(model, copy(members[0]), **means)
 
 
-def has_softmax(model: Any) -> bool:
+def has_softmax(model: Estimator) -> bool:
     """Whether it is a logistic model whose probabilities are the softmax of its linear scores."""
     if not isinstance(model, LogisticRegression):
         return False
@@ -126,27 +127,27 @@ def has_softmax(model: Any) -> bool:
     return scheme != "ovr" and model.solver != "liblinear"
 
 
-def _easy(model: Any, convert: Convert) -> Any:
+def _easy(model: Estimator, convert: Convert) -> Any:
     members = [convert(member[-1]) for member in model]
     return (_pooled if model.aggregation == "pooled" else _averaged)(model, members)
 
 
-def _cascade(model: Any, convert: Convert) -> Any:
+def _cascade(model: Estimator, convert: Convert) -> Any:
     if model.aggregation == "cascade":
         refuse(model, "scikit-learn has no chain of thresholds. Set aggregation='pooled'.")
     return _pooled(model, list(map(convert, model)))
 
 
-def _bagging(model: Any, convert: Convert) -> Any:
+def _bagging(model: Estimator, convert: Convert) -> Any:
     members = [convert(member[-1]) for member in model]
     return _averaged(model, members, model.estimators_features_)
 
 
-def _self_paced(model: Any, convert: Convert) -> Any:
+def _self_paced(model: Estimator, convert: Convert) -> Any:
     return _averaged(model, list(map(convert, model)))
 
 
-def _forest(model: Any, convert: Convert) -> Any:
+def _forest(model: Estimator, convert: Convert) -> Any:
     trees = model.estimators_
     if any(len(tree.classes_) < model.n_classes_ for tree in trees):
         return _averaged(model, trees)
@@ -156,7 +157,7 @@ def _forest(model: Any, convert: Convert) -> Any:
     return _fitted_like(model, forest, estimator_=model.estimator_, estimators_=trees, n_outputs_=1)
 
 
-def _rusboost(model: Any, convert: Convert) -> Any:
+def _rusboost(model: Estimator, convert: Convert) -> Any:
     if model._keeps_frames:
         refuse(model, "AdaBoostClassifier gives its members no frame. Encode the columns first.")
     weak = list(map(convert, model))
@@ -173,7 +174,7 @@ def _rusboost(model: Any, convert: Convert) -> Any:
     return _boosted(model, weak, weights, errors)
 
 
-def _wksmote_forest(model: Any, convert: Convert) -> Any:
+def _wksmote_forest(model: Estimator, convert: Convert) -> Any:
     return _fitted_like(model, copy(model._portable_forest()))
 
 

@@ -1,15 +1,16 @@
-"""A regressor that attends to rare targets, by resampling or by weights."""
+"""A regressor that attends to rare values of y, by resampling or by weights."""
 
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
 from gpuimb._core import rules
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.samplers import length_of, samplers_in
-from gpuimb._targets import About, kind_of
+from gpuimb._y import Focus, kind_of
+from gpuimb._y.relevance import RELEVANCE
 from gpuimb.compose._wrapper import RegressorWrapper
-from gpuimb.regression._relevance import RELEVANCE
 
 
 class ResampledRegressor(RegressorWrapper):
@@ -42,11 +43,11 @@ class ResampledRegressor(RegressorWrapper):
         "estimator": rules.having("fit", "predict"),
     }
 
-    def __init__(self, sampler: Any, estimator: Any) -> None:
+    def __init__(self, sampler: Estimator, estimator: Estimator) -> None:
         self.sampler = sampler
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Resample X and y, and fit the estimator on the result.
 
         `params` go to the estimator's `fit`. `sample_weight`, and any parameter with one value for
@@ -68,9 +69,9 @@ class WeightedRegressor(RegressorWrapper):
     ----------
     estimator : regressor
         What is cloned and fitted. Its `fit` must take `sample_weight`.
-    relevance : None, "adjusted", callable, or list of (target, relevance) pairs
-        How much each target matters, from 0 to 1. None goes by y's box plot, and "adjusted" by one
-        that allows for skew.
+    relevance : None, "adjusted", callable, or list of (value, relevance) pairs
+        How much each value of y matters, from 0 to 1. None goes by y's box plot, and "adjusted" by
+        one that allows for skew.
 
     Attributes
     ----------
@@ -86,17 +87,17 @@ class WeightedRegressor(RegressorWrapper):
 
     _rules: ClassVar = {"estimator": rules.having("fit", "predict"), "relevance": RELEVANCE}
 
-    def __init__(self, estimator: Any, *, relevance: Any = None) -> None:
+    def __init__(self, estimator: Estimator, *, relevance: Any = None) -> None:
         self.estimator = estimator
         self.relevance = relevance
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Fit the estimator, with `params`. `sample_weight` is scaled, and keeps its total."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         values = self._kind.plain(y, length_of(X))
-        about = self._kind.about(About(relevance=self.relevance), values)
+        focus = self._kind.focus(Focus(relevance=self.relevance), values)
         weights = checked_weights(sample_weight, len(values))
-        factors = self._kind.balancing(values, weights, about)
+        factors = self._kind.balancing(values, weights, focus)
         self._fit_estimator(X, y, factors * (1.0 if weights is None else weights), params)
-        self.relevance_ = about.relevance
+        self.relevance_ = focus.relevance
         return self

@@ -7,13 +7,14 @@ from sklearn.base import clone
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.placement import host_array
 from gpuimb._interop.samplers import per_row_values, samplers_in
 from gpuimb._learning.dataset import Dataset
 from gpuimb._learning.folds import hold_out
 from gpuimb._learning.parts import adds_rows, learner_in, require_true_probabilities
-from gpuimb._targets import kind_of
+from gpuimb._y import kind_of
 from gpuimb.compose._wrapper import ClassifierWrapper
 
 
@@ -65,12 +66,14 @@ class ResampledClassifier(ClassifierWrapper):
 
     _measured: Array | None = None
 
-    def __init__(self, sampler: Any, estimator: Any, *, correct_prior: bool = False) -> None:
+    def __init__(
+        self, sampler: Estimator, estimator: Estimator, *, correct_prior: bool = False
+    ) -> None:
         self.sampler = sampler
         self.estimator = estimator
         self.correct_prior = correct_prior
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Resample X and y, and fit the estimator on the result.
 
         `params` go to the estimator's `fit`. `sample_weight`, and any parameter with one value for
@@ -94,7 +97,7 @@ class ResampledClassifier(ClassifierWrapper):
             self._measured = self._measure(X, y, sample_weight, params)
         return self
 
-    def _measure(self, X: Any, y: Any, weights: Any, params: dict[str, Any]) -> Array | None:
+    def _measure(self, X: Table, y: PerRow, weights: Any, params: dict[str, Any]) -> Array | None:
         """The factors that make held-out rows' mean probabilities the classes' real shares."""
         if self._kind_name != "classes":
             return None

@@ -1,9 +1,10 @@
 """What the samplers that wrap another sampler share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from gpuimb._core import rules
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Estimator
 from gpuimb.base import BaseSampler
 
 
@@ -14,7 +15,7 @@ class SamplerWrapper(BaseSampler):
             lambda value: isinstance(value, BaseSampler) and value._follows_its_plan,
         )
     }
-    sampler: Any
+    sampler: Estimator
 
     def __sklearn_tags__(self) -> TagsOfSampler:
         if isinstance(self.sampler, BaseSampler):

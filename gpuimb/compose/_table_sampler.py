@@ -11,9 +11,9 @@ from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Layout, Recipe
 from gpuimb._core.tags import Action, TagsOfSampler, tags_of
 from gpuimb._core.text import listed
+from gpuimb._core.types import Estimator, PerRow
 from gpuimb._core.warn import warn
 from gpuimb._inputs.features import Features, check_table
-from gpuimb._inputs.held import Target
 from gpuimb._inputs.ids import id_columns
 from gpuimb._inputs.scaling import Ranks, moments, quartile_units
 from gpuimb._inputs.tables import (
@@ -25,6 +25,7 @@ from gpuimb._inputs.tables import (
 )
 from gpuimb._sampling.data import Data
 from gpuimb._sampling.steps import chosen_by, trusted
+from gpuimb._y.base import ReadY
 from gpuimb.base import BaseSampler
 from gpuimb.compose._sampler_wrapper import SamplerWrapper
 from gpuimb.containers import Container
@@ -89,7 +90,7 @@ class TableSampler(SamplerWrapper):
 
     def __init__(
         self,
-        sampler: Any,
+        sampler: Estimator,
         *,
         categorical: Any = "auto",
         passthrough: Any = "auto",
@@ -106,10 +107,10 @@ class TableSampler(SamplerWrapper):
     def _sampling_type(self) -> Action:  # type: ignore[override]
         return tags_of(self.sampler).action
 
-    def _read_target(self, y: Any, n_rows: int) -> Target:
+    def _read_y(self, y: PerRow, n_rows: int) -> ReadY:
         rules.check_parameters(self.sampler)
         self.sampler_: BaseSampler = clone(self.sampler)
-        return self.sampler_._read_target(y, n_rows)
+        return self.sampler_._read_y(y, n_rows)
 
     def _pairs(self, sizes: list[int], targets: dict[int, int]) -> float:
         return float(self.sampler._pairs(sizes, targets))
@@ -139,7 +140,7 @@ class TableSampler(SamplerWrapper):
             )
         if ids := id_columns(X, spoken_for):
             warn(
-                f"TableSampler takes {listed(list(map(X.label_of, ids)))} for ids, so new rows "
+                f"TableSampler takes {listed(list(map(X.column_title, ids)))} for ids, so new rows "
                 "copy them from their sources. To settle that, give passthrough a list, even []."
             )
         return ids
@@ -150,12 +151,12 @@ class TableSampler(SamplerWrapper):
         automatic = isinstance(self.categorical, str) and self.categorical == "auto"
         named = [] if automatic else columns_named(X, self.categorical, "categorical")
         passed = self._passed(X, [*named, *left_out])
-        if both := [X.label_of(j) for j in named if j in passed]:
+        if both := [X.column_title(j) for j in named if j in passed]:
             raise ValueError(f"categorical and passthrough both have {listed(both)}. Choose one.")
         unnamed = all_but(X, [*passed, *left_out, *named])
         categorical = sorted({*named, *columns_of_kind(X, CATEGORY_KINDS, unnamed)} - {*left_out})
         numeric = columns_of_kind(X, ("number", "vector"), unnamed)
-        if unusable := [X.label_of(j) for j in columns_of_kind(X, ["other"], unnamed)]:
+        if unusable := [X.column_title(j) for j in columns_of_kind(X, ["other"], unnamed)]:
             raise ValueError(
                 f"X has values that are not numbers, categories or times in {listed(unusable)}. "
                 "List such columns in passthrough."

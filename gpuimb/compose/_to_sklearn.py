@@ -25,8 +25,9 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core.accel import is_accelerated, real_estimator
-from gpuimb._interop.coded import CodedClassifier
+from gpuimb._core.types import Estimator
 from gpuimb._interop.estimators import is_passthrough, library_of, parts_of
+from gpuimb._learning.coded import CodedClassifier
 from gpuimb.base import is_sampler
 from gpuimb.compose._chain import ChainClassifier, ChainRegressor
 from gpuimb.compose._decision_classifier import CalibratedClassifier, DecisionClassifier
@@ -50,7 +51,7 @@ from gpuimb.compose._weighted_classifier import WeightedClassifier
 from gpuimb.pipeline import Pipeline
 
 
-def to_sklearn(model: Any) -> Any:
+def to_sklearn(model: Estimator) -> Any:
     """A fitted model as plain scikit-learn objects, for ONNX, MLflow or a server without gpuimb.
 
     The result gives the same labels and probabilities for host data. It is for predicting: the
@@ -82,7 +83,7 @@ def to_sklearn(model: Any) -> Any:
     return deepcopy(result)
 
 
-def _without_proxies(model: Any) -> Any:
+def _without_proxies(model: Estimator) -> Any:
     """A copy, with scikit-learn's own estimator wherever cuml.accel has put a proxy."""
     copies: dict[int, Any] = {}
 
@@ -101,7 +102,7 @@ def _without_proxies(model: Any) -> Any:
 class _Inspector(pickle.Pickler):
     """Visits all that a pickle would hold, and refuses anything of gpuimb's."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Estimator) -> None:
         super().__init__(io.BytesIO())
         self.model = model
 
@@ -118,7 +119,7 @@ class _Inspector(pickle.Pickler):
         return "" if is_named else None  # so that a lambda is no obstacle
 
 
-def _converted(model: Any) -> Any:
+def _converted(model: Estimator) -> Any:
     if type(model) in ENSEMBLES:
         return ENSEMBLES[type(model)](model, _converted)
     if type(model) in _WRAPPERS:
@@ -130,12 +131,12 @@ def _converted(model: Any) -> Any:
     return _meta_estimator(model) if _holds_ours(model) else model
 
 
-def _holds_ours(model: Any) -> bool:
+def _holds_ours(model: Estimator) -> bool:
     return isinstance(model, BaseEstimator) and "gpuimb" in map(library_of, parts_of(model))
 
 
-def _meta_estimator(model: Any) -> Any:
-    """Its fitted parts are converted, and its parameters become clones of those."""
+def _meta_estimator(model: Estimator) -> Any:
+    """Convert a meta-estimator's fitted parts, and make its parameters clones of those."""
     result, patterns = copy(model), {}
 
     def fitted(part: Any) -> Any:
@@ -159,7 +160,7 @@ def _meta_estimator(model: Any) -> Any:
     return result
 
 
-def _pipeline(model: Any) -> Any:
+def _pipeline(model: Estimator) -> Any:
     steps = [(name, _converted(step)) for name, step in model.steps if not is_sampler(step)]
     steps = [(name, step) for name, step in steps if not _does_nothing(step)]
     return plain.Pipeline(steps or [("samplers", "passthrough")])
@@ -171,7 +172,7 @@ def _does_nothing(step: Any) -> bool:
     return is_passthrough(step)
 
 
-def _unwrapped(model: Any) -> Any:
+def _unwrapped(model: Estimator) -> Any:
     inner = _converted(model.estimator_)
     if (factors := getattr(model, "_factors", lambda: None)()) is None:
         return inner
@@ -180,7 +181,7 @@ def _unwrapped(model: Any) -> Any:
     return at_last_step(inner, lambda last: shifted(model, last, np.log(factors)))
 
 
-def _minimum_cost(model: Any) -> Any:
+def _minimum_cost(model: Estimator) -> Any:
     miss, alarm = model.false_negative, model.false_positive
     if not isinstance(miss, Real) or not isinstance(alarm, Real):
         refuse(
@@ -196,20 +197,20 @@ def _minimum_cost(model: Any) -> Any:
     return at_threshold(_unwrapped(model), float(threshold), model.pos_label_, "predict_proba")
 
 
-def _chain(model: Any) -> Any:
+def _chain(model: Estimator) -> Any:
     inner = _converted(model.estimator_)
     library, names = model._frame
     return after_selecting(library, names, inner) if model._apart else inner
 
 
-def _with_calibration(model: Any) -> Any:
-    """Preprocessing stays outside the stack, where skl2onnx converts it rightly."""
+def _with_calibration(model: Estimator) -> Any:
+    """Add a calibration to a plain model. Preprocessing stays outside it, for skl2onnx's sake."""
     return at_last_step(
         _converted(model.estimator_), partial(calibrated, calibration=model.calibration)
     )
 
 
-def _decision(model: Any) -> Any:
+def _decision(model: Estimator) -> Any:
     if model.threshold_ is None:
         refuse(
             model,
@@ -220,7 +221,7 @@ def _decision(model: Any) -> Any:
     return at_threshold(inner, model.threshold_, model.pos_label_, "predict_proba")
 
 
-def _label_thresholds(model: Any) -> Any:
+def _label_thresholds(model: Estimator) -> Any:
     def decided(member: Any, label: int) -> Any:
         return at_threshold(member, float(model.thresholds[label]), 1)
 
@@ -228,8 +229,8 @@ def _label_thresholds(model: Any) -> Any:
     return at_last_step(inner, lambda last: for_each_label(model, last, decided))
 
 
-def _scoring_alike(model: Any, inner: Any) -> Any:
-    """For a wrapper that reads `decision_function` where there is one."""
+def _scoring_alike(model: Estimator, inner: Any) -> Any:
+    """Convert the model inside a wrapper that reads `decision_function`, keeping those scores."""
     result = _converted(inner)
     scores, is_rescaled = hasattr(inner, "decision_function"), False
     if scores and len(getattr(inner, "classes_", ())) > 2:
@@ -248,7 +249,7 @@ def _scoring_alike(model: Any, inner: Any) -> Any:
     return result
 
 
-def _calibrated(model: Any) -> Any:
+def _calibrated(model: Estimator) -> Any:
     result = copy(model)
     result.calibrated_classifiers_ = list(map(copy, model.calibrated_classifiers_))
     for fold in result.calibrated_classifiers_:
@@ -257,7 +258,7 @@ def _calibrated(model: Any) -> Any:
     return result
 
 
-def _thresholded(model: Any) -> Any:
+def _thresholded(model: Estimator) -> Any:
     if type(model) is FixedThresholdClassifier:
         threshold, positive = model.threshold, model.pos_label
     else:  # scikit-learn has no public record of the class that it tuned for
@@ -270,7 +271,7 @@ def _thresholded(model: Any) -> Any:
     return result
 
 
-def _best_of_search(model: Any) -> Any:
+def _best_of_search(model: Estimator) -> Any:
     if not model.refit:
         refuse(model, "it kept no fitted model. Set refit=True.")
     return _converted(model.best_estimator_)

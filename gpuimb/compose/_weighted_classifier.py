@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gpuimb._core import rules
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.fitting import checked_weights
 from gpuimb._interop.samplers import length_of
 from gpuimb._learning.parts import own_weights
-from gpuimb._targets import About, kind_of
+from gpuimb._y import Focus, kind_of
 from gpuimb.compose._wrapper import ClassifierWrapper
 
 
@@ -42,10 +43,10 @@ class WeightedClassifier(ClassifierWrapper):
     _rules: ClassVar = {"estimator": rules.having("fit", "predict")}
     _rebalances = True
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None, **params: Any) -> Self:
         """Fit the estimator, with `params`. `sample_weight` is scaled, and keeps its total."""
         X, y, sample_weight = self._checked(X, y, sample_weight)
         if own := own_weights(self.estimator):
@@ -56,7 +57,7 @@ class WeightedClassifier(ClassifierWrapper):
         self._kind_name = kind_of([], self, y).name
         labels = self._kind.plain(y, length_of(X))
         weights = checked_weights(sample_weight, len(labels))
-        factors = self._kind.balancing(labels, weights, About())
+        factors = self._kind.balancing(labels, weights, Focus())
         self._fit_estimator(X, y, factors * (1.0 if weights is None else weights), params)
         self.classes_ = self._kind.shares(y, None)[0]
         if labels.ndim == 1:

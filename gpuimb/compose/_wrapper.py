@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, device_of, move, namespace, on_device
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.pairing import paired, without_columns
 from gpuimb._interop.estimators import as_array, cloned, reads_device
 from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
@@ -25,7 +26,7 @@ from gpuimb._learning.chain import (
     with_real_validation,
 )
 from gpuimb._learning.dataset import Dataset
-from gpuimb._targets import KINDS, TargetKind
+from gpuimb._y import KINDS, YKind
 from gpuimb.containers import answer_for, is_proxy
 from gpuimb.containers.streamed.order import require_order
 
@@ -35,9 +36,9 @@ def estimator_has(name: str) -> Any:
 
 
 class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """Passes on the answers of `estimator_`, in X's place."""
+    """The base of wrappers, which pass on the answers of `estimator_`, on X's device."""
 
-    estimator: Any
+    estimator: Estimator
     estimator_: Any
     _label_name: str | None = None
     _apart: tuple[str, ...] = ()  # the columns of groups and time, which the estimator never sees
@@ -67,14 +68,14 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return host_array(self.estimator_.feature_importances_)
 
     @property
-    def _kind(self) -> TargetKind:
+    def _kind(self) -> YKind:
         return KINDS[self._kind_name]
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """The estimator's answer for each row of X."""
         return self._ask("predict", X)
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    def _checked(self, X: Table, y: PerRow, sample_weight: PerRow) -> tuple[Any, Any, Any]:
         rules.check_parameters(self)
         X, y, self._label_name, *_ = pair = paired(X, y)
         if np.isscalar(sample_weight):
@@ -82,7 +83,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return X, y, pair.in_step(sample_weight, "sample_weight")
 
     def _fit_estimator(
-        self, X: Any, y: Any, weights: Any, params: dict[str, Any], sampler: Any = None
+        self, X: Table, y: PerRow, weights: Any, params: dict[str, Any], sampler: Estimator = None
     ) -> tuple[Any, Any]:
         """Set `estimator_`, and return the y and the weights that it was given."""
         model, kind, n_rows = cloned(self.estimator), self._kind, length_of(y) or 0
@@ -101,10 +102,10 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator_ = fit_steps(model, rows, kind)
         return rows.y, rows.params.get(WEIGHTS)
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: Table) -> Any:
         return without_columns(X, (self._label_name, *self._apart))
 
-    def _ask(self, method: str, X: Any) -> Any:
+    def _ask(self, method: str, X: Table) -> Any:
         check_is_fitted(self, "estimator_")
         X = self._features(X)
         require_order(X, "X")
@@ -127,7 +128,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 class RegressorWrapper(RegressorMixin, Wrapper):  # type: ignore[misc]
     _kind_name = "quantities"
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> float:
         """R². Where the rare values matter most, prefer `gpuimb.metrics.sera`."""
         return accuracy_of(self, X, y, sample_weight, r2_score)
 
@@ -144,7 +145,7 @@ class ClassifierWrapper(ClassifierMixin, Wrapper):  # type: ignore[misc]
                 "estimator that has, or wrap it in CalibratedClassifierCV."
             )
 
-    def _from_probabilities(self, method: str, X: Any, finish: Any) -> Any:
+    def _from_probabilities(self, method: str, X: Table, finish: Any) -> Any:
         check_is_fitted(self, "estimator_")
         if (factors := self._factors()) is None:
             return self._ask(method, X)
@@ -152,29 +153,29 @@ class ClassifierWrapper(ClassifierMixin, Wrapper):  # type: ignore[misc]
         with on_device(device_of(table)):
             return answer_for(X, finish(table))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Table) -> Any:
         """Each row's label, or its row of flags if y was a label matrix."""
         return self._from_probabilities(
             "predict", X, lambda p: self._kind.decided(p, self.classes_)
         )
 
     @estimator_has("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         """Each class's probability, in the order of `classes_`."""
         return self._from_probabilities("predict_proba", X, lambda table: table)
 
     @estimator_has("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Table) -> Array:
         """The logarithm of `predict_proba`."""
         table = as_array(self.predict_proba(X))
         with np.errstate(divide="ignore"), on_device(device_of(table)):
             return answer_for(X, namespace(table).log(table))
 
     @estimator_has("decision_function")  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Table) -> Any:
         """The estimator's scores, or the log-odds if the probabilities are corrected."""
         return self._from_probabilities("decision_function", X, self._kind.log_odds)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> float:
         """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
         return accuracy_of(self, X, y, sample_weight)

@@ -30,7 +30,7 @@ def _lazy_again(built: Any) -> Any:
 
 
 def collected(data: Any, name: str = "y") -> Any:
-    """Per-row values, such as labels, in this process."""
+    """Bring per-row values, such as labels, into this process if they are lazy."""
     require_order(data, name)
     if is_lazy_frame(data):
         frame = data.collect(engine="streaming")
@@ -43,7 +43,7 @@ def collected(data: Any, name: str = "y") -> Any:
 
 
 def open_values(data: Any, name: str) -> Container:
-    """Per-row values are narrow enough to collect. A LazyFrame still gets a LazyFrame back."""
+    """Wrap per-row values, which are collected if lazy. A LazyFrame still gets a LazyFrame back."""
     container = open_local(collected(data, name), name)
     return container.restored_by(_lazy_again) if is_lazy_frame(data) else container
 

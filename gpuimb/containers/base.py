@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, Device, move, namespace, to_host
 from gpuimb._core.recipe import Layout, Recipe, Take
+from gpuimb._core.types import PerRow
 from gpuimb.backend.matrix import Columns, Matrix
 
 ColumnKind: TypeAlias = Literal[
@@ -81,7 +83,7 @@ def levels_of_numbers(column: Array) -> Levels:
 
 
 def sorted_levels(codes: Array, values: Array) -> Levels:
-    """From codes into unsorted `values`."""
+    """Levels with sorted values, from codes into unsorted `values`."""
     try:
         order = np.argsort(values, kind="stable")
     except TypeError:  # text beside numbers
@@ -106,7 +108,7 @@ class Container(ABC):
 
     @property
     def n_columns(self) -> int:
-        """Rows of any shape are flattened."""
+        """The number of columns, once rows of any shape are flattened."""
         return math.prod(self.shape[1:])
 
     def restored_by(self, restore: Callable[[Any], Any]) -> Self:
@@ -115,16 +117,19 @@ class Container(ABC):
         self._restore = lambda built: restore(inner(built))
         return self
 
-    def label_of(self, column: int) -> str:
+    def column_title(self, column: int) -> str:
         return f"column {column if self.names is None else self.names[column]!r}"
 
     def widths(self, columns: Sequence[int]) -> list[int]:
         """How many numbers each of these columns holds: one, or a vector's length."""
         return [1] * len(columns)
 
-    def label_of_number(self, columns: Sequence[int], slot: int) -> str:
-        """Of the column that holds this one of those columns' numbers."""
-        return self.label_of(int(np.repeat(columns, self.widths(columns))[slot]))
+    def title_of_number(self, columns: Sequence[int], slot: int) -> str:
+        """What to call the column that holds one of these columns' numbers.
+
+        A vector holds several.
+        """
+        return self.column_title(int(np.repeat(columns, self.widths(columns))[slot]))
 
     @property
     @abstractmethod
@@ -144,7 +149,7 @@ class Container(ABC):
     @abstractmethod
     def levels(self, column: int) -> Levels: ...
 
-    def coded(self, columns: Sequence[int], dtype: Any) -> Coded:
+    def coded(self, columns: Sequence[int], dtype: DTypeLike) -> Coded:
         codes, levels = zip(*map(self.levels, columns), strict=True)
         n_missing = [int((column < 0).sum()) for column in codes]
         filled = [
@@ -162,12 +167,12 @@ class Container(ABC):
         return Columns(coded, np.float32)
 
     def prepare_output(self, n_rows: int, meanwhile: Callable[[Any], Any]) -> None:  # noqa: B027
-        """The next thing built will be these rows and then new ones, about so many in all.
+        """Say that the next output will be these rows and then new ones, about so many in all.
 
         `meanwhile(function)` starts work in the background, and gives what waits for its result.
         """
 
-    def first_labels(self, y: Any) -> Any:
+    def first_labels(self, y: PerRow) -> Any:
         """The y to read. A lazy one is read here, so that later reads can be compared with it."""
         return y
 
@@ -198,8 +203,8 @@ class Container(ABC):
     @abstractmethod
     def _build(self, recipe: Recipe, layout: Layout) -> Any: ...
 
-    def labelled(self, built: Any, index: Any) -> Any:
-        """Give a new object of this container's type its row labels, in place."""
+    def with_index(self, built: Any, index: Any) -> Any:
+        """Give a new object of this container's type its index, in place."""
         return built
 
     def from_plain(self, values: Any) -> Any:
@@ -207,15 +212,18 @@ class Container(ABC):
         return self._restore(self._from_plain(values))
 
     def build(self, recipe: Recipe, layout: Layout, index: Any = None) -> Any:
-        """Where rows have labels, they get `index`, or else count from zero."""
-        return self._restore(self.labelled(self._build(recipe.on(self.device), layout), index))
+        """Build a recipe's rows in this container's type.
+
+        A frame gets `index`, or one from zero.
+        """
+        return self._restore(self.with_index(self._build(recipe.on(self.device), layout), index))
 
     def take(self, rows: Array, index: Any = None) -> Any:
         return self.build(Recipe([Take(move(rows, self.device))], self.device), Layout(), index)
 
     def from_flags(self, flags: Any, index: Any = None) -> Any:
         """A CSR matrix of ones on this device, as rows of 0 and 1 in this container's type."""
-        return self._restore(self.labelled(self._from_flags(flags), index))
+        return self._restore(self.with_index(self._from_flags(flags), index))
 
     def portable(self, built: Any) -> Any:
         """Something that this container built, in a form that unpickles with no GPU."""
@@ -224,9 +232,9 @@ class Container(ABC):
     def check_sources_fit(self, n_rows: int) -> None:  # noqa: B027
         """Refuse to make new rows from this many, where they would have to be sent elsewhere."""
 
-    def can_keep_labels(self, y_index: Any) -> bool:
+    def can_keep_index(self, y_index: Any) -> bool:
         return True
 
-    def label_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any] | None:
-        """For a distributed container: what cuts the output's labels as its rows are cut."""
+    def y_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any] | None:
+        """For a distributed container, a function that cuts the output's y as its rows are cut."""
         return None

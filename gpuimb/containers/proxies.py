@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from gpuimb._core.arrays import to_host
+from gpuimb._core.types import Table
 
 
 def is_proxy(data: Any) -> bool:
@@ -17,8 +18,8 @@ def is_proxy(data: Any) -> bool:
     return proxies is not None and bool(proxies.is_proxy_object(data))
 
 
-def answer_for(X: Any, answer: Any) -> Any:
-    """Code that holds a proxy was written for pandas, and cannot read a CuPy array."""
+def answer_for(X: Table, answer: Any) -> Any:
+    """A model's answer, on the host if X is a cudf.pandas proxy, whose user cannot read CuPy's."""
     return to_host(answer) if is_proxy(X) else answer
 
 
@@ -46,7 +47,7 @@ def real_pandas() -> Any:
 
 
 def unpickled(stored: bytes) -> Any:
-    """Stored Plans name this function, so it must stay here."""
+    """Load a pickle. Stored Plans name this function, so it must stay here."""
     with _suspended() if _is_active() else nullcontext():
         return pickle.loads(stored)
 
@@ -75,5 +76,5 @@ def for_pickle(value: Any) -> Any:
 
 
 def from_pickle(value: Any) -> Any:
-    """`copy.copy` hands a state over without pickling it."""
+    """Undo `for_pickle` where nothing was pickled, as when `copy.copy` hands a state over."""
     return value.value if isinstance(value, _PlainPickle) else value

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, namespace, on_device, to_host
+from gpuimb._core.types import Estimator, PerRow, Seed, Table
 from gpuimb._interop import answers
 from gpuimb._interop.estimators import seed_estimator
 from gpuimb._interop.in_codes import in_codes
@@ -19,7 +20,7 @@ _CLEARANCE = 1e-9  # so that rounding cannot move a score across a threshold
 
 
 def _threshold(descending: Array, n_passing: int, of_minority: Array) -> float:
-    """What lets `n_passing` of the pool's scores through, as nearly as ties allow.
+    """The threshold that lets `n_passing` of the pool's scores through, as nearly as ties allow.
 
     A tie that the cut falls inside passes whole if minority rows share it, since no later stage
     can win them back. Otherwise it fails whole.
@@ -87,17 +88,17 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
     def __init__(
         self,
         n_estimators: int = 10,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         aggregation: str = "pooled",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.estimator = estimator
         self.aggregation = aggregation
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Fit the stages in turn. Weights go to the learners, and do not affect the pruning."""
         data = self._read_training(X, y, sample_weight)
         if self.n_classes_ > 2:
@@ -139,20 +140,20 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
         weights = list(map(answers.vote_weight, self))
         return mean_importances(self.estimators_, self.n_features_in_, weights=weights)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         """Positive for `classes_[1]`. With "cascade", its size says how early a row fell out."""
         return self._answer(self._decisions, X)
 
     def _learner(self) -> Any:
         return AdaBoostClassifier() if self.estimator is None else self.estimator
 
-    def _margins(self, learner: Any, X: Any) -> Array:
+    def _margins(self, learner: Estimator, X: Table) -> Array:
         """The log-odds of the minority."""
         logits = answers.logits(learner, X, np.arange(2))
         return logits[:, self._minority] - logits[:, 1 - self._minority]
 
-    def _margins_of_rows(self, learner: Any, data: Training, rows: Array) -> Array:
-        def margins(X: Any) -> Array:
+    def _margins_of_rows(self, learner: Estimator, data: Training, rows: Array) -> Array:
+        def margins(X: Table) -> Array:
             return to_host(self._margins(learner, answers.readable(learner, X)))
 
         if data.is_streamed:  # scoring every row where it is beats fetching the pool
@@ -160,13 +161,18 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
         blocks = answers.blocks(len(rows), self.n_features_in_)
         return np.concatenate([margins(data.rows_of_X(rows[block])) for block in blocks])
 
-    def _pooled(self, X: Any) -> Array:
-        """Without the thresholds: each passes most of its pool, so their sum passes nearly all."""
+    def _pooled(self, X: Table) -> Array:
+        """The stages' pooled vote.
+
+        It ignores the thresholds, whose sum would pass nearly all rows.
+        """
         votes = (answers.vote_weight(learner) * self._margins(learner, X) for learner in self)
         return answers.total(votes) / sum(map(answers.vote_weight, self))
 
-    def _cascaded(self, X: Any) -> Array:
-        """Less 1 for each stage not reached, plus the last excess squeezed into (-1, 1)."""
+    def _cascaded(self, X: Table) -> Array:
+        """The cascade's score: -1 for each stage not reached, plus the last excess squeezed into
+        (-1, 1).
+        """
         score: Any = None
         passing: Any = None
         for stage, threshold in enumerate(self.thresholds_.tolist()):
@@ -176,12 +182,12 @@ class BalanceCascadeClassifier(HasMembers, BaseEnsemble):
             passing = excess > 0 if passing is None else passing & (excess > 0)
         return score
 
-    def _decisions(self, X: Any) -> Array:
+    def _decisions(self, X: Table) -> Array:
         vote = self._pooled if self.aggregation == "pooled" else self._cascaded
         scores = answers.where_readable(self.estimators_[0], vote, X)
         return scores if self._minority == 1 else -scores
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         scores = self._decisions(X)
         return answers.softmax(namespace(scores).stack([-scores, scores], axis=1) / 2)
 

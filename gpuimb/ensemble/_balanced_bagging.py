@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb._core.tags import tags_of
+from gpuimb._core.types import Estimator, PerRow, Seed, Strategy, Table
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import blocks, device_of_rows, probabilities, readable
 from gpuimb._interop.fitting import weight_keyword
@@ -148,7 +149,7 @@ class BalancedBaggingClassifier(IndependentMembers):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         n_estimators: int = 10,
         *,
         max_samples: float | None = 1.0,
@@ -157,12 +158,12 @@ class BalancedBaggingClassifier(IndependentMembers):
         bootstrap_features: bool = False,
         oob_score: bool = False,
         warm_start: bool = False,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         replacement: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
-        sampler: Any = None,
+        sampler: Estimator = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -179,7 +180,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         self.verbose = verbose
         self.sampler = sampler
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Fit a member on each resampled bag, with the weights of its rows."""
         data = self._read_training(X, y, sample_weight)
         columns, rows = self._draws(len(data.codes))
@@ -218,7 +219,7 @@ class BalancedBaggingClassifier(IndependentMembers):
         return mean_importances(learners, self.n_features_in_, self.estimators_features_)
 
     @available_if(lambda self: hasattr(self._learner(), "decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         """The members' mean decision function."""
         return self._answer(self._mean_decision, X)
 

@@ -14,6 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight, compute_sample_weig
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb._core.types import PerRow, Seed, Strategy, Table
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import (
     as_trees_read,
@@ -173,10 +174,10 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = False,
         oob_score: Any = False,
-        sampling_strategy: Any = "all",
+        sampling_strategy: Strategy = "all",
         replacement: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
         class_weight: Any = None,
@@ -208,7 +209,7 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
         self.sampling_strategy = sampling_strategy
         self.replacement = replacement
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Grow each tree on its own balanced draw, with the weights of its rows."""
         data = self._read_training(X, y, sample_weight)
         if self.oob_score and not self.bootstrap:
@@ -294,7 +295,7 @@ class BalancedRandomForestClassifier(BaseEnsemble, RandomForestClassifier):  # t
                 weights = weights * compute_sample_weight("balanced", codes, indices=drawn)
         return fit_learner(tree, data.rows_of_X(rows), codes, weights), sampler
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         def of_all(rows: Any) -> Array:
             of_tree = partial(
                 probabilities, X=as_trees_read(rows), labels=np.arange(self.n_classes_)

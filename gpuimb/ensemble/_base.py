@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace, on_device, to_host
 from gpuimb._core.text import plain_label
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.features import check_table, numeric_matrix, record_columns
-from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.answers import (
     device_of_rows,
@@ -32,6 +32,7 @@ from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
 from gpuimb._interop.parallel import in_parallel
 from gpuimb._interop.placement import host_array, labels_at, on_host, place_of, placed_for, rows_of
 from gpuimb._sampling.strategy import resolve_strategy
+from gpuimb._y.classes import read_labels
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.containers import Container, answer_for, open_container
 from gpuimb.containers.base import distinct
@@ -46,7 +47,7 @@ _THREADED_CELLS = 2**20  # below this, members mostly wait for the interpreter l
 
 
 class Training(NamedTuple):
-    X: Any  # an array, a CSR matrix or a host frame, wherever the input was; or StreamedRows
+    X: Table  # an array, a CSR matrix or a host frame, wherever the input was; or StreamedRows
     codes: Array  # on the host, as are the weights and every row index
     weights: Array | None
     by_class: list[Array]  # each class's rows
@@ -64,7 +65,9 @@ class Training(NamedTuple):
         return self.X.answers(answer) if self.is_streamed else to_host(in_blocks(answer, self.X))
 
     def read_as(self, convert: Callable[[Any], Any]) -> "Training":
-        """Rows in memory are converted once if they are few, and others as they are read."""
+        """The rows as a learner reads them: converted once if they are few, and else as they are
+        read.
+        """
         if is_too_large_to_copy(self.X):
             return self
         if not self.is_streamed:
@@ -84,7 +87,7 @@ def rows_by_class(codes: Array) -> list[Array]:
     return [np.flatnonzero(codes == code) for code in range(int(codes.max()) + 1)]
 
 
-def draw(sampler: Any, codes: Array, by_class: list[Array], n_features: int) -> Array:
+def draw(sampler: Estimator, codes: Array, by_class: list[Array], n_features: int) -> Array:
     """Fit a RandomUnderSampler and return its rows, without reading all labels for each member."""
     rules.check_parameters(sampler)
     targets = sampler._set_targets(np.arange(len(by_class)), list(map(len, by_class)), codes)
@@ -97,7 +100,7 @@ def draw(sampler: Any, codes: Array, by_class: list[Array], n_features: int) -> 
     return sampler.sample_indices_
 
 
-def read_classes(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
+def read_classes(y: PerRow, n_rows: int | None = None) -> tuple[Array, Array]:
     """The sorted labels, and each row's place among them, on the host."""
     labels = read_labels(y, n_rows)
     if labels.is_one_hot:
@@ -115,7 +118,7 @@ def read_classes(y: Any, n_rows: int | None = None) -> tuple[Array, Array]:
 
 
 def strategy_in_codes(strategy: Any, classes: Array, codes: Array, kind: str) -> Any:
-    """Members see class codes, but a dict or a function speaks of the labels themselves."""
+    """A `sampling_strategy` that names labels, put in terms of the codes that members see."""
     if callable(strategy):
         return _ByLabel(strategy, classes)
     if not isinstance(strategy, Mapping):
@@ -141,12 +144,14 @@ class _ByLabel:
 
 
 def as_pipelines(samplers: list[Any], learners: list[Any]) -> list[Any]:
-    """Of shallow copies, so that refitting a pipeline leaves the ensemble as it is."""
+    """The members as pipelines of shallow copies, so that refitting one leaves the
+    ensemble alone.
+    """
     return [make_pipeline(*map(copy, pair)) for pair in zip(samplers, learners, strict=True)]
 
 
 def share_of(value: Any, whole: int) -> int:
-    """An int is a count, a float a share of the whole, and None all of it."""
+    """How many of a total are meant: an int is a count, a float a share, and None all."""
     if value is None:
         return whole
     return int(value) if isinstance(value, Integral) else max(int(value * whole), 1)
@@ -171,7 +176,7 @@ def mean_importances(
     features: list[Array] | None = None,
     weights: list[float] | None = None,
 ) -> Array:
-    """`features` are each learner's columns. Learners without importances raise AttributeError."""
+    """The learners' mean importances, given each one's columns. Without any, an AttributeError."""
     table = np.zeros((len(learners), n_features))
     for position, learner in enumerate(learners):
         columns = np.arange(n_features) if features is None else features[position]
@@ -196,15 +201,15 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The unfitted model that each member clones."""
         raise NotImplementedError
 
-    def _probabilities(self, X: Any) -> Array:
-        """For checked rows, in their own place."""
+    def _probabilities(self, X: Table) -> Array:
+        """Each class's probability for rows that are already checked, on their own device."""
         raise NotImplementedError
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Table) -> Array:
         """Each class's probability, in the order of `classes_`, on X's device."""
         return self._answer(self._probabilities, X)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Table) -> Array:
         """The logarithm of `predict_proba`."""
 
         def logarithms(rows: Any) -> Array:
@@ -214,18 +219,18 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         return self._answer(logarithms, X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         """The likeliest class of each row, on X's device unless the labels are text."""
         return self._answer(lambda rows: self._labels(self._probabilities(rows)), X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> float:
         """Plain accuracy. On imbalanced data, prefer the scores in `gpuimb.metrics`."""
         return accuracy_of(self, X, y, sample_weight)
 
     def _labels(self, scores: Array) -> Array:
         return labels_at(self.classes_, scores.argmax(axis=1), device_of_rows(scores))
 
-    def _answer(self, function: Callable[[Any], Array], X: Any) -> Array:
+    def _answer(self, function: Callable[[Any], Array], X: Table) -> Array:
         check_is_fitted(self)
         X = without_label(X, self._label_name)
         container: Any = open_container(X)
@@ -239,7 +244,10 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def _finiteness(self) -> bool | str:
-        """A member sees only some rows, so X is checked here, for what the learner refuses."""
+        """Which of NaN and inf the learner refuses.
+
+        X is checked once, as a member sees only some rows.
+        """
         learner = self._learner()
         if hasattr(learner, "steps") or not hasattr(learner, "__sklearn_tags__"):
             return False
@@ -254,11 +262,11 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_numeric = distinct(X.kinds()) <= {"number", "boolean"}
         return not is_numeric or names_columns(self._learner(), X.names)
 
-    def _read_rows(self, X: Any, *, fitting: bool) -> Any:
+    def _read_rows(self, X: Table, *, fitting: bool) -> Any:
         X = without_label(X, self._label_name)
         return self._checked_rows(X, open_container(X), fitting=fitting)
 
-    def _checked_rows(self, X: Any, container: Any, *, fitting: bool) -> Any:
+    def _checked_rows(self, X: Table, container: Any, *, fitting: bool) -> Any:
         finite = self._finiteness()
         if container.is_streamed:
             raise container.refusal("A staged answer", "keeps every row's votes in memory")
@@ -292,7 +300,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"that {type(self).__name__} was fitted on. Give the same ones, in the same order."
             )
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _read_training(self, X: Table, y: PerRow, sample_weight: PerRow) -> Training:
         rules.check_parameters(self)
         cloned(self._learner())
         X, y, self._label_name, *_ = pair = paired(X, y)
@@ -323,7 +331,7 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         drawn: Callable[[Training, Any], Drawn],
         fitted: Callable[[Training, Drawn], Any],
     ) -> list[Any]:
-        """Members whose draws do not depend on one another."""
+        """Fit, in parallel, members whose draws do not depend on one another."""
         if not data.is_streamed:
             return list(self._in_parallel(lambda s: fitted(data, drawn(data, s)), seeds, data.X))
         members: list[Any] = []
@@ -346,8 +354,11 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(message, UserWarning, stacklevel=3)
         return n_kept
 
-    def _n_jobs_for(self, X: Any) -> int:
-        """Unasked, threads go only to trees: other learners may have threads of their own."""
+    def _n_jobs_for(self, X: Table) -> int:
+        """How many members to fit at once.
+
+        Unless asked, only trees get threads, having none themselves.
+        """
         n_jobs: int = effective_n_jobs(self.n_jobs)
         worthwhile = X.shape[0] * X.shape[1] >= _THREADED_CELLS and self._has_plain_trees()
         if self.n_jobs is None and n_jobs == 1 and worthwhile:
@@ -355,11 +366,16 @@ class BaseEnsemble(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return n_jobs
 
     def _has_plain_trees(self) -> bool:
-        """scikit-learn's trees read only numbers, and have no threads of their own."""
+        """Whether the learners are scikit-learn's trees, which read only numbers and use one
+        thread.
+        """
         return is_tree(self._learner()) or is_boosted_trees(self._learner())
 
-    def _in_parallel(self, function: Callable[[Any], Any], items: Any, X: Any) -> Iterator[Any]:
-        """In order, and by threads, which share X where processes would each need a copy."""
+    def _in_parallel(self, function: Callable[[Any], Any], items: Any, X: Table) -> Iterator[Any]:
+        """Map a function over jobs, in order.
+
+        Threads share X, where processes would each need a copy.
+        """
         verbose, device = int(getattr(self, "verbose", 0)), device_of_rows(X)
         n_jobs = self._n_jobs_for(X)
         return in_parallel(function, items, device, n_jobs, prefer="threads", verbose=verbose)

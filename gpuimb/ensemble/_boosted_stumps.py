@@ -14,11 +14,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb._core.types import Estimator, Table
 from gpuimb._core.warn import warn
 from gpuimb._interop.answers import as_trees_read, device_of_rows, is_boosted_trees
-from gpuimb._interop.coded import able_to_learn
 from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.placement import rows_of
+from gpuimb._learning.coded import able_to_learn
 from gpuimb.backend.choice import backend_on, choose_device
 from gpuimb.backend.stumps import Cut, SortedColumns
 
@@ -26,7 +27,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _LEAST_GAP = 2e-7  # scikit-learn takes values within 1e-7, added in float32, to be equal
 
 
-def fit_member(learner: Any, X: Any, codes: Array, weights: Array | None) -> Any:
+def fit_member(learner: Estimator, X: Table, codes: Array, weights: Array | None) -> Any:
     """Fit any seeded learner, and give what answers for it: a draw may have missed a class."""
     if not _is_boosted_stumps(learner) or hasattr(X, "indptr"):
         return fit_learner(able_to_learn(learner, codes), X, codes, weights)
@@ -46,7 +47,7 @@ def fit_member(learner: Any, X: Any, codes: Array, weights: Array | None) -> Any
     return learner
 
 
-def _is_boosted_stumps(learner: Any) -> bool:
+def _is_boosted_stumps(learner: Estimator) -> bool:
     if not is_boosted_trees(learner) or learner.estimator is None:
         return is_boosted_trees(learner)
     given = learner.estimator.get_params()
@@ -57,7 +58,7 @@ def _is_boosted_stumps(learner: Any) -> bool:
 
 
 def _fit_to_a_toy(booster: Any, classes: Array, n_columns: int) -> None:
-    """One perfect round checks the parameters, and leaves a booster and a stump to fill in."""
+    """Fit a booster to toy rows, which checks its parameters and leaves objects to fill in."""
     places = np.arange(len(classes)).repeat(2)
     X = np.zeros((len(places), n_columns), np.float32)
     X[:, 0] = places
@@ -97,7 +98,9 @@ class _Stumps:
         return stump, stump.predict(self.host_X) != labels
 
     def _built(self, cut: Cut, sums: Array, seed: int) -> Any:
-        """Through the state that a tree pickles, which is the only way to set its nodes."""
+        """A scikit-learn stump, made from the state that a tree pickles: the only way to set its
+        nodes.
+        """
         kind, arguments, state = self.pattern.tree_.__reduce__()
         sums = np.vstack([sums.sum(axis=0), sums])
         shares = sums / sums.sum(axis=1, keepdims=True)
@@ -114,7 +117,7 @@ class _Stumps:
 
 
 def _boost(booster: Any, stumps: _Stumps, weights: Array) -> None:
-    """SAMME (Zhu et al., 2009)."""
+    """Boost stumps by SAMME (Zhu et al., 2009)."""
     rng, n_classes = check_random_state(booster.random_state), booster.n_classes_
     booster.estimators_, ignored = [], weights == 0
     votes = booster.estimator_weights_ = np.zeros(booster.n_estimators)

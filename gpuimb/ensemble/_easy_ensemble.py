@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator, PerRow, Seed, Strategy, Table
 from gpuimb._interop.answers import as_decisions, logits, softmax, vote_weight
 from gpuimb._sampling.strategy import UNDER
 from gpuimb.ensemble._base import (
@@ -89,14 +90,14 @@ class EasyEnsembleClassifier(IndependentMembers):
     def __init__(
         self,
         n_estimators: int = 10,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         aggregation: str = "average",
         warm_start: bool = False,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         replacement: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
@@ -109,7 +110,7 @@ class EasyEnsembleClassifier(IndependentMembers):
         self.random_state = random_state
         self.verbose = verbose
 
-    def draw_subsets(self, y: Any) -> list[Array]:
+    def draw_subsets(self, y: PerRow) -> list[Array]:
         """The row indices that `fit` would train on, with the same seed. Nothing is trained.
 
         >>> EasyEnsembleClassifier(2, random_state=0).draw_subsets([0, 0, 0, 0, 0, 1])
@@ -123,7 +124,7 @@ class EasyEnsembleClassifier(IndependentMembers):
             draw(seeded_member(template, seed)[0], codes, by_class, 1) for seed in self._seeds()
         ]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Fit a member on each subset, with the weights of its rows."""
         data = self._read_training(X, y, sample_weight)
         n_kept = self._n_members_kept()
@@ -162,7 +163,7 @@ class EasyEnsembleClassifier(IndependentMembers):
     @available_if(  # type: ignore[untyped-decorator]
         lambda self: self.aggregation == "pooled" or hasattr(self._learner(), "decision_function")
     )
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         """The members' mean decision function, or the log-odds of the pooled vote."""
         if self.aggregation == "pooled":
             return self._answer(lambda rows: as_decisions(self._pooled_logits(rows)), X)
@@ -176,12 +177,12 @@ class EasyEnsembleClassifier(IndependentMembers):
         sampler = RandomUnderSampler(sampling_strategy=strategy, replacement=self.replacement)
         return self._template(sampler, classes)
 
-    def _pooled_logits(self, X: Any) -> Array:
+    def _pooled_logits(self, X: Table) -> Array:
         codes = np.arange(self.n_classes_)
         vote = self._summed(lambda model, rows: vote_weight(model) * logits(model, rows, codes), X)
         return vote / sum(vote_weight(member[-1]) for member in self)
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         if self.aggregation == "pooled":
             return softmax(self._pooled_logits(X))
         return super()._probabilities(X)

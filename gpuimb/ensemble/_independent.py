@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from gpuimb._core.arrays import Array, move
+from gpuimb._core.types import Estimator, Table
 from gpuimb._interop.answers import decisions, device_of_rows, probabilities, total, where_readable
 from gpuimb._interop.estimators import seed_estimator
 from gpuimb._interop.in_codes import in_codes
@@ -17,7 +18,7 @@ from gpuimb.ensemble._base import LARGEST_SEED, BaseEnsemble, HasMembers
 from gpuimb.pipeline import Pipeline
 
 
-def with_columns(X: Any, features: Array) -> Any:
+def with_columns(X: Table, features: Array) -> Any:
     if np.array_equal(features, np.arange(X.shape[1])):
         return X
     if nw.dependencies.is_into_dataframe(X):
@@ -32,16 +33,16 @@ def seeded_member(template: Pipeline, seed: int) -> Any:
 class IndependentMembers(HasMembers, BaseEnsemble):
     estimators_features_: list[Array]
 
-    def _template(self, sampler: Any, classes: Array) -> Pipeline:
+    def _template(self, sampler: Estimator, classes: Array) -> Pipeline:
         return Pipeline([("sampler", sampler), ("classifier", in_codes(self._learner(), classes))])
 
     def _seeds(self) -> list[int]:
-        """One for each member, so that a warm start gives the members of a single fit."""
+        """A seed for each member, drawn so that a warm start gives the members of a single fit."""
         rng = check_random_state(self.random_state)
         seeds: list[int] = rng.randint(LARGEST_SEED, size=self.n_estimators).tolist()
         return seeds
 
-    def _summed(self, answer: Callable[[Any, Any], Array], X: Any) -> Array:
+    def _summed(self, answer: Callable[[Any, Any], Array], X: Table) -> Array:
         """The sum over the members of `answer(classifier, X's columns for it)`."""
 
         def of_member(rows: Any, position: int) -> Array:
@@ -53,12 +54,12 @@ class IndependentMembers(HasMembers, BaseEnsemble):
 
         return where_readable(self.estimators_[0][-1], of_all, X)
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         return self._summed(partial(probabilities, labels=np.arange(self.n_classes_)), X) / len(
             self
         )
 
-    def _mean_decision(self, X: Any) -> Array:
+    def _mean_decision(self, X: Table) -> Array:
         if any(len(member[-1].classes_) < self.n_classes_ for member in self):
             raise ValueError(
                 "Some members saw too few classes for their decision functions to be averaged. "

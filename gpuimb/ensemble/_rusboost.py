@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace_on, on_device, to_host
+from gpuimb._core.types import Estimator, PerRow, Seed, Strategy, Table
 from gpuimb._core.warn import warn
 from gpuimb._interop import answers
 from gpuimb._interop.estimators import clone_for, library_of, needs_codes, seed_estimator
@@ -43,14 +44,16 @@ def _scaled_to(totals: Array, weights: Array, codes: Array) -> Array:
     return weights * (totals / np.where(sums > 0, sums, np.inf))[codes]
 
 
-def _has_missing(X: Any) -> bool:
+def _has_missing(X: Table) -> bool:
     rows = open_container(X)
     with on_device(rows.device):
         return distinct(rows.kinds()) == {"number"} and bool(np.isnan(rows.matrix().largest()))
 
 
-def _small_codes(learner: Any, labels: Array, X: Any) -> Array:
-    """They cross from a device or a worker in every round."""
+def _small_codes(learner: Estimator, labels: Array, X: Table) -> Array:
+    """Predicted codes in the narrowest type, since they leave a device or a worker in
+    every round.
+    """
     return answers.predicted_codes(learner, X, labels).astype(np.min_scalar_type(len(labels)))
 
 
@@ -128,14 +131,14 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         n_estimators: int = 50,
         learning_rate: float = 1.0,
         algorithm: str = "deprecated",
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         replacement: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         initial_weights: str = "uniform",
     ) -> None:
         self.estimator = estimator
@@ -147,7 +150,7 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         self.random_state = random_state
         self.initial_weights = initial_weights
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Boost, starting from `sample_weight`."""
         data = self._read_training(X, y, sample_weight)
         self.estimator_ = self._checked_learner()
@@ -178,23 +181,23 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         weighted = sum(weight * host_array(model.feature_importances_) for model, weight in pairs)
         return weighted / self.estimator_weights_.sum()
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Table) -> Array:
         """The weighted vote, as in scikit-learn's AdaBoostClassifier."""
         return self._answer(lambda rows: answers.as_decisions(self._logits(rows), boosted=True), X)
 
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+    def staged_decision_function(self, X: Table) -> Iterator[Array]:
         """`decision_function` after each round."""
         return self._stages(lambda logits: answers.as_decisions(logits, boosted=True), X)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Table) -> Iterator[Array]:
         """`predict` after each round."""
         return self._stages(self._labels, X)
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Table) -> Iterator[Array]:
         """`predict_proba` after each round."""
         return self._stages(answers.softmax, X)
 
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+    def staged_score(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Iterator[float]:
         """`score` after each round."""
         for predicted in self.staged_predict(X):
             yield accuracy_score(
@@ -215,7 +218,9 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
         return learner
 
     def _taught(self) -> Array:
-        """The labels themselves, which a `class_weight` may name, unless they must be codes."""
+        """The labels to teach a learner: the user's own, which `class_weight` may name, or else
+        codes.
+        """
         return np.arange(self.n_classes_) if needs_codes(self.estimator_) else self.classes_
 
     def _remedy(self) -> str:
@@ -281,15 +286,17 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
             weights /= weights.sum()
         return n_lost
 
-    def _real_exponents(self, learner: Any, data: Training) -> Array:
+    def _real_exponents(self, learner: Estimator, data: Training) -> Array:
         table = data.answers(partial(answers.probabilities, learner, labels=self._taught()))
         k = self.n_classes_
         signs = np.where(answers.one_hot(data.codes, k), 1.0, -1 / (k - 1))
         fit = (signs * np.log(np.maximum(table, _EPSILON))).sum(axis=1)
         return -self.learning_rate * (k - 1) / k * fit
 
-    def _running_votes(self, X: Any) -> Iterator[tuple[Array, float]]:
-        """The same array each time: each class's votes so far. And their total weight."""
+    def _running_votes(self, X: Table) -> Iterator[tuple[Array, float]]:
+        """After each round, yield each class's votes so far, in one reused array, and their total
+        weight.
+        """
         X, taught, so_far = answers.as_read_by(self.estimator_, X), self._taught(), 0.0
         votes = namespace_on(answers.device_of_rows(X)).zeros((self.n_classes_, X.shape[0]))
         for learner, weight in zip(self, self.estimator_weights_.tolist(), strict=False):
@@ -297,16 +304,16 @@ class RUSBoostClassifier(HasMembers, BaseEnsemble):
             so_far += weight
             yield votes.T, so_far
 
-    def _logits(self, X: Any) -> Array:
+    def _logits(self, X: Table) -> Array:
         def of_rows(rows: Any) -> Array:
             return answers.vote_logits(*deque(self._running_votes(rows), maxlen=1)[0])
 
         return answers.where_readable(self.estimator_, of_rows, X)
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         return answers.softmax(self._logits(X))
 
-    def _stages(self, finish: Any, X: Any) -> Iterator[Array]:
+    def _stages(self, finish: Any, X: Table) -> Iterator[Array]:
         check_is_fitted(self)
         rows = self._read_rows(X, fitting=False)
         device, stages = answers.device_of_rows(rows), self._running_votes(rows)

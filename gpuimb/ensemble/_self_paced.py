@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace, on_device, to_host
+from gpuimb._core.types import Estimator, PerRow, Seed, Table
 from gpuimb._interop import answers
 from gpuimb._interop.estimators import seed_estimator
 from gpuimb._interop.in_codes import in_codes
@@ -100,11 +101,11 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
     def __init__(
         self,
         n_estimators: int = 50,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         n_bins: int = 5,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.estimator = estimator
@@ -112,7 +113,7 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Fit the members in turn. Weights go to the learners, and do not affect the draws."""
         data = self._read_training(X, y, sample_weight)
         with on_device(answers.device_of_rows(data.X)):
@@ -167,7 +168,7 @@ class SelfPacedEnsembleClassifier(HasMembers, BaseEnsemble):
         blocks = answers.blocks(len(data.codes), 8 * self.n_features_in_)  # enough to share out
         return np.maximum(np.concatenate(list(self._in_parallel(of_block, blocks, data.X))), 0)
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         first, codes = self.estimators_[0], np.arange(self.n_classes_)
 
         def of_all(rows: Any) -> Array:

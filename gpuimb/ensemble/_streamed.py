@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import Array, on_device, to_host
+from gpuimb._core.types import Table
 from gpuimb._interop.placement import place_of, rows_of
 from gpuimb.backend.cpu import CpuBackend
 
@@ -21,7 +22,7 @@ def _answers_of(read: Callable[[Any], Any], answer: Callable[[Any], Any], part: 
 class Fetched:
     """Some rows in this process, known by their numbers among all the rows."""
 
-    def __init__(self, numbers: Array, X: Any) -> None:
+    def __init__(self, numbers: Array, X: Table) -> None:
         self.numbers, self.X = numbers, X
 
     def take(self, rows: Array) -> Any:
@@ -29,7 +30,10 @@ class Fetched:
 
 
 class StreamedRows:
-    """`read` checks some rows, and gives them as the learners take them."""
+    """The rows of a lazy table, fetched on demand.
+
+    `read` checks some, and converts them for learners.
+    """
 
     def __init__(self, container: Any, read: Callable[[Any], Any]) -> None:
         self.container, self.read, self.shape = container, read, container.shape
@@ -46,7 +50,9 @@ class StreamedRows:
         return np.concatenate(self.container.over_parts(partial(_answers_of, self.read, answer)))
 
     def in_groups(self, members: Iterable[Drawn]) -> Iterator[tuple[list[Drawn], Fetched]]:
-        """A fetch reads every partition, so one serves as many members as working memory allows."""
+        """Group members so that one fetch, which reads every partition, serves as many as memory
+        allows.
+        """
         most = CpuBackend().working_memory / 4 / self.container.bytes_per_row
         group, wanted = [], np.zeros(len(self.container), bool)
         for member in members:

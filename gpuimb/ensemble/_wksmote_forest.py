@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, on_device
+from gpuimb._core.types import Estimator, PerRow, Seed, Table
 from gpuimb._interop.answers import device_of_rows, probabilities, where_readable
 from gpuimb._interop.estimators import clone_for, needs_codes, reads_device
 from gpuimb._interop.fitting import fit_learner, for_scorers
@@ -91,12 +92,12 @@ class WKSMOTEForestClassifier(BaseEnsemble):
 
     def __init__(
         self,
-        sampler: Any = None,
+        sampler: Estimator = None,
         param_grid: Any = None,
         scoring: Any = None,
         cv: Any = 5,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.sampler = sampler
         self.param_grid = param_grid
@@ -105,7 +106,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: PerRow, sample_weight: PerRow = None) -> Self:
         """Search the grid, then resample all rows and fit the best forest on them."""
         data = self._read_training(X, y, sample_weight)
         self.__dict__.pop("best_estimator_", None)
@@ -170,15 +171,17 @@ class WKSMOTEForestClassifier(BaseEnsemble):
                 return forest
         return scikit_learn_model("forest", random_state=seed)
 
-    def _with(self, forest: Any, candidate: dict[str, Any]) -> Any:
+    def _with(self, forest: Estimator, candidate: dict[str, Any]) -> Any:
         return clone_for(clone(forest).set_params(**plain_numbers(candidate)), self.classes_)
 
-    def _taught(self, forest: Any) -> Array:
-        """A `class_weight` in the grid names the labels themselves, but cuML needs codes."""
+    def _taught(self, forest: Estimator) -> Array:
+        """The labels to teach the forest: the user's own, which `class_weight` may name, or cuML's
+        codes.
+        """
         return np.arange(self.n_classes_) if needs_codes(forest) else self.classes_
 
     def _resampled(
-        self, sampler: Any, forest: Any, X: Any, labels: Array, weights: Array | None
+        self, sampler: Estimator, forest: Estimator, X: Table, labels: Array, weights: Array | None
     ) -> tuple[Any, Array, Array | None]:
         values = {} if weights is None else {"sample_weight": weights}
         X, labels, values = resample(
@@ -190,8 +193,8 @@ class WKSMOTEForestClassifier(BaseEnsemble):
     def _fold_scores(
         self,
         data: Training,
-        sampler: Any,
-        forest: Any,
+        sampler: Estimator,
+        forest: Estimator,
         candidates: list[dict[str, Any]],
         train: Array,
         test: Array,
@@ -213,7 +216,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
             return list(map(score, candidates))
         return list(self._in_parallel(score, candidates, resampled[0]))
 
-    def _probabilities(self, X: Any) -> Array:
+    def _probabilities(self, X: Table) -> Array:
         forest = self.best_estimator_
         return where_readable(
             forest, lambda rows: probabilities(forest, rows, self._taught(forest)), X
@@ -228,7 +231,7 @@ class WKSMOTEForestClassifier(BaseEnsemble):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """So that it opens on a machine with no cuML."""
+        """Store cuML's forest as scikit-learn's, so that it opens on a machine with no cuML."""
         state: dict[str, Any] = dict(super().__getstate__())
         if "best_estimator_" in state:
             state["best_estimator_"] = self._portable_forest()

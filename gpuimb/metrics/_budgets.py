@@ -8,12 +8,15 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Label, PerRow
 from gpuimb._interop.placement import host_array
+from gpuimb._y.positive import of_a_score
 from gpuimb.metrics._inputs import read_predictions
-from gpuimb.metrics._positive import of_a_score
 
 
-def _read(y_true: Any, y_score: Any, pos_label: Any, weights: Any) -> tuple[Array, Array, Any]:
+def _read(
+    y_true: PerRow, y_score: PerRow, pos_label: Label, weights: Any
+) -> tuple[Array, Array, Any]:
     table = host_array(y_score)
     is_table = table.ndim == 2 and table.shape[1] == 2
     y_true, scores, weights = read_predictions(y_true, table[:, 1] if is_table else table, weights)
@@ -34,12 +37,12 @@ def _read(y_true: Any, y_score: Any, pos_label: Any, weights: Any) -> tuple[Arra
 
 
 def recall_at_fpr(
-    y_true: Any,
-    y_score: Any,
+    y_true: PerRow,
+    y_score: PerRow,
     fpr: float = 0.01,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: PerRow = None,
 ) -> float:
     """The share of positive rows found by the lowest threshold that keeps to a false-positive rate.
 
@@ -68,7 +71,12 @@ def recall_at_fpr(
 
 
 def precision_at_k(
-    y_true: Any, y_score: Any, k: float = 100, *, pos_label: Any = None, sample_weight: Any = None
+    y_true: PerRow,
+    y_score: PerRow,
+    k: float = 100,
+    *,
+    pos_label: Label = None,
+    sample_weight: PerRow = None,
 ) -> float:
     """The share of positive rows among the k that score highest.
 

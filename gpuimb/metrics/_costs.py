@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from gpuimb._inputs.quantities import numbers_of
+from gpuimb._core.types import Estimator, Label, PerRow, Table
 from gpuimb._interop.costs import checked_costs, savings
 from gpuimb._interop.fitting import checked_weights
+from gpuimb._y.positive import of_a_score
+from gpuimb._y.quantities import numbers_of
+from gpuimb._y.relevance import fitted_relevance, relevance_at
 from gpuimb.metrics._inputs import read_predictions
-from gpuimb.metrics._positive import of_a_score
-from gpuimb.regression._relevance import fitted_relevance, relevance_at
 
 
 def savings_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
     false_negative: Any,
     false_positive: Any,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: PerRow = None,
 ) -> float:
     """The share of the loss that a model's decisions save (Bahnsen et al., 2014).
 
@@ -61,19 +62,21 @@ def savings_score(
     return savings(y_true == pos_label, y_pred == pos_label, costs, weights)
 
 
-def sera(y_true: Any, y_pred: Any, *, relevance: Any = None, sample_weight: Any = None) -> float:
+def sera(
+    y_true: PerRow, y_pred: PerRow, *, relevance: Any = None, sample_weight: PerRow = None
+) -> float:
     """The squared error, summed with each row's relevance as its weight (Ribeiro and Moniz, 2020).
 
-    Lower is better. It judges a regressor on the rare targets most, and on every relevant one.
+    Lower is better. It judges a regressor on the rare values most, and on every relevant one.
 
     Parameters
     ----------
     y_true : array
-        Each row's true target.
+        Each row's true value.
     y_pred : array
         Each row's prediction.
-    relevance : None, "adjusted", callable, list of (target, relevance) pairs, or array
-        How much each target matters, from 0 to 1. None goes by the box plot of y_true, and
+    relevance : None, "adjusted", callable, list of (value, relevance) pairs, or array
+        How much each value of y matters, from 0 to 1. None goes by the box plot of y_true, and
         "adjusted" by one that allows for skew. To go by the training rows, pass a value for each
         row: `gpuimb.regression.relevance(y_train, at=y_true)`.
     sample_weight : array or None
@@ -94,7 +97,7 @@ def sera(y_true: Any, y_pred: Any, *, relevance: Any = None, sample_weight: Any 
     return float(np.sum(weights * scores * (y_true - y_pred) ** 2))
 
 
-def _fitted_parts(model: Any) -> Iterator[Any]:
+def _fitted_parts(model: Estimator) -> Iterator[Any]:
     yield model
     inner = (vars(model).get(name) for name in ("sampler_", "estimator_", "best_estimator_"))
     for part in *inner, *(step for _, step in getattr(model, "steps", ())):
@@ -102,7 +105,7 @@ def _fitted_parts(model: Any) -> Iterator[Any]:
             yield from _fitted_parts(part)
 
 
-def neg_sera(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def neg_sera(estimator: Estimator, X: Table, y: PerRow, sample_weight: PerRow = None) -> float:
     """A scorer for scikit-learn's searches: minus `sera`, by the training rows' relevance.
 
     That comes from the model's own regression sampler or `WeightedRegressor`. In

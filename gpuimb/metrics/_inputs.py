@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from gpuimb._core.arrays import Array, move_sparse
-from gpuimb._inputs.label_sets import read_label_sets
+from gpuimb._core.types import PerRow
 from gpuimb._interop.placement import host_array, on_host
+from gpuimb._y.label_sets import read_label_sets
 from gpuimb.containers import collected
 
 
@@ -23,7 +24,7 @@ def _labels(values: Any, name: str) -> Array:
 
 
 def read_predictions(
-    y_true: Any, y_pred: Any, sample_weight: Any
+    y_true: PerRow, y_pred: PerRow, sample_weight: PerRow
 ) -> tuple[Array, Array, Array | None]:
     y_true, y_pred = _labels(y_true, "y_true"), _labels(y_pred, "y_pred")
     weights = None if sample_weight is None else column_or_1d(host_array(sample_weight))
@@ -33,7 +34,7 @@ def read_predictions(
     return y_true, y_pred, weights
 
 
-def read_label_matrices(y_true: Any, y_pred: Any) -> tuple[Array, Array, Array] | None:
+def read_label_matrices(y_true: PerRow, y_pred: PerRow) -> tuple[Array, Array, Array] | None:
     """The labels' names and both matrices, unless either has one label a row."""
     if any(len(shape) != 2 or shape[1] < 2 for shape in map(np.shape, (y_true, y_pred))):
         return None

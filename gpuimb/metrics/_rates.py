@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import unique_labels
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Label, PerRow
 from gpuimb._interop.placement import host_array, on_host
 from gpuimb.metrics._inputs import read_predictions
 
@@ -31,7 +32,7 @@ def _rate(hits: Array, cases: Array, name: str, lacking: str, warn: bool) -> Arr
     return hits / np.where(cases == 0, 1, cases)
 
 
-def _labels_scored(present: Array, labels: Any, pos_label: Any, average: str | None) -> Array:
+def _labels_scored(present: Array, labels: Any, pos_label: Label, average: str | None) -> Array:
     if average != "binary":
         if pos_label not in (None, 1):
             warnings.warn(
@@ -52,14 +53,14 @@ def _labels_scored(present: Array, labels: Any, pos_label: Any, average: str | N
 
 
 def sensitivity_specificity_support(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
     labels: Any = None,
-    pos_label: Any = 1,
+    pos_label: Label = 1,
     average: str | None = None,
     warn_for: Collection[str] = ("sensitivity", "specificity"),
-    sample_weight: Any = None,
+    sample_weight: PerRow = None,
 ) -> tuple[Any, Any, Any]:
     """Each class's true positive rate, true negative rate and size, against all other classes.
 
@@ -117,13 +118,13 @@ def sensitivity_specificity_support(
 
 
 def sensitivity_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
     labels: Any = None,
-    pos_label: Any = 1,
+    pos_label: Label = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
+    sample_weight: PerRow = None,
 ) -> Any:
     """The share of a class's rows that were given its label: the true positive rate, or recall.
 
@@ -151,13 +152,13 @@ def sensitivity_score(
 
 
 def specificity_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
     labels: Any = None,
-    pos_label: Any = 1,
+    pos_label: Label = 1,
     average: str | None = "binary",
-    sample_weight: Any = None,
+    sample_weight: PerRow = None,
 ) -> Any:
     """The share of the rows outside a class that were not given its label: the true negative rate.
 
@@ -185,13 +186,13 @@ def specificity_score(
 
 
 def geometric_mean_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
     labels: Any = None,
-    pos_label: Any = 1,
+    pos_label: Label = 1,
     average: str | None = "multiclass",
-    sample_weight: Any = None,
+    sample_weight: PerRow = None,
     correction: float = 0.0,
 ) -> Any:
     """The G-mean: the geometric mean of every class's sensitivity.
@@ -283,7 +284,7 @@ def make_index_balanced_accuracy(
 
 
 def macro_averaged_mean_absolute_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None
+    y_true: PerRow, y_pred: PerRow, *, sample_weight: PerRow = None
 ) -> float:
     """For ordered classes: each true class's mean absolute error, averaged over the classes.
 

@@ -8,6 +8,7 @@ from sklearn.utils.multiclass import unique_labels
 
 from gpuimb._core import rules
 from gpuimb._core.text import aligned
+from gpuimb._core.types import PerRow
 from gpuimb._interop.placement import host_array
 from gpuimb.metrics._inputs import read_label_matrices, read_predictions
 from gpuimb.metrics._rates import specificity_score
@@ -22,12 +23,12 @@ _RULES = {
 
 
 def classification_report_imbalanced(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
     labels: Any = None,
     target_names: Any = None,
-    sample_weight: Any = None,
+    sample_weight: PerRow = None,
     digits: int = 2,
     alpha: float = 0.1,
     output_dict: bool = False,

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from gpuimb._core.types import Estimator, Label, PerRow, Table
 from gpuimb._inputs.pairing import paired
 from gpuimb._interop.costs import read_costs
 from gpuimb._interop.estimators import last_step
 from gpuimb._interop.placement import host_array
-from gpuimb.metrics._positive import of_a_model
+from gpuimb._y.positive import of_a_model
 
 
-def _positive_of(model: Any, y: Any, is_required: bool) -> Any:
+def _positive_of(model: Estimator, y: PerRow, is_required: bool) -> Any:
     model = last_step(getattr(model, "best_estimator_", model))
     for name in "pos_label_", "pos_label":
         if (label := getattr(model, name, None)) is not None:
@@ -26,11 +27,11 @@ def _positive_of(model: Any, y: Any, is_required: bool) -> Any:
 def _score(
     function: Callable[..., float],
     options: dict[str, Any],
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    pos_label: Any = None,
+    estimator: Estimator,
+    X: Table,
+    y: PerRow,
+    sample_weight: PerRow = None,
+    pos_label: Label = None,
 ) -> float:
     X, y, *_ = paired(X, y)
     known, given = signature(function).parameters, options | {"sample_weight": sample_weight}

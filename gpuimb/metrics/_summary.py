@@ -9,12 +9,12 @@ from sklearn.utils.multiclass import unique_labels
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
+from gpuimb._core.types import Label, PerRow
 from gpuimb._interop.placement import host_array
+from gpuimb._y.base import OF_LABELS, OF_SCORES
+from gpuimb._y.label_sets import label_scores
+from gpuimb._y.positive import of_a_score
 from gpuimb.metrics._inputs import read_label_matrices, read_predictions
-from gpuimb.metrics._positive import of_a_score
-
-OF_LABELS = "accuracy", "precision", "recall", "f_measure", "g_mean", "mcc"
-OF_SCORES = "roc_auc", "average_precision"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,7 +56,7 @@ class ClassificationSummary:
     """
 
     labels: Array
-    pos_label: Any
+    pos_label: Label
     confusion_matrix: Array
     accuracy: float
     precision: float
@@ -97,7 +97,7 @@ class ClassificationSummary:
         return f"{matrix}\n\n{aligned(lines)}\n({scope})"
 
 
-def _positive(labels: list[Any], y_true: Array, pos_label: Any) -> Any:
+def _positive(labels: list[Any], y_true: Array, pos_label: Label) -> Any:
     if len(labels) > 2:
         if pos_label is not None:
             raise ValueError(
@@ -110,7 +110,7 @@ def _positive(labels: list[Any], y_true: Array, pos_label: Any) -> Any:
     return of_a_score(labels, y_true) if pos_label is None else pos_label
 
 
-def _check_direction(y_score: Any, is_called: Array, positive: Any) -> None:
+def _check_direction(y_score: PerRow, is_called: Array, positive: Label) -> None:
     scores = host_array(y_score)
     can_tell = scores.shape == is_called.shape and is_called.any() > is_called.all()
     if can_tell and metrics.roc_auc_score(is_called, scores) < 0.1:
@@ -121,7 +121,7 @@ def _check_direction(y_score: Any, is_called: Array, positive: Any) -> None:
 
 
 def _ranking_scores(
-    y_true: Array, y_score: Any, labels: list[Any], scored: list[Any], weights: Array | None
+    y_true: Array, y_score: PerRow, labels: list[Any], scored: list[Any], weights: Array | None
 ) -> tuple[float, float]:
     if y_score is None:
         return np.nan, np.nan
@@ -144,16 +144,8 @@ def _ranking_scores(
     return mean(metrics.roc_auc_score), mean(metrics.average_precision_score)
 
 
-def label_scores(answer: Any) -> Array:
-    """A column for each label, from that or from a list with a table for each label."""
-    if not isinstance(answer, list) or np.ndim(answer[0]) < 2:
-        return host_array(answer)
-    # A label that no training row bore has one column, for its absence.
-    return np.stack([host_array(table)[:, -1] * (table.shape[1] > 1) for table in answer], axis=1)
-
-
 def _of_label_matrices(
-    names: Array, true: Array, predicted: Array, y_score: Any, weights: Any
+    names: Array, true: Array, predicted: Array, y_score: PerRow, weights: Any
 ) -> ClassificationSummary:
     scores = None if y_score is None else label_scores(y_score)
     if scores is not None and scores.shape != true.shape:
@@ -173,13 +165,13 @@ def _of_label_matrices(
 
 
 def classification_summary(
-    y_true: Any,
-    y_pred: Any,
-    y_score: Any = None,
+    y_true: PerRow,
+    y_pred: PerRow,
+    y_score: PerRow = None,
     *,
     labels: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label = None,
+    sample_weight: PerRow = None,
 ) -> ClassificationSummary:
     """The confusion matrix and eight scores, from accuracy to average precision.
 

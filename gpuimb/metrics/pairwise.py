@@ -8,8 +8,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, move, namespace_on, on_device, to_host
-from gpuimb._inputs.labels import read_labels
+from gpuimb._core.types import PerRow, Table
 from gpuimb._interop.placement import on_host, place_of
+from gpuimb._y.classes import read_labels
 from gpuimb.containers import answer_for
 
 __all__ = ["ValueDifferenceMetric"]
@@ -60,7 +61,7 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
         self.k = k
         self.r = r
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Table, y: PerRow) -> Self:
         """Count the classes in each category."""
         rules.check_parameters(self)
         codes = self._codes(X, reset=True)
@@ -83,7 +84,7 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
             self.proba_per_class_.append(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
         return self
 
-    def pairwise(self, X: Any, Y: Any = None) -> Array:
+    def pairwise(self, X: Table, Y: Any = None) -> Array:
         """The distance from each row of X to each row of Y, or of X. It is built on X's device."""
         check_is_fitted(self)
         device, first = place_of(X), self._check_known(self._codes(X, reset=False))
@@ -98,7 +99,7 @@ class ValueDifferenceMetric(BaseEstimator):  # type: ignore[misc]
                 distances += move(between, device)[move(rows, device)][:, move(others, device)]
         return answer_for(X, distances)
 
-    def _codes(self, X: Any, *, reset: bool) -> Array:
+    def _codes(self, X: Table, *, reset: bool) -> Array:
         values = validate_data(self, on_host(X), reset=reset, ensure_non_negative=True)
         return values.astype(np.int64)
 

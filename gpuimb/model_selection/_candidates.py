@@ -12,11 +12,12 @@ from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
 from gpuimb import compose, multilabel, over_sampling, regression, under_sampling
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator
 from gpuimb._interop.estimators import cloned, last_step, library_of
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.samplers import chained_samplers, restores_shares, samplers_in
 from gpuimb._learning import parts
-from gpuimb._targets import About, TargetKind
+from gpuimb._y import Focus, YKind
 from gpuimb.containers.base import NUMBER_KINDS, Container, distinct
 from gpuimb.pipeline import Pipeline
 
@@ -26,12 +27,12 @@ _FOR_EACH_LABEL = OneVsRestClassifier, MultiOutputClassifier, ClassifierChain
 
 
 class Candidate(NamedTuple):
-    sampler: Any  # or None
-    estimator: Any
+    sampler: Estimator  # or None
+    estimator: Estimator
     is_whole: bool = False  # a model that the user gave, in place of a sampler
     is_baseline: bool = False
 
-    def as_estimator(self, preprocess: Any, kind: TargetKind) -> Any:
+    def as_estimator(self, preprocess: Estimator, kind: YKind) -> Any:
         model = self.estimator
         if self.sampler is not None:
             wrapper = (
@@ -44,7 +45,7 @@ class Candidate(NamedTuple):
         return cloned(model)
 
 
-def _by_contents(sampler: Any) -> str:
+def _by_contents(sampler: Estimator) -> str:
     if hasattr(sampler, "steps"):
         return " + ".join(_by_contents(step) for _, step in sampler.steps if hasattr(step, "fit"))
     if hasattr(sampler, "fit_resample") and hasattr(sampler, "sampler"):
@@ -53,7 +54,7 @@ def _by_contents(sampler: Any) -> str:
 
 
 def by_name(given: Any) -> dict[str, Any]:
-    """Each one's class; where that is shared, what it wraps; and where that is too, a number."""
+    """Name each candidate by its class. Alike ones get the name of what they wrap, or a number."""
     if isinstance(given, Mapping):
         return {str(name): part for name, part in given.items()}
     items = given if isinstance(given, list | tuple) else [given]
@@ -66,8 +67,8 @@ def by_name(given: Any) -> dict[str, Any]:
     return named
 
 
-def with_balanced_weights(estimator: Any, kind: TargetKind, about: About) -> Any:
-    """In place of any weights that it has."""
+def with_balanced_weights(estimator: Estimator, kind: YKind, focus: Focus) -> Any:
+    """The estimator with balanced weights, in place of any that it has."""
     off = {
         name: parts.CLASS_WEIGHTS[name.rpartition("__")[2]] for name in parts.own_weights(estimator)
     }
@@ -84,16 +85,16 @@ def with_balanced_weights(estimator: Any, kind: TargetKind, about: About) -> Any
     weight_keyword(estimator)
     if kind.of_rankings:
         return compose.WeightedClassifier(estimator)
-    return compose.WeightedRegressor(estimator, relevance=about.relevance)
+    return compose.WeightedRegressor(estimator, relevance=focus.relevance)
 
 
-def can_be_weighted(estimator: Any, kind: TargetKind) -> bool:
+def can_be_weighted(estimator: Estimator, kind: YKind) -> bool:
     with suppress(ValueError):
-        return with_balanced_weights(estimator, kind, About()) is not None
+        return with_balanced_weights(estimator, kind, Focus()) is not None
     return False
 
 
-def short_list(kind: TargetKind, X: Container | None, y: Array, estimator: Any) -> dict[str, Any]:
+def short_list(kind: YKind, X: Container | None, y: Array, estimator: Estimator) -> dict[str, Any]:
     """The samplers that suit the data. X is None if the samplers will see it transformed."""
     seeded: dict[str, Any] = {"random_state": 0}
     is_large = len(y) > _MANY_ROWS
@@ -130,9 +131,9 @@ def short_list(kind: TargetKind, X: Container | None, y: Array, estimator: Any) 
 
 
 def read_candidates(
-    given: dict[str, Any], estimator: Any, own: dict[str, Any]
+    given: dict[str, Any], estimator: Estimator, own: dict[str, Any]
 ) -> dict[str, Candidate]:
-    """The plainest first. `own` are the estimators that the comparison adds itself."""
+    """All the candidates, the plainest first. `own` are those that the comparison adds itself."""
     candidates = {
         name: Candidate(None, model, is_baseline=name == BASELINE) for name, model in own.items()
     }

@@ -9,14 +9,16 @@ _FEWEST, _LEAST_SHARE = 3, 0.02  # of the rarer class's rows
 
 
 def _n_certain_and_wrong(scores: Array, is_positive: Array) -> int:
-    """Many sound models err so in one direction. That counts only if it is most of a class."""
+    """Count the rows on which a model is certain and wrong, both ways or for most of one class."""
     sides = scores[is_positive] < _CERTAIN, scores[~is_positive] > 1 - _CERTAIN
     lost = [side.sum() for side in sides if 2 * side.sum() > len(side)]
     return int(max([min(side.sum() for side in sides), *lost]))
 
 
 def has_collapsed(scores: Array, is_positive: Array) -> bool:
-    """From one fold's probabilities, with a row for each candidate and the baseline first.
+    """Whether the baseline broke down on a fold.
+
+    `scores` has a row for each candidate, its own first.
 
     Boosted trees do it on a very rare class, when a leaf of a few rows takes a huge value.
     """

@@ -10,18 +10,18 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.progress import Progress
 from gpuimb._core.text import listed, plain_label
+from gpuimb._core.types import Estimator, Label, PerRow, Table
 from gpuimb._core.warn import warn
 from gpuimb._inputs.pairing import paired, without_columns
 from gpuimb._interop.costs import COSTS
-from gpuimb._interop.estimators import cloned, parts_of
+from gpuimb._interop.estimators import cloned, parts_of, ranking_method
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.parallel import in_parallel
 from gpuimb._interop.placement import place_of, placed_for
 from gpuimb._learning import goals, parts, stopping
 from gpuimb._learning.dataset import Dataset, names_among, read_dataset
 from gpuimb._learning.folds import CV, Fold, settled
-from gpuimb._targets import About, TargetKind, kind_of
-from gpuimb._targets.base import ranking_method
+from gpuimb._y import Focus, YKind, kind_of
 from gpuimb.base import is_sampler
 from gpuimb.compose import PriorAdjustedClassifier
 from gpuimb.config import get_config
@@ -53,18 +53,18 @@ _RULES = {
 
 def compare_samplers(
     samplers: Any,
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: Estimator,
+    X: Table,
+    y: PerRow,
     *,
     cv: Any = 5,
     scoring: Any = None,
-    pos_label: Any = None,
+    pos_label: Label = None,
     groups: Any = None,
-    sample_weight: Any = None,
+    sample_weight: PerRow = None,
     weighted: bool = False,
     tune_threshold: Any = None,
-    preprocess: Any = None,
+    preprocess: Estimator = None,
     n_jobs: int | None = None,
     adjusted: bool = False,
     costs: Any = None,
@@ -188,9 +188,9 @@ def compare_samplers(
         read = replace(read, X=placed_for(preprocess, read.X))
 
     is_required = costs is not None or isinstance(tune_threshold, Mapping)
-    about = About(kind.positive(read.y, pos_label, is_required=is_required), _relevance_in(objects))
-    scorers = read_scoring(scoring, estimator, kind, about, costs is not None)
-    has_thresholds = about.positive is not None or read.y.ndim == 2
+    focus = Focus(kind.positive(read.y, pos_label, is_required=is_required), _relevance_in(objects))
+    scorers = read_scoring(scoring, estimator, kind, focus, costs is not None)
+    has_thresholds = focus.positive is not None or read.y.ndim == 2
     if is_auto:
         table = open_container(read.X) if preprocess is None else None
         given = _candidates.short_list(kind, table, read.y, estimator)
@@ -198,18 +198,18 @@ def compare_samplers(
         is_true = hasattr(estimator, "predict_proba") and parts.rebalancing_in(estimator) is None
         adjusted |= is_true and not has_thresholds
         if tune_threshold is None and has_thresholds and costs is None:
-            tune_threshold = _goal_among(scorers, estimator, read, about)
+            tune_threshold = _goal_among(scorers, estimator, read, focus)
         if kind.chance[0] in kind.of_predictions or ranking_method(estimator):
             scorers.setdefault(kind.chance[0], kind.chance[0])
     own = {_candidates.BASELINE: estimator}
     if weighted:
-        own[kind.weighted_name] = _candidates.with_balanced_weights(estimator, kind, about)
+        own[kind.weighted_name] = _candidates.with_balanced_weights(estimator, kind, focus)
     if adjusted:
         own[_candidates.ADJUSTED] = PriorAdjustedClassifier(estimator)
     candidates = _candidates.read_candidates(given, estimator, own)
-    goal, metric = _goal_and_metric(tune_threshold, scorers, read, about, is_auto)
-    rules_of = _deciders(goal, costs, confidence, estimator, kind, read, about)
-    contest = Contest(kind, about, read.y, scorers, params, *rules_of)
+    goal, metric = _goal_and_metric(tune_threshold, scorers, read, focus, is_auto)
+    rules_of = _deciders(goal, costs, confidence, estimator, kind, read, focus)
+    contest = Contest(kind, focus, read.y, scorers, params, *rules_of)
 
     kept_in = kind.never_held_out(read.y)
     data, folds = settled(5 if cv is None else cv, read, kind, shuffle=False)
@@ -227,26 +227,28 @@ def compare_samplers(
 
 
 def _relevance_in(given: list[Any]) -> Any:
-    """The first that a sampler was given, which then stands for what the user cares about."""
+    """The first `relevance` that any sampler was given, which then stands for the user's wish."""
     found = (part for item in given for part in parts_of(item))
     return next((p.relevance for p in found if getattr(p, "relevance", None) is not None), None)
 
 
-def _goal_among(scorers: dict[str, Any], estimator: Any, data: Dataset, about: About) -> str | None:
+def _goal_among(
+    scorers: dict[str, Any], estimator: Estimator, data: Dataset, focus: Focus
+) -> str | None:
     """The first of the scores that a threshold can serve. One that would flag all is refused."""
     for name, scorer in scorers.items():
         try:
-            goals.read_goal(scorer, None, data, about.positive)
+            goals.read_goal(scorer, None, data, focus.positive)
         except ValueError:
             continue
         return name if ranking_method(estimator) else None
-    if goals.is_one_sided(first := next(iter(scorers.values())), data, about.positive):
-        goals.read_goal(first, None, data, about.positive)
+    if goals.is_one_sided(first := next(iter(scorers.values())), data, focus.positive):
+        goals.read_goal(first, None, data, focus.positive)
     return None
 
 
 def _goal_and_metric(
-    goal: Any, scorers: dict[str, Any], data: Dataset, about: About, is_auto: bool
+    goal: Any, scorers: dict[str, Any], data: Dataset, focus: Focus, is_auto: bool
 ) -> tuple[Any, str | None]:
     """The goal, and the score to recommend by. A limit adds its own rate to the scores."""
     metric = None
@@ -266,12 +268,12 @@ def _deciders(
     goal: Any,
     costs: Any,
     confidence: Any,
-    estimator: Any,
-    kind: TargetKind,
+    estimator: Estimator,
+    kind: YKind,
     data: Dataset,
-    about: About,
+    focus: Focus,
 ) -> tuple[Any, Any, Any]:
-    """The last three fields of a Contest."""
+    """How candidates decide: the `decider`, `saver` and `label_goal` of a Contest."""
     if goal is None and costs is None and confidence is None:
         return None, None, None
     if not kind.of_rankings:
@@ -285,14 +287,14 @@ def _deciders(
         if costs is not None or confidence is not None:
             raise ValueError("costs and confidence are for two classes, and y is a label matrix.")
         return None, None, goals.read_goal(goal, None, data, None)
-    if about.positive is None:
+    if focus.positive is None:
         raise ValueError(
             f"A tuned threshold needs two classes, not {len(np.unique(data.y))}. Leave out "
             "tune_threshold and costs."
         )
     goal = goals.SAVINGS if goal is None and costs is not None else goal
-    goals.read_goal(goal, confidence, data, about.positive)
-    decider = {"goal": goal, "costs": costs, "confidence": confidence, "pos_label": about.positive}
+    goals.read_goal(goal, confidence, data, focus.positive)
+    decider = {"goal": goal, "costs": costs, "confidence": confidence, "pos_label": focus.positive}
     if costs is None or isinstance(goal, Mapping) or goal == goals.SAVINGS:
         return decider, None, None
     return decider | {"costs": None}, decider | {"goal": goals.SAVINGS}, None
@@ -314,7 +316,7 @@ def _sparing_lone_rows(folds: list[Fold], kept_in: Any, data: Dataset) -> list[F
 def _entries(
     contest: Contest,
     candidates: dict[str, Any],
-    preprocess: Any,
+    preprocess: Estimator,
     data: Dataset,
     folds: list[Fold],
     n_jobs: int | None,

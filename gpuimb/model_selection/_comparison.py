@@ -13,10 +13,11 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import aligned
+from gpuimb._core.types import Estimator, Label
 from gpuimb._learning.goals import CEILINGS, SAVINGS
-from gpuimb._targets import KINDS
+from gpuimb._y import KINDS
+from gpuimb._y.base import OF_LABELS
 from gpuimb.compose import LabelThresholdClassifier
-from gpuimb.metrics._summary import OF_LABELS
 
 _AT_A_THRESHOLD = {*OF_LABELS, "f1", "balanced_accuracy", "matthews_corrcoef"}
 
@@ -103,7 +104,7 @@ class SamplerComparison:
     test_ratio: float
     thresholds: Array | None = None
     estimators: tuple[Any, ...] | None = None
-    pos_label: Any = None
+    pos_label: Label = None
     deciders: tuple[Any, ...] | None = None
     metric: str | None = None
     tuned: tuple[Any, ...] | None = None
@@ -300,7 +301,7 @@ class SamplerComparison:
         if "tuned" not in state and self.thresholds is not None and self.estimators is not None:
             vars(self)["tuned"] = tuple(map(self._at_median, self.estimators, self.thresholds))
 
-    def _at_median(self, model: Any, thresholds: Array) -> Any:
+    def _at_median(self, model: Estimator, thresholds: Array) -> Any:
         median = np.ma.median(np.ma.masked_invalid(thresholds), axis=0)  # type: ignore[no-untyped-call]
         if self.pos_label is None:
             return LabelThresholdClassifier(model, median.tolist())
@@ -319,19 +320,19 @@ class SamplerComparison:
         gains = {
             m: _pairs("+.3f", self.difference(m), self.difference_error(m)) for m in self.scores
         }
-        costs = {
+        effort = {
             "rows": means(",.0f", self.n_rows),
             "resample (s)": means(".3f", self.resample_times),
             "fit (s)": means(".3f", self.fit_times),
         }
         if self.thresholds is not None and self.thresholds.ndim == 2:
-            costs["threshold"] = means(".3f", self.thresholds)
+            effort["threshold"] = means(".3f", self.thresholds)
         for title, ratios in self._share_columns().items():
-            costs[title] = means(".2f", ratios[:, None])
+            effort[title] = means(".2f", ratios[:, None])
         parts = [
             table(f"mean ± sd, {n_folds} folds", levels),
             table("gain ± standard error", gains, first=1),
-            table("for each fold", costs),
+            table("for each fold", effort),
         ]
         if self.pos_label is not None:
             parts[0] += f"\n(positive: {self.pos_label})"

@@ -9,10 +9,11 @@ from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
-from gpuimb._inputs.labels import read_labels
+from gpuimb._core.types import Estimator, Label, PerRow, Table
 from gpuimb._interop.estimators import as_array, clone_for, needs_codes
 from gpuimb._interop.fitting import fit_learner
 from gpuimb._interop.placement import placed_for, rows_of
+from gpuimb._y.classes import read_labels
 from gpuimb.containers import open_container
 
 
@@ -42,12 +43,12 @@ class InstanceHardnessCV(BaseCrossValidator):  # type: ignore[misc]
         "n_splits": rules.integer(2),
     }
 
-    def __init__(self, estimator: Any, *, n_splits: int = 5, pos_label: Any = None) -> None:
+    def __init__(self, estimator: Estimator, *, n_splits: int = 5, pos_label: Label = None) -> None:
         self.estimator = estimator
         self.n_splits = n_splits
         self.pos_label = pos_label
 
-    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+    def split(self, X: Table, y: PerRow, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """Yield each fold's training and test rows, as host arrays."""
         rules.check_parameters(self)
         if groups is not None:
@@ -77,6 +78,6 @@ class InstanceHardnessCV(BaseCrossValidator):  # type: ignore[misc]
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: Table = None, y: PerRow = None, groups: Any = None) -> int:
         """The number of folds. The arguments are accepted for scikit-learn's sake, and not read."""
         return self.n_splits

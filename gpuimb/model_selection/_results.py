@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuimb._core.arrays import Array
-from gpuimb._interop.coded import able_to_learn
-from gpuimb._interop.estimators import reads_device
+from gpuimb._core.types import Estimator
+from gpuimb._interop.estimators import ranking_method, reads_device
 from gpuimb._learning import parts, stopping
 from gpuimb._learning.chain import splits_for_itself
+from gpuimb._learning.coded import able_to_learn
 from gpuimb._learning.dataset import Dataset
 from gpuimb._learning.decisions import learn_decision
 from gpuimb._learning.folds import Fold
 from gpuimb._learning.goals import UnmetLimitError, read_goal
-from gpuimb._targets.base import ranking_method
 from gpuimb.compose import LabelThresholdClassifier
 from gpuimb.model_selection._candidates import Candidate
 from gpuimb.model_selection._collapse import has_collapsed
@@ -26,7 +26,7 @@ from gpuimb.model_selection._trial import Contest, Outcome
 class Given(NamedTuple):
     """How the caller gave the rows, and so how a winner will be given them."""
 
-    preprocess: Any
+    preprocess: Estimator
     columns: dict[str, str]  # the names of the columns of groups and time
     unnamed: tuple[str, ...]  # those of the two that held, and were no columns
     is_on_device: bool
@@ -74,8 +74,10 @@ class Results(NamedTuple):
         return table
 
     def _share_ratios(self, table: Array | None, can_tell: list[bool]) -> Array | None:
-        """Of the positive class, or else of the rarest class or label."""
-        y, positive, weights = self.data.y, self.contest.about.positive, self.data.weights
+        """Each candidate's predicted share over the true one, of the positive or else the rarest
+        class.
+        """
+        y, positive, weights = self.data.y, self.contest.focus.positive, self.data.weights
         if table is None or not self.contest.kind.of_rankings or not any(can_tell):
             return None
         if positive is None:
@@ -94,7 +96,7 @@ class Results(NamedTuple):
         )
 
     def _n_collapsed(self, table: Array | None) -> int:
-        if table is None or (positive := self.contest.about.positive) is None:
+        if table is None or (positive := self.contest.focus.positive) is None:
             return 0
         is_positive = self.data.y == positive
         return sum(has_collapsed(table[:, test], is_positive[test]) for _, test in self.folds)
@@ -114,7 +116,7 @@ class Results(NamedTuple):
                 learner.set_params(early_stopping=False)
         return model, params
 
-    def _is_complete(self, model: Any, params: dict[str, Any]) -> bool:
+    def _is_complete(self, model: Estimator, params: dict[str, Any]) -> bool:
         """Whether its own `fit` takes all that the comparison took, and does the same with it."""
         given, learner = self.given, parts.learner_in(model)
         return not (
@@ -144,7 +146,7 @@ class Results(NamedTuple):
             chain._compared = self._decision(entry, model, deciding)
         return chain
 
-    def _decision(self, entry: Entry, model: Any, deciding: dict[str, Any]) -> Any:
+    def _decision(self, entry: Entry, model: Estimator, deciding: dict[str, Any]) -> Any:
         if not (done := entry.done(self.folds)):
             return None
         data = self.data if deciding["costs"] else replace(self.data, costs=None)
@@ -171,7 +173,7 @@ class Results(NamedTuple):
         tuned = tuple(map(self._tuned, entries)) if is_tuned else None
         savers = tuple(self._shipped(e, contest.saver) for e in entries) if contest.saver else tuned
         outputs, raw = self._by_row("outputs"), self._by_row("raw")
-        if raw is not None and contest.about.positive != np.unique(self.data.y)[1]:
+        if raw is not None and contest.focus.positive != np.unique(self.data.y)[1]:
             raw = 1 - raw
         are_shares = [ranking_method(e.candidate.estimator) == "predict_proba" for e in entries]
         return SamplerComparison(
@@ -189,7 +191,7 @@ class Results(NamedTuple):
             test_ratio=float(np.mean([len(test) / len(train) for train, test in self.folds])),
             thresholds=self._by_fold(lambda o: o.thresholds) if is_tuned else None,
             estimators=tuple(self._shipped(entry, None) for entry in entries),
-            pos_label=contest.about.positive,
+            pos_label=contest.focus.positive,
             deciders=None if self.data.costs is None else savers,
             metric=metric,
             part_scores={m: self._by_part(m) for m in contest.scorers}

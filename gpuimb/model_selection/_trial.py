@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.costs import savings
 from gpuimb._interop.placement import host_array
 from gpuimb._interop.scorers import takes
@@ -26,8 +27,8 @@ from gpuimb._learning.decisions import (
 )
 from gpuimb._learning.folds import own_folds
 from gpuimb._learning.goals import SAVINGS, UnmetLimitError
-from gpuimb._targets import About, TargetKind
-from gpuimb._targets.splitters import dealt_groups
+from gpuimb._learning.splitters import dealt_groups
+from gpuimb._y import Focus, YKind
 from gpuimb.compose import DecisionClassifier, LabelThresholdClassifier
 from gpuimb.compose._chain import ChainClassifier, ChainRegressor
 from gpuimb.model_selection._candidates import Candidate
@@ -41,20 +42,20 @@ class SharedPreprocess(BaseEstimator):  # type: ignore[misc]
 
     _reads_what_its_estimator_does = True
 
-    def __init__(self, estimator: Any, results: dict[Any, Any]) -> None:
+    def __init__(self, estimator: Estimator, results: dict[Any, Any]) -> None:
         self.estimator, self.results = estimator, results
 
     def __sklearn_clone__(self) -> "SharedPreprocess":
         return SharedPreprocess(self.estimator, self.results)
 
-    def fit_transform(self, X: Any, y: Any) -> Any:
+    def fit_transform(self, X: Table, y: PerRow) -> Any:
         if id(X) not in self.results:  # the entry holds X, so that no other object gets its id
             step = clone(self.estimator)
             self.results[id(X)] = X, step.fit_transform(X, y), step
         _, rows, self.step_ = self.results[id(X)]
         return rows
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Table) -> Any:
         if (key := (id(self.step_), id(X))) not in self.results:
             self.results[key] = X, self.step_.transform(X)
         return self.results[key][1]
@@ -81,8 +82,8 @@ class Outcome(NamedTuple):
 class Contest(NamedTuple):
     """What is the same for every trial."""
 
-    kind: TargetKind
-    about: About
+    kind: YKind
+    focus: Focus
     y: Array
     scorers: dict[str, Any]
     params: Mapping[str, Any]
@@ -91,7 +92,10 @@ class Contest(NamedTuple):
     label_goal: Any  # for a label matrix
 
     def params_for(self, candidate: Candidate) -> dict[str, Any]:
-        """A scorer's parameter, like any for a whole model, goes only where it is named."""
+        """A candidate's fit parameters.
+
+        A scorer's, and all for a whole model, go only where named.
+        """
         learner, scorers = parts.learner_in(candidate.estimator), self.scorers.values()
         goal = (self.decider or {}).get("goal")
         return {
@@ -102,7 +106,9 @@ class Contest(NamedTuple):
             or not (candidate.is_whole or any(takes(scorer, name) for scorer in scorers))
         }
 
-    def chain(self, model: Any, deciding: dict[str, Any] | None = None, **columns: Any) -> Any:
+    def chain(
+        self, model: Estimator, deciding: dict[str, Any] | None = None, **columns: Any
+    ) -> Any:
         """The model as it is scored, and as it ships."""
         if deciding is not None:
             return DecisionClassifier(model, **deciding, **columns)
@@ -110,10 +116,10 @@ class Contest(NamedTuple):
         chain._kind_name = self.kind.name
         return chain
 
-    def _with_label_thresholds(self, model: Any, train: Dataset, params: Any) -> Any:
+    def _with_label_thresholds(self, model: Estimator, train: Dataset, params: Any) -> Any:
         def scores(fitted: Dataset, held: Dataset) -> Any:
             chain = self.chain(model)._fit_rows(fitted, params)
-            return self.kind.outputs(chain, held.X, self.y, self.about)
+            return self.kind.outputs(chain, held.X, self.y, self.focus)
 
         folds = with_both_outcomes(own_folds(train, self.kind, N_FOLDS), train.y)
         held = scored_out_of_fold(train, folds, scores)
@@ -128,40 +134,38 @@ class Contest(NamedTuple):
             train = train if train.costs is None else replace(train, costs=None)
         return self.chain(model, deciding)._fit_rows(train, params)
 
-    def _flags(self, model: Any, test: Dataset) -> Array:
+    def _flags(self, model: Estimator, test: Dataset) -> Array:
         if (costs := test.costs) is not None and getattr(model, "costs", None) is not None:
             # They were read while X still had all its columns.
             model.costs = {
                 "false_negative": lambda X: costs[:, 0],
                 "false_positive": lambda X: costs[:, 1],
             }
-        return host_array(model.predict(test.X)).ravel() == self.about.positive
+        return host_array(model.predict(test.X)).ravel() == self.focus.positive
 
     def _scores(
-        self, model: Any, saver: Any, train: Dataset, test: Dataset
+        self, model: Estimator, saver: Any, train: Dataset, test: Dataset
     ) -> tuple[dict[str, float], Array | None]:
-        flags, about = (
-            None if self.about.positive is None else self._flags(model, test),
-            self.kind.about(self.about, train.y),
+        flags, focus = (
+            None if self.focus.positive is None else self._flags(model, test),
+            self.kind.focus(self.focus, train.y),
         )
-        scores = scores_of(model, test, flags, self.scorers, self.kind, about)
+        scores = scores_of(model, test, flags, self.scorers, self.kind, focus)
         if test.costs is not None and flags is not None:
             saving = flags if saver is None else self._flags(saver, test)
-            saved = savings(test.y == self.about.positive, saving, test.costs, test.weights)
+            saved = savings(test.y == self.focus.positive, saving, test.costs, test.weights)
             scores |= {name: saved for name, scorer in self.scorers.items() if scorer == SAVINGS}
         return scores, flags
 
-    def _part_scores(self, model: Any, saver: Any, trial: Trial) -> list[dict[str, float]]:
+    def _part_scores(self, model: Estimator, saver: Any, trial: Trial) -> list[dict[str, float]]:
         if not trial.is_alone:
             return []
         test, found = trial.test, [dict.fromkeys(self.scorers, np.nan)] * _N_PARTS
         groups = np.arange(len(test)) if test.groups is None else test.groups
         numbers = dealt_groups(self.kind.strata(test.y), groups, _N_PARTS)
         for number in np.unique(numbers).tolist():
-            with (
-                suppress(ValueError),
-                warnings.catch_warnings(action="ignore"),
-            ):  # it may lack a class
+            # A part may lack a class.
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
                 part = test.at(np.flatnonzero(numbers == number))
                 found[number] = self._scores(model, saver, trial.train, part)[0]
         return found
@@ -172,7 +176,7 @@ class Contest(NamedTuple):
             model = self._fitted(trial, self.decider)
         saver = None if self.saver is None else self._fitted(trial, self.saver)
         scores, flags = self._scores(model, saver, trial.train, test)
-        outputs, raw = kind.outputs(model, test.X, self.y, self.about), None
+        outputs, raw = kind.outputs(model, test.X, self.y, self.focus), None
         thresholds = None if self.label_goal is None else model.estimator_.thresholds
         if self.decider is not None:
             raw = raw_scores(model.estimator_.estimator_, test.X)

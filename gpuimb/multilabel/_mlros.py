@@ -1,7 +1,7 @@
 """Multi-label random over-sampling."""
 
 from collections import deque
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -10,6 +10,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Seed
 from gpuimb.extend import LabelSetData, Take
 from gpuimb.multilabel._base import BaseMultilabelSampler
 from gpuimb.multilabel._ratios import mean_ratio
@@ -64,7 +65,7 @@ class MLROS(BaseMultilabelSampler):
         percentage: float = 25,
         *,
         scarce_labels: str = "raise",
-        random_state: Any = None,
+        random_state: Seed = None,
         stop_at_mean: bool = True,
     ) -> None:
         self.percentage = percentage

@@ -1,6 +1,6 @@
 """Multi-label random under-sampling."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Seed
 from gpuimb.extend import LabelSetData
 from gpuimb.multilabel._base import BaseMultilabelSampler
 
@@ -52,7 +53,7 @@ class MLRUS(BaseMultilabelSampler):
     _rules: ClassVar = {"percentage": rules.number(0, 100)}
 
     def __init__(
-        self, percentage: float = 25, *, scarce_labels: str = "raise", random_state: Any = None
+        self, percentage: float = 25, *, scarce_labels: str = "raise", random_state: Seed = None
     ) -> None:
         self.percentage = percentage
         self.scarce_labels = scarce_labels

@@ -1,6 +1,6 @@
 """Multi-label SMOTE."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.recipe import Block, Recipe
 from gpuimb._core.text import listed
+from gpuimb._core.types import Seed
 from gpuimb.extend import LabelSetData, Take, Voted
 from gpuimb.multilabel._base import BaseMultilabelSampler
 
@@ -68,7 +69,7 @@ class MLSMOTE(BaseMultilabelSampler):
         label_rule: str = "ranking",
         scarce_labels: str = "raise",
         metric: str = "euclidean",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.k_neighbors = k_neighbors
         self.label_rule = label_rule

@@ -1,16 +1,15 @@
 """How rare each label is."""
 
-from typing import Any
-
 import numpy as np
 
 from gpuimb._core.arrays import Array
 from gpuimb._core.text import label_name, listed
+from gpuimb._core.types import PerRow
 from gpuimb.extend import count_labels
 
 
 def ratios_of(sizes: list[int]) -> Array:
-    """Infinite for a label with no rows."""
+    """Each label's imbalance ratio, which is infinite for one with no rows."""
     if not any(sizes):
         raise ValueError("y is all zeros: no row bears any label. Put 1 where a row has a label.")
     with np.errstate(divide="ignore"):
@@ -29,7 +28,7 @@ def refuse_empty_labels(labels: Array, ratios: Array, other_fix: str = "") -> No
         )
 
 
-def imbalance_ratios(y: Any) -> Array:
+def imbalance_ratios(y: PerRow) -> Array:
     """For each label, how many times more rows the commonest label has (Charte et al., 2015).
 
     The commonest label's ratio is 1. The samplers call a label rare when its ratio is above the

@@ -1,6 +1,6 @@
 """ADASYN."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import to_host
 from gpuimb._core.recipe import Block
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb._core.votes import largest_remainder
 from gpuimb.extend import Data
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
@@ -60,9 +61,9 @@ class ADASYN(BaseSMOTE):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        n_neighbors: NeighbourChoice = 5,
         ensure_counts: bool = False,
         metric: str = "euclidean",
     ) -> None:

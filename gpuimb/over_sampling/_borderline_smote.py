@@ -7,6 +7,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Block
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb.extend import Blend, Data, Neighbourhood
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 
@@ -14,7 +15,9 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 def danger_and_noise(
     deficit: Deficit, rows: Array, wide: Neighbourhood, lenient: bool
 ) -> tuple[Array, Array]:
-    """In danger: at least half of the m nearest rows are of other classes. Noise: all are."""
+    """Two masks: rows with at least half of their m nearest in other classes, and with
+    all of them.
+    """
     data = deficit.data
     m = min(wide.k, len(data) - 1) if lenient else wide.k
     wide.require(len(data) - 1, "other rows", m)
@@ -83,10 +86,10 @@ class BorderlineSMOTE(BaseSMOTE):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        m_neighbors: Any = 10,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 5,
+        m_neighbors: NeighbourChoice = 10,
         kind: str = "borderline-1",
         alpha: float | None = None,
         ensure_counts: bool = False,

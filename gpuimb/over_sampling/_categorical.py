@@ -12,7 +12,7 @@ from gpuimb.over_sampling._smote import SMOTE
 
 
 class CategoricalSMOTE(SMOTE):
-    """Categories stay as codes here, so an encoder is only fitted if someone reads it."""
+    """The base of SMOTENC and SMOTEN. They work on codes, and fit an encoder only if it is read."""
 
     _rules: ClassVar = {
         "categorical_encoder": rules.having("fit_transform", "inverse_transform") | rules.NONE

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, owners
 from gpuimb._core.recipe import Block, Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Seed
 from gpuimb._core.warn import once_for_all, warn
 from gpuimb.extend import Blend, Data, Neighbourhood, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
@@ -38,7 +40,9 @@ class Surroundings:
         )
 
     def nearest(self, near: Neighbourhood, rows: Array, k: int, *, enemies: bool = False) -> Array:
-        """Their k nearest rows of any class, or of other classes than their own."""
+        """Some rows' k nearest rows of any class, or with `enemies` of other classes than their
+        own.
+        """
         data, key = self.data, (near.metric or near.name, enemies)
         if key not in self._tables or self._tables[key].shape[1] < k:
             search = near.enemies if enemies else near.nearest
@@ -69,8 +73,11 @@ class Deficit:
             self.data, sources, self.rows if among is None else among, self.k
         ).rows
 
-    def draws(self, rng: Any, high: int, n: int) -> Draws:
-        """A user's own search may draw from the same stream, so that goes first."""
+    def draws(self, rng: RandomState, high: int, n: int) -> Draws:
+        """Start a class's random draws.
+
+        They wait for a user's own search, which may share the stream.
+        """
         if self.near.is_ours:
             return self.data.draws(rng, high, n)
         return lambda: self.data.draws(rng, high, n)()
@@ -106,7 +113,7 @@ class BaseSMOTE(BaseOverSampler):
     _neighbours_names = "k_neighbors", "nn_k_"
     _grows_every_class = True  # or else a tiny class is an error only if it turns out to
 
-    random_state: Any
+    random_state: Seed
     ensure_counts: bool
 
     @abstractmethod
@@ -185,7 +192,9 @@ class BaseSMOTE(BaseOverSampler):
     def _blend(
         self, deficit: Deficit, sources: Array, neighbours: Array, pairs: Array, gap: Array
     ) -> Blend:
-        """A pair is a place in the flattened table of the sources' neighbours."""
+        """New rows from drawn pairs, each a place in the flattened table of the sources'
+        neighbours.
+        """
         data = deficit.data
         pairs = data.xp.asarray(pairs)
         which = pairs // neighbours.shape[1]

@@ -1,14 +1,17 @@
 """Geometric SMOTE."""
 
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, cast, joined, ordered_row_sums, spans
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb.extend import Data, Neighbourhood, Noise, Take
 from gpuimb.over_sampling.base import BaseOverSampler
 
@@ -61,15 +64,15 @@ class GeometricSMOTE(BaseOverSampler):
 
     def __init__(
         self,
-        k_neighbors: Any = 5,
+        k_neighbors: NeighbourChoice = 5,
         truncation_factor: float = 1.0,
         deformation_factor: float = 0.0,
         selection_strategy: str = "combined",
         *,
         clip: bool = True,
         metric: str = "euclidean",
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
     ) -> None:
         super().__init__(sampling_strategy)
         self.k_neighbors = k_neighbors
@@ -85,7 +88,7 @@ class GeometricSMOTE(BaseOverSampler):
         new = [self._grow(data, code, n, rng) for code, n in targets.items() if n]
         return data.recipe(Take(data.rows), *new)
 
-    def _grow(self, data: Data, code: int, n: int, rng: Any) -> Block:
+    def _grow(self, data: Data, code: int, n: int, rng: RandomState) -> Block:
         xp, features, rows = data.xp, data.features, data.rows_of(code)
         if not (width := features.n_numbers):
             raise ValueError("GeometricSMOTE needs a numeric column. Use SMOTEN.")
@@ -135,8 +138,10 @@ class GeometricSMOTE(BaseOverSampler):
                 nearer = data.xp.where(squared > other.squared[span], other.rows[span], own)
             yield span, nearer, data.features.commonest(own)
 
-    def _in_ball(self, xp: Any, axes: Array, noise: Array, radii: Array) -> tuple[Array, Array]:
-        """The point is a multiple of the axis plus a multiple of the noise: these two multiples."""
+    def _in_ball(
+        self, xp: ModuleType, axes: Array, noise: Array, radii: Array
+    ) -> tuple[Array, Array]:
+        """A point in the ball, as a multiple of the axis and a multiple of the noise."""
         reach, length = (xp.sqrt(ordered_row_sums(v * v)) for v in (axes, noise))
         along = radii * ordered_row_sums(axes * noise) / (length * xp.where(reach > 0, reach, 1.0))
         cut, flat = self.truncation_factor, 1 - self.deformation_factor

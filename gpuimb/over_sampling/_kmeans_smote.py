@@ -11,6 +11,7 @@ from sklearn.base import clone
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, cast, tally, to_host
 from gpuimb._core.recipe import Block
+from gpuimb._core.types import Estimator, NeighbourChoice, Seed, Strategy
 from gpuimb._core.votes import largest_remainder
 from gpuimb.extend import Data, Search
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
@@ -24,7 +25,7 @@ def _exact_sum(search: Search, rows: Array) -> Any:
 
 
 def _sum_in_float32(search: Search, rows: Array) -> Any:
-    """Of all the distances, rounded as imbalanced-learn's sum of its whole table is.
+    """The sum of all distances between these rows, rounded as imbalanced-learn rounds it.
 
     A high power of it sets a quota, which its last bit can change. NumPy adds by halves.
     """
@@ -45,7 +46,7 @@ def _sum_in_float32(search: Search, rows: Array) -> Any:
 
 @dataclass
 class _Clustering:
-    kmeans: Any
+    kmeans: Estimator
     clusters: Array | None = None
 
 
@@ -116,9 +117,9 @@ class KMeansSMOTE(BaseSMOTE):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 2,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 2,
         n_jobs: int | None = None,
         kmeans_estimator: Any = None,
         cluster_balance_threshold: Any = "auto",

@@ -1,13 +1,15 @@
 """Polynomial-fit SMOTE."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import owners, to_host
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.types import Seed, Strategy
 from gpuimb.extend import Blend, Data, Take
 from gpuimb.over_sampling.base import BaseOverSampler
 
@@ -40,7 +42,11 @@ class PolynomialFitSMOTE(BaseOverSampler):
     _rules: ClassVar = {"topology": rules.one_of("star", "bus", "mesh")}
 
     def __init__(
-        self, topology: str = "star", *, sampling_strategy: Any = "auto", random_state: Any = None
+        self,
+        topology: str = "star",
+        *,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
     ) -> None:
         super().__init__(sampling_strategy)
         self.topology = topology
@@ -51,7 +57,7 @@ class PolynomialFitSMOTE(BaseOverSampler):
         new = [self._grow(data, code, n, rng) for code, n in targets.items() if n]
         return data.recipe(Take(data.rows), *new)
 
-    def _grow(self, data: Data, code: int, n: int, rng: Any) -> Block:
+    def _grow(self, data: Data, code: int, n: int, rng: RandomState) -> Block:
         rows = to_host(data.rows_of(code))
         if len(rows) == 1:
             raise ValueError(

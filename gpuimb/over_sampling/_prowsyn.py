@@ -1,13 +1,15 @@
 """ProWSyn."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, owners, spans, to_host
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb._core.votes import largest_remainder
 from gpuimb.extend import Blend, Data, Neighbourhood, Take
 from gpuimb.over_sampling.base import BaseOverSampler
@@ -56,13 +58,13 @@ class ProWSyn(BaseOverSampler):
 
     def __init__(
         self,
-        n_neighbors: Any = 5,
+        n_neighbors: NeighbourChoice = 5,
         n_levels: int = 5,
         theta: float = 1.0,
         *,
         metric: str = "euclidean",
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
     ) -> None:
         super().__init__(sampling_strategy)
         self.n_neighbors = n_neighbors
@@ -76,7 +78,7 @@ class ProWSyn(BaseOverSampler):
         new = [self._grow(data, code, n, rng) for code, n in targets.items() if n]
         return data.recipe(Take(data.rows), *new)
 
-    def _grow(self, data: Data, code: int, n: int, rng: Any) -> Block:
+    def _grow(self, data: Data, code: int, n: int, rng: RandomState) -> Block:
         levels = self._levels(data, code)
         rows, sizes = np.concatenate(levels), np.array(list(map(len, levels)))
         level_of = owners(sizes)

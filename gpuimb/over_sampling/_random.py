@@ -11,6 +11,7 @@ from gpuimb._core import rules
 from gpuimb._core.recipe import Block, Recipe
 from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.text import plain_label
+from gpuimb._core.types import Seed, Strategy
 from gpuimb.extend import Data, Take, trusted
 from gpuimb.over_sampling.base import BaseOverSampler
 
@@ -59,8 +60,8 @@ class RandomOverSampler(BaseOverSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
         shrinkage: Any = None,
         cover: bool = False,
         clip: bool = False,

@@ -3,11 +3,13 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, joined
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb.extend import Blend, Data, Neighbourhood, Take
 from gpuimb.over_sampling.base import BaseOverSampler
 
@@ -44,11 +46,11 @@ class SafeLevelSMOTE(BaseOverSampler):
 
     def __init__(
         self,
-        k_neighbors: Any = 5,
+        k_neighbors: NeighbourChoice = 5,
         *,
         metric: str = "euclidean",
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
     ) -> None:
         super().__init__(sampling_strategy)
         self.k_neighbors = k_neighbors
@@ -60,7 +62,7 @@ class SafeLevelSMOTE(BaseOverSampler):
         new = [self._grow(data, code, n, rng) for code, n in targets.items() if n]
         return data.recipe(Take(data.rows), *new)
 
-    def _grow(self, data: Data, code: int, n: int, rng: Any) -> Block:
+    def _grow(self, data: Data, code: int, n: int, rng: RandomState) -> Block:
         xp, rows = data.xp, data.rows_of(code)
         near = Neighbourhood("k_neighbors", self.k_neighbors, self.metric)
         near.require(len(rows) - 1, f"other rows of {data.name(code)}")

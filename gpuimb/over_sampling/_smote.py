@@ -1,6 +1,6 @@
 """SMOTE."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -9,6 +9,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit
 
 
@@ -61,9 +62,9 @@ class SMOTE(BaseSMOTE):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 5,
         n_per_sample: int | None = None,
         ensure_counts: bool = False,
         metric: str = "euclidean",

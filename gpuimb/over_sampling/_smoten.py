@@ -12,6 +12,7 @@ from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
 from gpuimb._core.tags import TagsOfSampler
 from gpuimb._core.text import listed
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb._core.votes import modal_slot
 from gpuimb._core.warn import warn
 from gpuimb.extend import Blend, Data, TableColumns
@@ -71,9 +72,9 @@ class SMOTEN(CategoricalSMOTE):
         self,
         categorical_encoder: Any = None,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 5,
         ensure_counts: bool = False,
     ) -> None:
         super().__init__(

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Block
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb._core.votes import is_most_common
 from gpuimb.extend import Data, TableColumns
 from gpuimb.over_sampling._categorical import CategoricalSMOTE
@@ -76,9 +77,9 @@ class SMOTENC(CategoricalSMOTE):
         categorical_features: Any,
         *,
         categorical_encoder: Any = None,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 5,
         ensure_counts: bool = False,
     ) -> None:
         super().__init__(

@@ -10,6 +10,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Estimator, NeighbourChoice, Seed, Strategy
 from gpuimb.extend import Data, Neighbourhood
 from gpuimb.over_sampling._borderline_smote import danger_and_noise
 from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
@@ -19,7 +20,7 @@ from gpuimb.over_sampling._family import BaseSMOTE, Deficit, NoSourcesError
 class _Margin:
     wide: Neighbourhood
     rng: np.random.RandomState
-    svm: Any
+    svm: Estimator
     support: Array | None = None
 
 
@@ -92,10 +93,10 @@ class SVMSMOTE(BaseSMOTE):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        m_neighbors: Any = 10,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 5,
+        m_neighbors: NeighbourChoice = 10,
         svm_estimator: Any = None,
         out_step: float = 0.5,
         ensure_counts: bool = False,

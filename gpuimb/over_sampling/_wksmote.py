@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -11,6 +11,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, root_sums, tally, to_host
 from gpuimb._core.recipe import Block
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
 from gpuimb.cluster import WKMeans
@@ -40,7 +41,10 @@ class _Scope:
     begun: dict[int, Draws] = field(default_factory=dict)
 
     def draws(self, deficit: Deficit) -> Draws:
-        """They depend on no search, so the first class's are begun while the rows are clustered."""
+        """A class's random draws.
+
+        They need no search, so the first's start during the clustering.
+        """
         if deficit.code not in self.begun:
             self.begun[deficit.code] = deficit.draws(self.rng, deficit.k, deficit.n)
         return self.begun[deficit.code]
@@ -53,7 +57,10 @@ class _Scope:
         k: int,
         enemies: bool = False,
     ) -> Neighbours:
-        """Queries are among the references. With `enemies`, only other classes count."""
+        """Each query's nearest references, which include it.
+
+        With `enemies`, only other classes count.
+        """
         data, xp, search = self.data, self.data.xp, near.enemies if enemies else near.nearest
         if self.clusters is None:
             return search(data, queries, references, k)
@@ -72,14 +79,16 @@ class _Scope:
         return found
 
     def around(self, deficit: Deficit, k: int, *, enemies: bool) -> Neighbours:
-        """For one class, from a search that serves all the classes that grow."""
+        """One class's neighbours, from a search that serves all the classes that grow."""
         if (enemies, k) not in self.tables:
             asked = deficit.near, deficit.around.rows, self.data.rows, k, enemies
             self.tables[enemies, k] = self.nearest(*asked)
         return Neighbours(*(deficit.around.of(t, deficit.rows) for t in self.tables[enemies, k]))
 
     def n_enemies(self, deficit: Deficit, enemies: Neighbours, own: Neighbours) -> Array:
-        """Among each row's k nearest: the best of the two lists, unless one was widened."""
+        """How many of each row's k nearest are of other classes, read off the two lists where it
+        can be.
+        """
         xp, rows, k = self.data.xp, deficit.rows, deficit.k
         if len(rows) < len(deficit.around.rows):  # each class could need a search of its own
             return deficit.n_enemies(self.around(deficit, k, enemies=False).rows)
@@ -171,9 +180,9 @@ class WKSMOTE(BaseSMOTE):
 
     def __init__(
         self,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        k_neighbors: NeighbourChoice = 5,
         p_neighbors: int = 5,
         n_clusters: int = 5,
         beta: float = 8.0,
@@ -253,7 +262,7 @@ class WKSMOTE(BaseSMOTE):
         return min(self.p_neighbors, n_others)
 
     def _quotas(self, deficit: Deficit, border: Array) -> list[int]:
-        """For the border, then the safe region."""
+        """How many new rows the border gets, and how many the safe region."""
         n_border, n_safe = int(border.sum()), int((~border).sum())
         shares = [n_safe, n_border] if n_border and n_safe else [n_border, n_safe]
         if self.region_weights == "border_first" and n_border:

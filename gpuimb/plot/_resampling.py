@@ -13,13 +13,14 @@ from sklearn.decomposition import PCA
 from gpuimb._core.arrays import Array, move, move_sparse, on_device, to_host
 from gpuimb._core.rules import check_values, integer
 from gpuimb._core.text import plain_label
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.features import check_table
-from gpuimb._inputs.labels import read_labels
 from gpuimb._inputs.pairing import paired
 from gpuimb._inputs.tables import columns_named
+from gpuimb._y.classes import read_labels
 from gpuimb.containers import Container, open_container
 from gpuimb.plan import Plan
-from gpuimb.plot._targets import DRAWINGS
+from gpuimb.plot._other_y import DRAWINGS
 
 _FEWEST_DRAWN = 200  # of a group, so that a rare one does not vanish from a sample
 _MOST_IN_LEGEND = 4  # classes: more would cover the points
@@ -64,7 +65,10 @@ def _numeric_columns(X: Container, columns: Any) -> list[int]:
 
 
 def _projection(sample: Any) -> Callable[[Any], Array]:
-    """Onto the first two principal components. Dense columns are standardised first."""
+    """Project rows onto their first two principal components.
+
+    Dense columns are standardised first.
+    """
     if sparse.issparse(sample):
         model = PCA(2, svd_solver="arpack", random_state=0).fit(sample)
         return lambda values: model.transform(values)
@@ -118,9 +122,9 @@ def _panels(axes: Any) -> Array:
 
 
 def plot_resampling(
-    sampler: Any,
-    X: Any,
-    y: Any,
+    sampler: Estimator,
+    X: Table,
+    y: PerRow,
     *,
     columns: Any = None,
     max_points: int = 10_000,
@@ -204,7 +208,7 @@ def plot_resampling(
                 label=None if is_crowded else f"{label}, {group.fate}: {len(group.rows):,}",
                 **_STYLES[group.fate],
             )
-    names = [container.label_of(j) for j in chosen] if len(chosen) == 2 else ["PC 1", "PC 2"]
+    names = [container.column_title(j) for j in chosen] if len(chosen) == 2 else ["PC 1", "PC 2"]
     for panel in *before, after:
         title, n = ("After", len(plan)) if panel is after else ("Before", len(container))
         panel.set(title=f"{title}: {n:,} rows", xlabel=names[0], ylabel=names[1])

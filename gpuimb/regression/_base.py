@@ -11,16 +11,17 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block, Recipe
 from gpuimb._core.tags import TagsOfSampler, tags_of
+from gpuimb._core.types import Seed
 from gpuimb._core.votes import largest_remainder
 from gpuimb._core.warn import warn
-from gpuimb.base import BaseSampler
-from gpuimb.extend import Data, QuantityData, Take, trusted
-from gpuimb.regression._relevance import (
+from gpuimb._y.relevance import (
     RELEVANCE,
     fitted_relevance,
     refuse_constant,
     relevance_at,
 )
+from gpuimb.base import BaseSampler
+from gpuimb.extend import Data, QuantityData, Take, trusted
 
 _FEW_ROWS, _GREAT_GROWTH = 20, 20
 _SIZES = rules.Rule(
@@ -43,7 +44,7 @@ class BaseRegressionSampler(BaseSampler):
     relevance: Any
     threshold: float
     keep_all = False  # also for a sampler that was pickled before it had the parameter
-    random_state: Any
+    random_state: Seed
 
     @trusted
     def choose(self, data: Data, targets: dict[int, int]) -> Recipe:
@@ -58,9 +59,7 @@ class BaseRegressionSampler(BaseSampler):
                 dropped[data.rows_of(run)[surplus]] = True
             elif targets[run] > size:
                 data.check_room(targets[run] - size)
-                if (
-                    size == 1 and tags_of(self).reads != "nothing"
-                ):  # which has nothing to be blended with
+                if size == 1 and tags_of(self).reads != "nothing":  # one row cannot be blended
                     new.append(Take(data.xp.repeat(data.rows_of(run), targets[run] - 1)))
                 else:
                     new += self._grow(data, run, targets[run] - size, rng)
@@ -95,7 +94,7 @@ class BaseRegressionSampler(BaseSampler):
         )
 
     def _wanted(self, sizes: list[int]) -> list[int]:
-        strategy = self.sampling_strategy
+        strategy: Any = self.sampling_strategy
         if self.keep_all and isinstance(strategy, str) and strategy == "balance":
             return [max(sizes)] * len(sizes)
         if isinstance(strategy, str):
@@ -121,7 +120,7 @@ class BaseRegressionSampler(BaseSampler):
         return dict(enumerate(self.sampling_strategy_.values()))
 
     def _warn_of_surprises(self, data: Data, targets: dict[int, int]) -> None:
-        """Sizes that the user gave are no surprise."""
+        """Warn if the default sizes make a tiny run many times as large."""
         factors = [3.0 if run.is_rare else 1.0 for run in self.runs_]
         fix = f"Give sampling_strategy a factor for each run, as in {factors}"
         for code, run in enumerate(self.runs_ if isinstance(self.sampling_strategy, str) else ()):

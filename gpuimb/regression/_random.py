@@ -6,12 +6,13 @@ import numpy as np
 
 from gpuimb._core.recipe import Block
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Seed, Strategy
 from gpuimb.extend import QuantityData, Take
 from gpuimb.regression._base import BaseRegressionSampler
 
 
 class RandomSampler(BaseRegressionSampler):
-    """Copy rows with rare targets, and drop rows with common ones, at random.
+    """Copy rows whose y is rare, and drop others, at random.
 
     Sorted y is cut into runs of rare and of common values. A run that is over its size loses
     rows, and one that is under it gains copies. The output has the kept rows in their order, and
@@ -25,12 +26,12 @@ class RandomSampler(BaseRegressionSampler):
         common ones. Neither shrinks a rare run.
         A list has an entry for each run, from the lowest values up: an int is a number
         of rows, and a float a factor on the run's size, which suits cross-validation.
-    relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
-        How much each target matters, from 0 to 1. None goes by the box plot, as the function
+    relevance : callable, list of (value, relevance) pairs, "adjusted" or None, default=None
+        How much each value of y matters, from 0 to 1. None goes by the box plot, as the function
         `relevance` does, and "adjusted" by one that allows for skew. Pairs are joined by a smooth
-        curve. A callable is given all the targets as a NumPy array, and returns a number for each.
+        curve. A callable is given all of y as a NumPy array, and returns a number for each.
     threshold : float, default=0.5
-        A target is rare when its relevance is at least this.
+        A value is rare when its relevance is at least this.
     random_state : int, RandomState or None, default=None
         Fixes the random draws. An int gives the same rows on every call and every back end.
     keep_all : bool, default=False
@@ -41,7 +42,7 @@ class RandomSampler(BaseRegressionSampler):
     relevance_ : ndarray or callable
         The points of the relevance curve, or the function that was given.
     runs_ : list of named tuples
-        Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
+        Each run's `low` and `high` value of y, whether it `is_rare`, and its `size` in the input.
     sampling_strategy_ : dict
         From each run's `(low, high)` to the number of rows that it ends with.
     sample_indices_ : ndarray
@@ -63,10 +64,10 @@ class RandomSampler(BaseRegressionSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "balance",
+        sampling_strategy: Strategy = "balance",
         relevance: Any = None,
         threshold: float = 0.5,
-        random_state: Any = None,
+        random_state: Seed = None,
         keep_all: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)

@@ -7,6 +7,7 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, spans
 from gpuimb._core.recipe import Block
+from gpuimb._core.types import Seed, Strategy
 from gpuimb.extend import Noise, QuantityData
 from gpuimb.regression._smoter import SMOTER
 
@@ -19,12 +20,12 @@ class SMOGN(SMOTER):
     Sorted y is cut into runs of rare and of common values. A run that is over its size loses rows
     at random. In one that is under it, the rows take equal turns as sources, and each picks one of
     its nearest rows in the run. If that is nearer than half the source's median distance to the
-    run, the new row and its target lie between the two. Otherwise they are the source's, plus a
+    run, the new row and its y lie between the two. Otherwise they are the source's, plus a
     little Gaussian noise. In a run of over 256 rows, the median is taken to a random 256.
 
     Noise goes into every column that varies in the run, so it makes sparse rows dense, and can
     carry a value just outside its column's range unless `clip` is set.
-    Integer columns and targets are rounded.
+    Integer columns, and an integer y, are rounded.
 
     Parameters
     ----------
@@ -34,16 +35,16 @@ class SMOGN(SMOTER):
         common ones. Neither shrinks a rare run.
         A list has an entry for each run, from the lowest values up: an int is a number
         of rows, and a float a factor on the run's size, which suits cross-validation.
-    relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
-        How much each target matters, from 0 to 1. None goes by the box plot, as the function
+    relevance : callable, list of (value, relevance) pairs, "adjusted" or None, default=None
+        How much each value of y matters, from 0 to 1. None goes by the box plot, as the function
         `relevance` does, and "adjusted" by one that allows for skew. Pairs are joined by a smooth
-        curve. A callable is given all the targets as a NumPy array, and returns a number for each.
+        curve. A callable is given all of y as a NumPy array, and returns a number for each.
     threshold : float, default=0.5
-        A target is rare when its relevance is at least this.
+        A value is rare when its relevance is at least this.
     k_neighbors : int, default=5
         How many nearest rows of its run a source has to choose a partner from.
     perturbation : float, default=0.02
-        The noise's standard deviation, as a share of each column's and the target's within the
+        The noise's standard deviation, as a share of each column's and y's within the
         run. Where half the source's median distance is a smaller number, that is used.
     metric : {"euclidean", "cosine"}, default="euclidean"
         How nearness is measured. "cosine" goes by direction alone, which suits text and embeddings.
@@ -60,7 +61,7 @@ class SMOGN(SMOTER):
     relevance_ : ndarray or callable
         The points of the relevance curve, or the function that was given.
     runs_ : list of named tuples
-        Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
+        Each run's `low` and `high` value of y, whether it `is_rare`, and its `size` in the input.
     sampling_strategy_ : dict
         From each run's `(low, high)` to the number of rows that it ends with.
     n_features_in_ : int
@@ -83,13 +84,13 @@ class SMOGN(SMOTER):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "balance",
+        sampling_strategy: Strategy = "balance",
         relevance: Any = None,
         threshold: float = 0.5,
         k_neighbors: int = 5,
         perturbation: float = 0.02,
         metric: str = "euclidean",
-        random_state: Any = None,
+        random_state: Seed = None,
         clip: bool = True,
         keep_all: bool = False,
     ) -> None:

@@ -7,17 +7,18 @@ import numpy as np
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Block
+from gpuimb._core.types import Seed, Strategy
 from gpuimb.extend import Blend, QuantityData
 from gpuimb.regression._base import BaseRegressionSampler
 
 
 class SMOTER(BaseRegressionSampler):
-    """Make rows between neighbours with rare targets, and drop common rows (Torgo et al., 2013).
+    """Make rows between neighbours whose y is rare, and drop common rows (Torgo et al., 2013).
 
     Sorted y is cut into runs of rare and of common values. A run that is over its size loses rows
     at random. In one that is under it, the rows take equal turns as the source of a new row, at a
-    random point on the line to one of their nearest rows in that run. Its target lies the same part
-    of the way between the two targets, and is rounded if y holds integers. The output has the kept
+    random point on the line to one of their nearest rows in that run. Its y lies the same part
+    of the way between theirs, and is rounded if y holds integers. The output has the kept
     rows in their order, and then the new ones. A run of one row gets copies of it.
 
     Parameters
@@ -28,12 +29,12 @@ class SMOTER(BaseRegressionSampler):
         common ones. Neither shrinks a rare run.
         A list has an entry for each run, from the lowest values up: an int is a number
         of rows, and a float a factor on the run's size, which suits cross-validation.
-    relevance : callable, list of (target, relevance) pairs, "adjusted" or None, default=None
-        How much each target matters, from 0 to 1. None goes by the box plot, as the function
+    relevance : callable, list of (value, relevance) pairs, "adjusted" or None, default=None
+        How much each value of y matters, from 0 to 1. None goes by the box plot, as the function
         `relevance` does, and "adjusted" by one that allows for skew. Pairs are joined by a smooth
-        curve. A callable is given all the targets as a NumPy array, and returns a number for each.
+        curve. A callable is given all of y as a NumPy array, and returns a number for each.
     threshold : float, default=0.5
-        A target is rare when its relevance is at least this.
+        A value is rare when its relevance is at least this.
     k_neighbors : int, default=5
         How many nearest rows of its run a source has to choose a partner from.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -48,7 +49,7 @@ class SMOTER(BaseRegressionSampler):
     relevance_ : ndarray or callable
         The points of the relevance curve, or the function that was given.
     runs_ : list of named tuples
-        Each run's `low` and `high` target, whether it `is_rare`, and its `size` in the input.
+        Each run's `low` and `high` value of y, whether it `is_rare`, and its `size` in the input.
     sampling_strategy_ : dict
         From each run's `(low, high)` to the number of rows that it ends with.
     n_features_in_ : int
@@ -70,12 +71,12 @@ class SMOTER(BaseRegressionSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "balance",
+        sampling_strategy: Strategy = "balance",
         relevance: Any = None,
         threshold: float = 0.5,
         k_neighbors: int = 5,
         metric: str = "euclidean",
-        random_state: Any = None,
+        random_state: Seed = None,
         keep_all: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)

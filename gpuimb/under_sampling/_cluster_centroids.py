@@ -1,6 +1,6 @@
 """Under-sampling by k-means."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import clone
@@ -8,6 +8,7 @@ from sklearn.base import clone
 from gpuimb._core import rules
 from gpuimb._core.arrays import Array, cast
 from gpuimb._core.recipe import Block, Recipe
+from gpuimb._core.types import Estimator, Seed, Strategy
 from gpuimb.extend import Data, Take, Values, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -50,9 +51,9 @@ class ClusterCentroids(BaseUnderSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        estimator: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        estimator: Estimator = None,
         voting: str = "auto",
     ) -> None:
         super().__init__(sampling_strategy)
@@ -87,7 +88,7 @@ class ClusterCentroids(BaseUnderSampler):
         ]
         return data.recipe(*blocks)
 
-    def _centroids(self, data: Data, kmeans: Any, rows: Array, n: int) -> Block:
+    def _centroids(self, data: Data, kmeans: Estimator, rows: Array, n: int) -> Block:
         if not n:
             return Take(rows[:0])
         models = data.models

@@ -13,6 +13,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import NeighbourChoice, Seed, Strategy
 from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling._tomek_links import TIES, link_ends
 from gpuimb.under_sampling.base import BaseCleaningSampler
@@ -53,9 +54,9 @@ class _Condensing(BaseCleaningSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        n_neighbors: NeighbourChoice | None = None,
         n_seeds_S: int = 1,
         n_jobs: int | None = None,
         metric: str = "euclidean",
@@ -104,7 +105,7 @@ class _Condensing(BaseCleaningSampler):
 
 
 def _misjudged(data: Data, code: int, rows: Array, store: Array, near: Neighbourhood) -> Array:
-    """Positions in `rows`, by the user's own classifier."""
+    """The positions among `rows` of those that the user's own classifier gets wrong."""
     if not len(rows):
         return rows
     voters = data.xp.concatenate([data.rows_of(data.minority), store])
@@ -230,9 +231,9 @@ class OneSidedSelection(_Condensing):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
+        n_neighbors: NeighbourChoice | None = None,
         n_seeds_S: int = 1,
         n_jobs: int | None = None,
         ties: str = "first",

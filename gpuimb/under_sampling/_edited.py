@@ -1,7 +1,7 @@
 """Edited nearest neighbours: once, repeatedly, or with a growing k."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, stable_argsort, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import NeighbourChoice, Strategy
 from gpuimb._core.votes import mode
 from gpuimb.extend import NO_ROW, Data, Neighbourhood, Take, trusted
 from gpuimb.under_sampling.base import BaseCleaningSampler
@@ -82,7 +83,7 @@ class _Editor:
 
     @property
     def data(self) -> Data:
-        """What is left."""
+        """The rows that the passes so far have kept."""
         if self._left is None:
             self._left = self.original.resampled(self.recipe)
         return self._left
@@ -102,8 +103,8 @@ class _Edited(BaseCleaningSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
+        sampling_strategy: Strategy = "auto",
+        n_neighbors: NeighbourChoice = 3,
         kind_sel: str = "all",
         n_jobs: int | None = None,
         metric: str = "euclidean",
@@ -235,8 +236,8 @@ class RepeatedEditedNearestNeighbours(_Edited):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
+        sampling_strategy: Strategy = "auto",
+        n_neighbors: NeighbourChoice = 3,
         max_iter: int = 100,
         kind_sel: str = "all",
         n_jobs: int | None = None,
@@ -307,8 +308,8 @@ class AllKNN(_Edited):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
+        sampling_strategy: Strategy = "auto",
+        n_neighbors: NeighbourChoice = 3,
         kind_sel: str = "all",
         allow_minority: bool = False,
         n_jobs: int | None = None,

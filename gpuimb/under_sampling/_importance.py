@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
@@ -10,6 +11,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Seed, Strategy
 from gpuimb._thinning.chances import is_met_already, keeping_chances, pilot_sizes, root_odds
 from gpuimb._thinning.pilot import UNIT, fitted_trees
 from gpuimb.extend import Data, Take
@@ -18,7 +20,7 @@ from gpuimb.under_sampling.base import BaseUnderSampler
 _WIDEST = 256  # columns of sparse rows that the default pilot looks at
 
 
-def _drawn(chances: Array, n: int, rng: Any) -> Array:
+def _drawn(chances: Array, n: int, rng: RandomState) -> Array:
     """Exactly n places, each with its own chance: evenly spaced marks on their shuffled sum."""
     order = rng.permutation(len(chances))
     marks = np.arange(n) + rng.uniform(1e-6, 1 - 1e-6)
@@ -63,7 +65,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
     sample_weight_: Array
 
     def __init__(
-        self, sampling_strategy: Any = 0.1, *, pilot: Any = None, random_state: Any = None
+        self, sampling_strategy: Strategy = 0.1, *, pilot: Any = None, random_state: Seed = None
     ) -> None:
         super().__init__(sampling_strategy)
         self.pilot = pilot
@@ -91,7 +93,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
         kept = np.flatnonzero(weights)
         return data.recipe(Take(data.xp.asarray(kept)), weights=data.xp.asarray(weights[kept]))
 
-    def _scores(self, data: Data, cut: dict[int, int], rng: Any) -> tuple[Array, Array]:
+    def _scores(self, data: Data, cut: dict[int, int], rng: RandomState) -> tuple[Array, Array]:
         """The root of each row's odds of being rare, and whether the pilot was fitted on it."""
         rare = [code for code in data.present if code not in cut] or [data.minority]
         is_rare = to_host(data.is_any_of(rare))
@@ -107,7 +109,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
             log_odds = self._by_pilot(data, seen, y, rng)
         return root_odds(log_odds), is_seen
 
-    def _by_trees(self, data: Data, seen: Array, y: Array, rng: Any) -> Array:
+    def _by_trees(self, data: Data, seen: Array, y: Array, rng: RandomState) -> Array:
         features, columns = data.features, None
         if features.is_sparse and features.n_numbers > _WIDEST:
             rare, common = (features.shares_set(seen[data.xp.asarray(side)]) for side in (y, ~y))
@@ -116,7 +118,7 @@ class ImportanceUnderSampler(BaseUnderSampler):
         trees = fitted_trees(to_host(features.of(seen, columns)), y, features.n_numbers, rng)
         return to_host(features.per_row(trees, columns)) * UNIT
 
-    def _by_pilot(self, data: Data, seen: Array, y: Array, rng: Any) -> Array:
+    def _by_pilot(self, data: Data, seen: Array, y: Array, rng: RandomState) -> Array:
         pilot = clone(self.pilot)
         unseeded = [n for n, v in pilot.get_params().items() if "random_state" in n and v is None]
         pilot.set_params(**{name: rng.randint(2**31 - 1) for name in unseeded})

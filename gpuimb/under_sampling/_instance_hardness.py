@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from joblib import parallel_config
+from numpy.random import RandomState
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import check_random_state
@@ -14,6 +15,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Estimator, Seed, Strategy
 from gpuimb.extend import Data, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -64,9 +66,9 @@ class InstanceHardnessThreshold(BaseUnderSampler):
     def __init__(
         self,
         *,
-        estimator: Any = None,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        estimator: Estimator = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
         cv: Any = 5,
         n_jobs: int | None = None,
     ) -> None:
@@ -76,7 +78,7 @@ class InstanceHardnessThreshold(BaseUnderSampler):
         self.cv = cv
         self.n_jobs = n_jobs
 
-    def _own_class_probability(self, data: Data, model: Any, rng: Any) -> Array:
+    def _own_class_probability(self, data: Data, model: Estimator, rng: RandomState) -> Array:
         models, codes = data.models, to_host(data.codes)
         splitter = self.cv
         if isinstance(splitter, Integral):

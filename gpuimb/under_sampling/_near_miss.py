@@ -1,6 +1,6 @@
 """NearMiss 1, 2 and 3."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array, joined, least, root_sums
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import NeighbourChoice, Strategy
 from gpuimb._core.warn import warn
 from gpuimb.extend import Data, Neighbourhood, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
@@ -29,7 +30,10 @@ def _scores(data: Data, squared: Array, n_minority: int) -> Array:
 def _scores_of_closest(
     data: Data, near: Neighbourhood, rows: Array, minority: Array, targets: dict[int, int]
 ) -> Array:
-    """Exact for each row that may be kept. The others' are too low, but too high to be kept."""
+    """Scores that are exact for each row that may be kept.
+
+    The rest get a bound that rules them out.
+    """
     xp, codes = data.xp, data.codes[rows]
     share = sum(targets.values()) / len(rows)
     squared, is_exact = near.nearest_for_closest(data, rows, minority, 1.25 * share + 1e-3)
@@ -96,10 +100,10 @@ class NearMiss(BaseUnderSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         version: int = 1,
-        n_neighbors: Any = 3,
-        n_neighbors_ver3: Any = 3,
+        n_neighbors: NeighbourChoice = 3,
+        n_neighbors_ver3: NeighbourChoice = 3,
         shortlist_only: bool = False,
         n_jobs: int | None = None,
         metric: str = "euclidean",

@@ -10,6 +10,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import NeighbourChoice, Strategy
 from gpuimb._core.votes import mode
 from gpuimb.extend import Data, Neighbourhood, recipe_of, trusted
 from gpuimb.under_sampling._edited import EditedNearestNeighbours
@@ -68,9 +69,9 @@ class NeighbourhoodCleaningRule(BaseCleaningSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         edited_nearest_neighbours: Any = None,
-        n_neighbors: Any = 3,
+        n_neighbors: NeighbourChoice = 3,
         threshold_cleaning: float = 0.5,
         n_jobs: int | None = None,
         metric: str = "euclidean",

@@ -1,6 +1,6 @@
 """Random under-sampling."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sklearn.utils import check_random_state
 
@@ -8,6 +8,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import Seed, Strategy
 from gpuimb.extend import Data, trusted
 from gpuimb.under_sampling.base import BaseUnderSampler
 
@@ -41,8 +42,8 @@ class RandomUnderSampler(BaseUnderSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
+        sampling_strategy: Strategy = "auto",
+        random_state: Seed = None,
         replacement: bool = False,
     ) -> None:
         super().__init__(sampling_strategy)

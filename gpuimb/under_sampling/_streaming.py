@@ -9,7 +9,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpuimb._core import rules
-from gpuimb._thinning.fitting import fitted_rule, thinned
+from gpuimb._core.types import Seed, Strategy
+from gpuimb._thinning.fitting import fitted_sieve, thinned
 
 
 class StreamingUnderSampler(BaseEstimator):  # type: ignore[misc]
@@ -67,12 +68,12 @@ class StreamingUnderSampler(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        sampling_strategy: Any = 0.1,
+        sampling_strategy: Strategy = 0.1,
         *,
         importance: bool = True,
         key: Any = None,
         weight: str = "sample_weight",
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.sampling_strategy = sampling_strategy
         self.importance = importance
@@ -87,7 +88,7 @@ class StreamingUnderSampler(BaseEstimator):  # type: ignore[misc]
         """
         rules.check_parameters(self)
         key = [] if self.key is None else [self.key] if np.ndim(self.key) == 0 else list(self.key)
-        self._rule, self.class_sizes_, self.sampling_strategy_ = fitted_rule(
+        self._sieve, self.class_sizes_, self.sampling_strategy_ = fitted_sieve(
             table,
             label,
             key=key,
@@ -104,4 +105,4 @@ class StreamingUnderSampler(BaseEstimator):  # type: ignore[misc]
         The result is lazy if the table is. A class that `fit` did not see is kept whole.
         """
         check_is_fitted(self)
-        return thinned(self._rule, table)
+        return thinned(self._sieve, table)

@@ -8,6 +8,7 @@ from gpuimb._core import rules
 from gpuimb._core.arrays import Array
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.tags import TagsOfSampler
+from gpuimb._core.types import PerRow, Strategy
 from gpuimb.extend import NO_ROW, Data, trusted
 from gpuimb.under_sampling.base import BaseCleaningSampler
 
@@ -83,7 +84,7 @@ class TomekLinks(BaseCleaningSampler):
     def __init__(
         self,
         *,
-        sampling_strategy: Any = "auto",
+        sampling_strategy: Strategy = "auto",
         n_jobs: int | None = None,
         ties: str = "first",
         metric: str = "euclidean",
@@ -94,7 +95,7 @@ class TomekLinks(BaseCleaningSampler):
         self.metric = metric
 
     @staticmethod
-    def is_tomek(y: Any, nn_index: Any, class_type: Any) -> Array:
+    def is_tomek(y: PerRow, nn_index: Any, class_type: Any) -> Array:
         """Which rows, of the classes in `class_type`, are linked, given each row's nearest row."""
         y, nearest = np.asarray(y), np.asarray(nn_index)
         mutual = nearest[nearest] == np.arange(len(y))

@@ -4,10 +4,11 @@ from typing import Any
 
 from gpuimb._core import rules
 from gpuimb._core.arrays import on_device, to_host
-from gpuimb._inputs.labels import read_labels
+from gpuimb._core.types import PerRow, Strategy
 from gpuimb._interop.placement import labels_at
 from gpuimb._sampling.neighbourhood import neighbours_object
 from gpuimb._sampling.strategy import CLEAN, OVER, UNDER, UNTARGETED, resolve_strategy
+from gpuimb._y.classes import read_labels
 
 
 def check_neighbors_object(nn_name: str, nn_object: Any, additional_neighbor: int = 0) -> Any:
@@ -23,7 +24,7 @@ def check_neighbors_object(nn_name: str, nn_object: Any, additional_neighbor: in
     return neighbours_object(nn_object, additional_neighbor)
 
 
-def check_target_type(y: Any, indicate_one_vs_all: bool = False) -> Any:
+def check_target_type(y: PerRow, indicate_one_vs_all: bool = False) -> Any:
     """y as an array of one label a row, on its own device. One-hot rows become column numbers.
 
     With `indicate_one_vs_all`, also return whether y was one-hot.
@@ -38,7 +39,7 @@ def check_target_type(y: Any, indicate_one_vs_all: bool = False) -> Any:
 
 
 def check_sampling_strategy(
-    sampling_strategy: Any, y: Any, sampling_type: str, **kwargs: Any
+    sampling_strategy: Strategy, y: PerRow, sampling_type: str, **kwargs: Any
 ) -> Any:
     """For each targeted class, in sorted order, the rows to add (over-sampling) or to keep.
 

@@ -20,6 +20,7 @@ from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
 import gpuimb
 from gpuimb._core.arrays import to_host
+from gpuimb._y.relevance import _medcouple
 from gpuimb.compose import ResampledClassifier, ResampledRegressor, to_sklearn
 from gpuimb.exceptions import ResamplingWarning
 from gpuimb.metrics import classification_report_imbalanced, classification_summary, neg_sera, sera
@@ -28,7 +29,6 @@ from gpuimb.multilabel import MLROS, MLSMOTE
 from gpuimb.over_sampling import SMOTE
 from gpuimb.pipeline import make_pipeline
 from gpuimb.regression import SMOTER, RandomSampler, relevance
-from gpuimb.regression._relevance import _medcouple
 from tests.cases import heavy_tailed, overlapping, tagged
 from tests.optional import Optional
 

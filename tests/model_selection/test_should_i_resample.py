@@ -29,10 +29,10 @@ from gpuimb import FunctionSampler
 from gpuimb._learning import thresholds
 from gpuimb._learning.dataset import Dataset
 from gpuimb._learning.folds import own_folds
-from gpuimb._targets import KINDS
+from gpuimb._y import KINDS
+from gpuimb._y.base import OF_LABELS
 from gpuimb.compose import TableSampler, WeightedClassifier, to_sklearn
 from gpuimb.metrics import classification_summary
-from gpuimb.metrics._summary import OF_LABELS
 from gpuimb.model_selection import SamplerComparison, compare_samplers
 from gpuimb.over_sampling import SMOTE, RandomOverSampler
 from gpuimb.pipeline import make_pipeline

@@ -1,6 +1,7 @@
 """What each release promised: its names and signatures, and objects that it pickled.
 
-`python -m tests.released` adds the files for the current version. Older files are never rewritten.
+`python -m tests.released` adds the files for the current version, and so does `comparisons.py`.
+The pickles of older versions are never rewritten.
 """
 
 from pathlib import Path

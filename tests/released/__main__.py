@@ -6,6 +6,7 @@ import pickle
 import warnings
 
 import numpy as np
+import polars as pl
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.multioutput import MultiOutputClassifier
@@ -50,6 +51,7 @@ def stored_objects():
         WeightedClassifier(learner),
         compose.MinimumCostClassifier(learner, false_negative=3, false_positive=1),
         compose.PriorAdjustedClassifier(learner),
+        compose.DecisionClassifier(make_pipeline(smote, learner), goal={"recall": 0.8}),
     ]
     models = [clone(model).fit(X, y) for model in models]
     label_sets, amounts = (
@@ -67,10 +69,16 @@ def stored_objects():
         *((getattr(multilabel, name), label_sets) for name in ("MLROS", "MLRUS", "MLSMOTE")),
         *((getattr(regression, name), amounts) for name in ("RandomSampler", "SMOTER", "SMOGN")),
     ]
+    table = pl.DataFrame(X).with_columns(label=y, kind=np.where(X[:, 1] > 0, "a", "b"))
+    thinner = under.StreamingUnderSampler(0.9, random_state=0).fit(table, "label")
+    table = table.to_dict(as_series=False)
     others = [(kind(random_state=0), target) for kind, target in others]
     return {
         "other targets": [(s, t, s.plan(X, t), *s.fit_resample(X, t)) for s, t in others],
         "data": (X, y),
+        "streaming": [
+            (thinner, table, thinner.thin(pl.DataFrame(table))["sample_weight"].to_numpy())
+        ],
         "samplers": [(s, s.plan(X, y), *s.fit_resample(X, y)) for s in samplers],
         "models": [(model, model.predict(X)) for model in models],
         "unfitted": [ensemble.BalancedRandomForestClassifier(), ensemble.WKSMOTEForestClassifier()],

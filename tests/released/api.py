@@ -1,6 +1,7 @@
 """Today's public names and signatures."""
 
 from docs import make_api as reference
+from gpuimb.extend import Data
 
 
 def _described(member):
@@ -13,8 +14,8 @@ def current_api():
     for module in reference.MODULES:
         for name, item in reference.public_objects(module):
             api[f"{module}.{name}"] = _described(item)
-            for inner, member, _ in (
-                reference.public_members(item) if isinstance(item, type) else []
-            ):
-                api[f"{module}.{name}.{inner}"] = _described(member)
+            members = reference.public_members(item) if isinstance(item, type) else []
+            for inner, member, owner in members:
+                if owner is item or owner is not Data:  # the reference lists those under Data alone
+                    api[f"{module}.{name}.{inner}"] = _described(member)
     return api

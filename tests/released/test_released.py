@@ -5,10 +5,12 @@ import inspect
 import json
 import pickle
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+import gpuimb
 from tests.cases import counts_may_miss
 from tests.released import FOLDER
 
@@ -58,5 +60,33 @@ def test_released_pickles_open_and_give_the_same_answers(version):
         assert_allclose(sampler.fit_resample(X, target)[0], X_new, rtol=1e-6)
     for model, predicted in stored["models"]:
         assert_allclose(model.predict(X), predicted, rtol=1e-4, atol=1e-5)
+    for sampler, columns, weights in stored.get("streaming", []):
+        table = pytest.importorskip("polars").DataFrame(columns)
+        assert_allclose(sampler.thin(table)["sample_weight"], weights)
     for model in stored["unfitted"]:
         assert clone(model).get_params() == model.get_params()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_released_comparisons_and_their_winners_open_whole(version):
+    stored = pickle.loads(gzip.decompress((FOLDER / f"{version}.comparisons.gz").read_bytes()))
+    X = stored["X"]
+    for each in stored["comparisons"]:
+        result, metric = each["result"], each["metric"]
+        assert_allclose(result.mean(metric), each["mean"])
+        assert result.names[1] in repr(result)
+        assert result.to_dict()["sampler"] == list(result.names)
+        assert result.best_name(metric) in result.recommendation(metric) + "no resampling"
+        if "winner" in each:
+            assert_allclose(each["winner"].predict(X), each["predicted"])
+            again = result.best(metric).fit(X, each["y"]).predict(X)
+            assert np.isclose(again, each["predicted"]).mean() > 0.99
+    assert [splitter.get_n_splits() for splitter in stored["splitters"]] in ([], [3, 3])
+
+
+def test_the_changelog_has_every_release_and_each_change_that_these_tests_allow():
+    changelog = (FOLDER.parents[1] / "CHANGELOG.md").read_text("utf-8")
+    names = [*(f"## {version}" for version in VERSIONS), *NEW_DEFAULTS, *NEW_ROWS]
+    assert [name for name in names if name not in changelog] == []
+    assert gpuimb.__version__ in VERSIONS

@@ -55,7 +55,7 @@ def test_rows_that_look_rare_are_kept_more_often_but_not_those_that_the_pilot_sa
 def test_a_key_is_no_feature_and_neither_is_a_weight():
     telling = TABLE.assign(id=TABLE.id + 10**6 * TABLE.y, sample_weight=1.0 + TABLE.y)
     sampler = StreamingUnderSampler(key="id").fit(telling, "y")
-    assert {name for name, _ in sampler._rule.slots} == {"x", "kind"}
+    assert {name for name, _ in sampler._sieve.slots} == {"x", "kind"}
 
 
 @pytest.mark.parametrize("importance", [False, True])

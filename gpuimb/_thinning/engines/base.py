@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, Self, TypeVar
 
 from gpuimb._inputs.pairing import column_names
-from gpuimb._thinning.rule import Rule
+from gpuimb._thinning.sieve import Sieve
 
 
 class Summary(Protocol):
@@ -26,7 +26,7 @@ class Engine:
         """One pass over these columns, in which every batch is added to some `blank()`."""
         raise NotImplementedError
 
-    def thinned(self, rule: Rule) -> Any:
+    def thinned(self, sieve: Sieve) -> Any:
         raise NotImplementedError
 
 
@@ -34,5 +34,5 @@ class InMemory(Engine):
     def summary(self, blank: Callable[[], S], names: list[Hashable]) -> S:
         return blank().add(self.table)
 
-    def thinned(self, rule: Rule) -> Any:
-        return rule.thinned(self.table)
+    def thinned(self, sieve: Sieve) -> Any:
+        return sieve.thinned(self.table)

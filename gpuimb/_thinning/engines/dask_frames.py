@@ -7,7 +7,7 @@ from typing import Any
 import dask
 
 from gpuimb._thinning.engines.base import Engine, S
-from gpuimb._thinning.rule import Rule
+from gpuimb._thinning.sieve import Sieve
 
 _MERGED_AT_ONCE = 8
 
@@ -17,7 +17,7 @@ def _summary(blank: Callable[[], S], partition: Any) -> S:
 
 
 def _merged(blank: Callable[[], S], *summaries: S) -> S:
-    """Into a new one, since a task that is run again must find its inputs as they were."""
+    """Merge summaries into a new one, since a task that is run again needs its inputs unchanged."""
     return reduce(lambda first, second: first.merge(second), summaries, blank())
 
 
@@ -30,8 +30,8 @@ class DaskFrame(Engine):
             parts = [dask.delayed(_merged)(shared, *parts[i : i + _MERGED_AT_ONCE]) for i in starts]
         return parts[0].compute()
 
-    def thinned(self, rule: Rule) -> Any:
-        return self.table.map_partitions(rule.thinned, meta=rule.thinned(self.table._meta))
+    def thinned(self, sieve: Sieve) -> Any:
+        return self.table.map_partitions(sieve.thinned, meta=sieve.thinned(self.table._meta))
 
 
 ENGINE = DaskFrame

@@ -1,4 +1,4 @@
-"""A DuckDB relation. The rule becomes a query, so it runs on all of DuckDB's threads.
+"""A DuckDB relation. The sieve becomes a query, so it runs on all of DuckDB's threads.
 
 A Python function would have to be registered with the relation's connection, to which a relation
 gives no access.
@@ -17,7 +17,7 @@ from gpuimb._thinning.engines import duckdb_sql as sql
 from gpuimb._thinning.engines.base import Engine, S
 from gpuimb._thinning.hashing import GOLDEN, factor_of
 from gpuimb._thinning.pilot import UNIT, Trees
-from gpuimb._thinning.rule import Rule, refusal_of_weights
+from gpuimb._thinning.sieve import Sieve, refusal_of_weights
 
 
 def _renamed(relation: Any, sources: list[str], names: list[Hashable]) -> Any:
@@ -53,30 +53,30 @@ def _log_odds(trees: Trees) -> str:
     return " + ".join(map(of_one, trees.questions, trees.leaves))
 
 
-def _with_chance(relation: Any, rule: Rule, columns: dict[Hashable, tuple[str, Any]]) -> Any:
-    if not len(rule.classes):
+def _with_chance(relation: Any, sieve: Sieve, columns: dict[Hashable, tuple[str, Any]]) -> Any:
+    if not len(sieve.classes):
         return _with(relation, chance="1::DOUBLE")
-    relation = _with(relation, label=sql.digest(*columns[rule.roles.label]))
+    relation = _with(relation, label=sql.digest(*columns[sieve.roles.label]))
 
     def by_class(values: Array, otherwise: float) -> str:
         if len(values) == 1:  # which is twice as quick
-            own = f"WHEN {rule.classes[0]}::UBIGINT THEN {sql.double(values[0])}"
+            own = f"WHEN {sieve.classes[0]}::UBIGINT THEN {sql.double(values[0])}"
             return f"CASE label {own} ELSE {otherwise} END"
-        place = f"list_position({rule.classes.tolist()}::UBIGINT[], label)"
+        place = f"list_position({sieve.classes.tolist()}::UBIGINT[], label)"
         return f"coalesce({sql.doubles(values)}[{place}], {otherwise})"
 
-    relation = _with(relation, chance=by_class(rule.mean_chances, 1))
-    if (trees := rule.trees) is None:
+    relation = _with(relation, chance=by_class(sieve.mean_chances, 1))
+    if (trees := sieve.trees) is None:
         return relation
     features = {
         f"f{i}": _as_trees_read_it(trees, int(trees.columns[i]), sql.feature(*columns[name], slot))
-        for i, (name, slot) in enumerate(rule.slots)
+        for i, (name, slot) in enumerate(sieve.slots)
     }
-    relation = _with_uniform(_with(relation, **features), "mark", "total", rule.roles.pilot_seed)
+    relation = _with_uniform(_with(relation, **features), "mark", "total", sieve.roles.pilot_seed)
     log_odds = f"least(greatest(({_log_odds(trees)}) * {sql.double(UNIT)}, {-SUREST}), {SUREST})"
-    scaled = f"{by_class(rule.scales, 1)} * exp({log_odds} / 2)"
+    scaled = f"{by_class(sieve.scales, 1)} * exp({log_odds} / 2)"
     held = f"least(greatest({scaled}, {sql.double(FLOOR)} * chance), 1)"
-    keeps_mean = f"mark <= {by_class(rule.last_seen, 1)}"  # as does every row of a whole class
+    keeps_mean = f"mark <= {by_class(sieve.last_seen, 1)}"  # as does every row of a whole class
     return _with(relation, chance=f"CASE WHEN {keeps_mean} THEN chance ELSE {held} END")
 
 
@@ -88,15 +88,15 @@ class DuckDBRelation(Engine):
             summary.add(batch)
         return summary
 
-    def thinned(self, rule: Rule) -> Any:
-        names, roles = self.names(), rule.roles
+    def thinned(self, sieve: Sieve) -> Any:
+        names, roles = self.names(), sieve.roles
         numbered = [f"c{i}" for i in range(len(names))]
         columns = dict(zip(names, zip(numbered, self.table.types, strict=True), strict=True))
         relation = _renamed(self.table, [f"#{i + 1}" for i in range(len(names))], [*numbered])
         digests = {f"d{i}": sql.digest(*columns[name]) for i, name in enumerate(roles.key)}
         terms = (sql.term(d, factor_of(name)) for d, name in zip(digests, roles.key, strict=True))
         relation = _with(_with(relation, **digests), total=_balanced_sum(list(terms)))
-        relation, total, old = _with_chance(relation, rule, columns), "total", "1"
+        relation, total, old = _with_chance(relation, sieve, columns), "total", "1"
         if roles.weight in columns:
             if columns[roles.weight][1].id not in sql.NUMBERS:
                 raise refusal_of_weights(roles.weight)
@@ -111,7 +111,7 @@ class DuckDBRelation(Engine):
 
 
 def _balanced_sum(terms: list[str]) -> str:
-    """By halves, since DuckDB limits how deep an expression goes."""
+    """Add terms by halves, since DuckDB limits how deep an expression goes."""
     if len(terms) == 1:
         return terms[0]
     half = len(terms) // 2

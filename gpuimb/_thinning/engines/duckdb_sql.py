@@ -30,7 +30,7 @@ def doubles(values: Iterable[float]) -> str:
 
 
 def wrapped(total: str) -> str:
-    """Modulo 2**64."""
+    """An expression's value modulo 2**64."""
     return f"(({total}) & {MASK})::UBIGINT"
 
 
@@ -47,7 +47,7 @@ def term(digest: str, factor: int | str) -> str:
 
 
 def mixing_steps(bits: str) -> list[str]:
-    """Each step reads the one before it, under the name `bits`."""
+    """The steps of `hashing.uniform`. Each reads the one before it, under the name `bits`."""
     steps = [f"{_times(_folded(bits, shift), factor)}::UBIGINT" for shift, factor in MIXING]
     return [*steps, f"({bits} >> 11)::DOUBLE * {double(2.0**-53)}"]
 
@@ -59,12 +59,12 @@ def _signed(whole: str) -> str:
 
 
 def _as_double(x: str, kind: Any) -> str:
-    """A long decimal is rounded correctly only by way of text."""
+    """A number as a double. A long decimal is rounded correctly only by way of text."""
     return f"{x}::VARCHAR::DOUBLE" if kind.id == "decimal" else f"{x}::DOUBLE"
 
 
 def _is_nan(x: str) -> str:
-    """Parquet's statistics leave NaN out, and DuckDB would take them to mean there is none."""
+    """A test for NaN that DuckDB cannot rule out by Parquet's statistics, which leave NaN out."""
     return f"isnan({x} + 0 * random())"
 
 
@@ -75,7 +75,7 @@ def float_digest(x: str) -> str:
 
 
 def _sum_of_items(x: str, item: str, depth: int) -> str:
-    """`item` is the digest of the lambda's `x{depth}`."""
+    """A list's digest, given `item`, which is that of the lambda's `x{depth}`."""
     spread = f"{_times(f'i{depth}', GOLDEN)}::UBIGINT"
     each = term(item, f"{_folded(spread)} | 1")
     total = f"list_sum(list_transform({x}, lambda x{depth}, i{depth}: {each}::UBIGINT))"
@@ -115,7 +115,7 @@ def digest(x: str, kind: Any, depth: int = 0) -> str:
 
 
 def feature(x: str, kind: Any, slot: int) -> str:
-    """Null where the row has nothing in this slot."""
+    """What the pilot sees in one slot of a column, or null where the row has nothing there."""
     if slot == TEXT and kind.id in ("varchar", "blob", "enum", "uuid"):
         return f"CASE WHEN {x} IS NOT NULL THEN ({digest(x, kind)} >> {CODE_SHIFT})::DOUBLE END"
     if slot >= 0 and kind.id in _LISTS:

@@ -7,7 +7,7 @@ import datasets
 
 from gpuimb._thinning.batches import ROWS_AT_ONCE
 from gpuimb._thinning.engines.base import Engine, S
-from gpuimb._thinning.rule import Rule
+from gpuimb._thinning.sieve import Sieve
 
 _STREAMED_ROWS = 4096  # fewer, since a stream's rows may be whole files
 
@@ -22,7 +22,7 @@ class HuggingFace(Engine):
         self.size = _STREAMED_ROWS if self.is_stream else ROWS_AT_ONCE
 
     def names(self) -> list[Hashable]:
-        """A stream with no features shows them only in its rows."""
+        """The columns' names, which a stream with no features shows only in its rows."""
         known = self.table.column_names
         return list(next(iter(self.table), ()) if known is None else known)
 
@@ -32,12 +32,12 @@ class HuggingFace(Engine):
             summary.add(batch)
         return summary
 
-    def thinned(self, rule: Rule) -> Any:
-        table, weight = self.table, rule.roles.weight
+    def thinned(self, sieve: Sieve) -> Any:
+        table, weight = self.table, sieve.roles.weight
         features = table.features and datasets.Features(
             {**table.features, weight: datasets.Value("float64")}
         )
-        new = self.arrow.map(rule.thinned, batched=True, batch_size=self.size, features=features)
+        new = self.arrow.map(sieve.thinned, batched=True, batch_size=self.size, features=features)
         if self.is_stream:
             return new.with_format(getattr(table._formatting, "format_type", None))
         shown = dict(table.format)

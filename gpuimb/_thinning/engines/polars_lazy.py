@@ -6,24 +6,30 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from gpuimb._thinning.engines.base import Engine, S
-from gpuimb._thinning.rule import Rule
+from gpuimb._thinning.sieve import Sieve
 
 
-def _stays(rule: Rule, packed: Any) -> Any:
+def _stays(sieve: Sieve, packed: Any) -> Any:
     stays = np.zeros(len(packed), bool)
-    stays[rule.kept(packed.struct.unnest())[0]] = True
+    stays[sieve.kept(packed.struct.unnest())[0]] = True
     return pl.Series(stays)
 
 
-def _weights(rule: Rule, packed: Any) -> Any:
-    return pl.Series(rule.kept(packed.struct.unnest())[1], nan_to_null=True)
+def _weights(sieve: Sieve, packed: Any) -> Any:
+    return pl.Series(sieve.kept(packed.struct.unnest())[1], nan_to_null=True)
 
 
 class PolarsLazy(Engine):
-    def _mapped(self, names: list[Hashable], function: Callable[[Any], Any], dtype: Any) -> Any:
-        """Columns go by position, since polars takes some names for patterns."""
+    def _mapped(
+        self, names: list[Hashable], function: Callable[[Any], Any], dtype: DTypeLike
+    ) -> Any:
+        """A function of these columns as an expression.
+
+        They go by position, as names can be patterns.
+        """
         columns = pl.nth(*map(self.names().index, names))
         return pl.struct(columns).map_batches(function, dtype, is_elementwise=True)
 
@@ -41,12 +47,12 @@ class PolarsLazy(Engine):
         self.table.select(self._mapped(names, add, pl.Float64).sum()).collect(engine="streaming")
         return reduce(lambda first, second: first.merge(second), idle)
 
-    def thinned(self, rule: Rule) -> Any:
+    def thinned(self, sieve: Sieve) -> Any:
         """The filter stands alone, so that a scan can apply it before it reads other columns."""
-        read = rule.reads(self.names())
-        kept = self.table.filter(self._mapped(read, partial(_stays, rule), pl.Boolean))
-        weights = self._mapped(read, partial(_weights, rule), pl.Float64)
-        return kept.with_columns(weights.alias(rule.roles.weight))
+        read = sieve.reads(self.names())
+        kept = self.table.filter(self._mapped(read, partial(_stays, sieve), pl.Boolean))
+        weights = self._mapped(read, partial(_weights, sieve), pl.Float64)
+        return kept.with_columns(weights.alias(sieve.roles.weight))
 
 
 ENGINE = PolarsLazy

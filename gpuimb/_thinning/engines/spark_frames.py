@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from gpuimb._thinning.engines.base import Engine, S
-from gpuimb._thinning.rule import Rule
+from gpuimb._thinning.sieve import Sieve
 
 _MERGERS = 16  # tasks that share the partitions' summaries, before one merges theirs
 _PICKLED = "summary binary"
@@ -40,9 +40,9 @@ def _numbered(n: int) -> list[str]:
     return [f"c{i}" for i in range(n)]
 
 
-def _thinned(rule: Rule, names: list[Hashable], batches: Iterator[Any]) -> Iterator[Any]:
+def _thinned(sieve: Sieve, names: list[Hashable], batches: Iterator[Any]) -> Iterator[Any]:
     for batch in batches:
-        thin = rule.thinned(batch.rename_columns(names))
+        thin = sieve.thinned(batch.rename_columns(names))
         yield thin.rename_columns(_numbered(thin.num_columns))
 
 
@@ -56,14 +56,14 @@ class SparkFrame(Engine):
         found = parts.collect()
         return pickle.loads(found[0][0]) if found else blank()
 
-    def thinned(self, rule: Rule) -> Any:
+    def thinned(self, sieve: Sieve) -> Any:
         names = self.names()
         types = {field.name: (field.dataType, field.nullable) for field in self.table.schema}
-        types[rule.roles.weight] = DoubleType(), True
+        types[sieve.roles.weight] = DoubleType(), True
         pairs = zip(_numbered(len(types)), types.values(), strict=True)
         schema = StructType([StructField(name, *kind) for name, kind in pairs])
         numbered = self.table.toDF(*_numbered(len(names)))
-        return numbered.mapInArrow(partial(_thinned, rule, names), schema).toDF(*types)
+        return numbered.mapInArrow(partial(_thinned, sieve, names), schema).toDF(*types)
 
 
 ENGINE = SparkFrame

@@ -39,7 +39,7 @@ def rounded(values: Array, dtype: Any) -> Array:
 
 
 def _blend_large_integers(start: Array, end: Array, gap: Array) -> Array:
-    """For integers that float64 cannot hold: only the step is a float, never the values."""
+    """Blend integers that float64 cannot hold. Only the step is a float, and never the values."""
     xp = namespace(start)
     # With its sign bit flipped, an int64 sorts as a uint64 does, and no difference overflows.
     flip = np.uint64(2**63 if start.dtype.kind == "i" else 0)
@@ -119,7 +119,7 @@ def _write_blends(
 def _write_all_then_mend(
     backend: LocalBackend, values: Any, block: Block, layout: Layout, out: Array
 ) -> None:
-    """Where few columns are not blended, that beats picking out those that are."""
+    """Blend every column, then overwrite those that are copied. That is quicker if they are few."""
     write_numbers(backend, values, block, layout, out)
     donors = {column: block.donor_of(slot) for slot, column in enumerate(layout.categorical)}
     for column in set(range(out.shape[1])) - set(layout.numeric or ()):

@@ -22,7 +22,7 @@ class Selected(Matrix):
 
 
 class Resampled(Matrix):
-    """Made a tile at a time, when it is read."""
+    """A recipe's output as a matrix, which is built a tile at a time as it is read."""
 
     def __init__(self, base: Matrix, recipe: Recipe, layout: Layout) -> None:
         self.base, self.recipe, self.layout = base, recipe.on(base.device), layout

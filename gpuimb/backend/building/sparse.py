@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import (
     as_indices,
@@ -19,13 +21,14 @@ from gpuimb._core.arrays import (
     with_values,
 )
 from gpuimb._core.recipe import Blend, Block, Layout, Recipe, Take, compacted
+from gpuimb._core.types import SparseMatrix
 from gpuimb.backend.building.dense import built_array, is_plain_blend, rounded
 from gpuimb.backend.matrix import row_spans
 
 _ROWS_IN_A_TILE = 128
 
 
-def _stored_as(csr: Any, dtype: Any) -> Any:
+def _stored_as(csr: SparseMatrix, dtype: DTypeLike) -> Any:
     return with_values(csr, cast(csr.data, dtype))
 
 
@@ -34,8 +37,8 @@ def _stacked(parts: list[Any]) -> Any:
     return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
 
-def _blended(csr: Any, block: Blend, layout: Layout, xp: Any) -> Any:
-    """The dense arithmetic, step for step, on the stored values."""
+def _blended(csr: SparseMatrix, block: Blend, layout: Layout, xp: ModuleType) -> Any:
+    """Blend sparse rows by the very steps that dense ones take, on the stored values alone."""
     assert block.gap is not None
     start, end = (_stored_as(csr[rows], np.float64) for rows in (block.source, block.partner))
     step = end - start
@@ -47,8 +50,8 @@ def _blended(csr: Any, block: Blend, layout: Layout, xp: Any) -> Any:
     return _stored_as(new, csr.dtype)
 
 
-def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
-    """For noise or centroids, which fill every column."""
+def _by_dense_tiles(csr: SparseMatrix, block: Block, layout: Layout) -> Any:
+    """Build sparse rows by way of dense tiles, for noise or centroids, which fill every column."""
     parts, device = [], device_of(csr.data)
     for span in row_spans(len(block), csr.shape[1], device):
         rows, local = compacted(block.part(span), csr.shape[0])
@@ -57,8 +60,8 @@ def _by_dense_tiles(csr: Any, block: Block, layout: Layout) -> Any:
     return _stacked(parts)
 
 
-def _by_narrow_tiles(csr: Any, block: Blend, layout: Layout) -> Any:
-    """For categories, missing values or bounds: dense in only the columns that a tile holds."""
+def _by_narrow_tiles(csr: SparseMatrix, block: Blend, layout: Layout) -> Any:
+    """Blend with categories, gaps or bounds, in tiles that are dense only in the columns in use."""
     parts, device, width = [], device_of(csr.data), csr.shape[1]
     numeric = None if layout.numeric is None else np.array(layout.numeric, np.int64)
     per_number = {
@@ -93,7 +96,7 @@ def _by_narrow_tiles(csr: Any, block: Blend, layout: Layout) -> Any:
     return _stacked(parts)
 
 
-def _block(csr: Any, block: Block, layout: Layout, xp: Any) -> Any:
+def _block(csr: SparseMatrix, block: Block, layout: Layout, xp: ModuleType) -> Any:
     if isinstance(block, Take):
         return csr[as_indices(block.source, xp)]
     if not isinstance(block, Blend):
@@ -112,7 +115,7 @@ def assembled(recipe: Recipe, rows_of: Callable[[Block], Any]) -> Any:
     return built[recipe.xp.argsort(joined([as_indices(where, recipe.xp) for _, where in pieces]))]
 
 
-def built_csr(csr: Any, recipe: Recipe, layout: Layout) -> Any:
+def built_csr(csr: SparseMatrix, recipe: Recipe, layout: Layout) -> Any:
     if not len(recipe):
         return csr[:0]
     built = assembled(recipe, lambda block: _block(csr, block, layout, recipe.xp))

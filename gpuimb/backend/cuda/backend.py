@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import RandomState
+from numpy.typing import DTypeLike
 
 from cpu_fallback.categories import width_with_indicators
 from cpu_fallback.cluster import sparse_step
@@ -60,7 +62,7 @@ class CudaBackend(LocalBackend):
         thread.shutdown(wait=False)
         return future.result
 
-    def draws(self, rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+    def draws(self, rng: RandomState, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
         return self.meanwhile(stream_draws(rng, high, n))
 
     @property
@@ -72,7 +74,7 @@ class CudaBackend(LocalBackend):
         return max(int(free) // 4, HOST_WORKING_MEMORY)
 
     def memory_available(self) -> int:
-        """All of it, since a pool may hold what the driver calls used."""
+        """The device's whole memory, since what the driver calls used may be free in a pool."""
         return int(self.xp.cuda.runtime.memGetInfo()[1])
 
     def resident(self, matrix: Matrix) -> Matrix:
@@ -118,7 +120,9 @@ class CudaBackend(LocalBackend):
         )
 
     def _on_host(self) -> CpuBackend:
-        """For wide sparse rows that are there already, where most pairs cost nothing."""
+        """A CPU back end that shares this call's progress bar, for work that is better
+        done there.
+        """
         backend = CpuBackend()
         backend.progress = self.progress
         return backend
@@ -203,7 +207,7 @@ class CudaBackend(LocalBackend):
     def _scratch_per_query(self, request: Request) -> int:
         return 4 * AXES + 176
 
-    def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: Any) -> int:
+    def _bytes_per_row(self, matrix: Matrix, request: Request, dtype: DTypeLike) -> int:
         if stays_sparse(request):
             return super()._bytes_per_row(matrix, request, dtype)
         width, metric = matrix.shape[1], request.metric
@@ -211,7 +215,7 @@ class CudaBackend(LocalBackend):
         return super()._bytes_per_row(matrix, request, dtype) + 2 * width + spread + 64
 
     def _tiles(
-        self, rows: Rows, parts: list[slice], request: Request, dtype: Any
+        self, rows: Rows, parts: list[slice], request: Request, dtype: DTypeLike
     ) -> Iterator[Rows]:
         if rows.source.device is not None or stays_sparse(request):
             yield from super()._tiles(rows, parts, request, dtype)

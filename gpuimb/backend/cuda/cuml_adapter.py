@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from cpu_fallback.indexes.space import UNCLAMPED
 from cpu_fallback.request import Advance, Found, Request, Rows
 from gpuimb._core.arrays import Array, Device, device_of, wait_for
+from gpuimb._core.types import Estimator, Seed
 from gpuimb.backend.base import logger
 from gpuimb.backend.cuda.index import CudaIndex
 from gpuimb.backend.cuda.launch import Kernel
@@ -43,11 +44,14 @@ def supplies(job: str, engine: str, device: Device, *, sparse: bool) -> bool:
 
 
 def plain_numbers(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """cuML's forest takes a count that is not a Python int for a share of the rows."""
+    """Parameters as Python numbers.
+
+    cuML's forest would take a NumPy int for a share of the rows.
+    """
     return {name: v.item() if isinstance(v, np.generic) else v for name, v in parameters.items()}
 
 
-def forest_takes(forest: Any, parameters: Mapping[str, Any]) -> bool:
+def forest_takes(forest: Estimator, parameters: Mapping[str, Any]) -> bool:
     """Whether cuML's forest has these parameters, and reads them as scikit-learn's would."""
     return (
         parameters.keys() <= forest.get_params().keys()
@@ -58,7 +62,7 @@ def forest_takes(forest: Any, parameters: Mapping[str, Any]) -> bool:
     )
 
 
-def model(job: str, *, random_state: Any, **parameters: Any) -> Any:
+def model(job: str, *, random_state: Seed, **parameters: Any) -> Any:
     import cuml
 
     models = {
@@ -96,7 +100,7 @@ class CumlIndex:
             self.model.fit(points)
 
     def _points(self, tile: Rows) -> tuple[Array, Array]:
-        """Centred and scaled, and their squared lengths."""
+        """A tile's rows, centred and scaled, and their squared lengths."""
         placed = Placed(tile, self.own.frame)
         points, norms = placed.as_floats(), placed.lengths**2
         wait_for(device_of(points))

@@ -89,7 +89,10 @@ class CudaIndex:
         self._packed: dict[bool, Packed] = {}
 
     def _region_bits(self, k: int) -> int:
-        """Small regions are reached by fewer queries, but every region must consider them all."""
+        """The log of a region's size.
+
+        Fewer queries reach a small one, but each considers them all.
+        """
         if self.tuning.region_bits is not None:
             return self.tuning.region_bits
         most = (_MOST_REGION_CELLS // (TILE * max(self.frame.width, k))).bit_length() - 1
@@ -103,7 +106,9 @@ class CudaIndex:
         return order, splits
 
     def _stages(self, kind: Kind, k: int, n_groups: int) -> list[tuple[int, int]]:
-        """Each one's `stage_from` and `stage_bits`. After the first, each should fill its seats."""
+        """Each sweep's `stage_from` and `stage_bits`, chosen so that later ones keep the threads
+        busy.
+        """
         if kind == Kind.NEARBY:
             return [(0, max((NEARBY_ROWS // TILE).bit_length() - 1 - self.region_bits, 0))]
         n_regions, stages, bits = len(self.boxes[1]), [(0, 0)], 0
@@ -116,7 +121,7 @@ class CudaIndex:
         return stages
 
     def scan(self, request: Request, advance: Advance) -> None:
-        """A slot is a query's place in the request."""
+        """Answer the request. A slot, below, is a query's place in it."""
         placed, counts = Placed(request.queries, self.frame), request.found.counts.copy()
         if (slots := self.longest.of(request.queries.ids)) is None:
             slots = self._ordered(placed, request.queries, placed.n)[0]
@@ -143,7 +148,7 @@ class CudaIndex:
         return True
 
     def _seconds(self, request: Request, placed: Placed, slots: Array, float16: bool) -> float:
-        """Of a sweep whose answers are thrown away. One query first, to compile and to pack."""
+        """Time a sweep whose answers are thrown away, after one query has paid for compiling."""
         for some in slots[:1], slots:
             trial = request._replace(found=Found(*(array.copy() for array in request.found)))
             self.xp.cuda.get_current_stream().synchronize()

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, namespace_on
 
@@ -24,7 +25,7 @@ def source_of(file: str) -> str:
     return _with_includes("common.cuh") + _with_includes(f"{file}.cu")
 
 
-def options_for(dtype: Any, depth: int = 0) -> tuple[str, ...]:
+def options_for(dtype: DTypeLike, depth: int = 0) -> tuple[str, ...]:
     return (
         "--std=c++17",
         f"-DREAL={'float' if dtype == np.float32 else 'double'}",
@@ -44,9 +45,9 @@ def _parameters(file: str, name: str) -> list[str]:
 
 
 class Kernel:
-    """Launches on the current device and stream."""
+    """One compiled kernel, which launches on the current device and stream."""
 
-    def __init__(self, file: str, name: str, dtype: Any, depth: int = 0) -> None:
+    def __init__(self, file: str, name: str, dtype: DTypeLike, depth: int = 0) -> None:
         self.file, self.name, self.dtype = file, name, dtype
         self.parameters = _parameters(file, name)
         self._function = module_of(file, options_for(dtype, depth)).get_function(name)

@@ -1,7 +1,8 @@
 """Rows on a device in the forms that the search reads: projected, ordered, boxed and packed."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +25,13 @@ def padded(n: int, multiple: int) -> int:
 
 
 def sample_of(tile: Rows) -> Array:
-    """On the host."""
+    """Some evenly spaced rows, on the host."""
     size = int(np.clip(_SAMPLE_CELLS // tile.source.shape[1], 128, 1024))
     return to_host(tile.source[tile.positions[:: -(-len(tile.positions) // size)]])
 
 
 def without_later_copies(request: Request, sample: Array) -> Rows:
-    """Later copies of a much-repeated row go, because all of them would tie and be measured."""
+    """Drop the later copies of a much-repeated row, which would all tie and all be measured."""
     tile = request.references
     xp, n = namespace(tile.source), len(tile.positions)
     if n <= 2 * TILE or len({row.tobytes() for row in sample}) == len(sample):
@@ -48,7 +49,7 @@ def without_later_copies(request: Request, sample: Array) -> Rows:
 class Frame:
     """Filter space on the device, and its leading principal axes."""
 
-    def __init__(self, sample: Array, metric: Metric, is_farthest: bool, xp: Any) -> None:
+    def __init__(self, sample: Array, metric: Metric, is_farthest: bool, xp: ModuleType) -> None:
         sample = sample.astype(np.float64)
         sample = with_indicators(sample, metric, CODE_BUCKETS) if metric.n_codes else sample
         self.space, self.width = fit_space(sample, metric), sample.shape[1]
@@ -115,7 +116,9 @@ class Placed:
         return self.xp.arange(self.n)
 
     def ordered(self, by_nearness: bool) -> tuple[Array, Splits]:
-        """By nearness, every run of 64, tile and region is compact, as in a k-d tree."""
+        """Sort the rows as a k-d tree would, so that every run of 64, tile and region
+        is compact.
+        """
         xp, n, order, size, level = self.xp, self.n, self.as_given, _LEAF // _PARTS, 0
         while by_nearness and size < n:
             size *= _PARTS
@@ -129,7 +132,7 @@ class Placed:
         return order, splits
 
     def boxes(self, order: Array, region_tiles: int) -> tuple[Array, Array]:
-        """Of the tiles, and of their regions."""
+        """The bounding boxes of the tiles, and of their regions."""
         tiles = self.xp.empty((-(-self.n // TILE), 2, AXES), np.float32)
         regions = self.xp.empty((-(-len(tiles) // region_tiles), 2, AXES), np.float32)
         self._run("fill_boxes", len(tiles) * AXES, self.points, order, 0, self.n, TILE, tiles)
@@ -139,7 +142,7 @@ class Placed:
         return tiles, regions
 
     def as_floats(self) -> Array:
-        """An ordinary C-ordered array."""
+        """The placed rows as an ordinary C-ordered float32 array."""
         floats: Array = self.xp.empty((self.n, self.frame.width), np.float32)
         rows = self._values, self._rows, self.as_given, self.n, self.n, *self._space
         self._run("pack_floats", self.n, *rows, 1, floats)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ _TUNING = Tuning(region_bits=1, fewest_groups=1, ordered_from=0, patience=0)
 
 
 @cache
-def _hard_rows(dtype: Any) -> Array:
+def _hard_rows(dtype: type[Any]) -> Array:
     """Ties, copies, near ties in the last bits, a far group, an outlier and denormal values."""
     rng = np.random.RandomState(0)
     rows = rng.randn(*_SHAPES[dtype][1:]).astype(dtype)
@@ -38,7 +37,7 @@ def _hard_rows(dtype: Any) -> Array:
     return rows
 
 
-def _request(dtype: Any, kind: Kind, device: Device) -> Request:
+def _request(dtype: type[Any], kind: Kind, device: Device) -> Request:
     xp, is_count = namespace_on(device), kind == Kind.COUNT
     n, n_rows, _ = _SHAPES[dtype]
     rows = Rows.of(move(_hard_rows(dtype), device), xp.arange(n_rows))
@@ -47,14 +46,14 @@ def _request(dtype: Any, kind: Kind, device: Device) -> Request:
 
 
 @cache
-def _expected(dtype: Any, kind: Kind) -> Found:
+def _expected(dtype: type[Any], kind: Kind) -> Found:
     request = _request(dtype, kind, None)
     make_index(request, 1).scan(request, lambda n: None)
     return request.found
 
 
 def searches(backend: CudaBackend, float16: bool) -> Iterator[tuple[Request, Found]]:
-    """Each as the device answered it, and the CPU's answer."""
+    """Some hard searches, each as the device answered it and as the CPU did."""
     for dtype, kind in _JOBS:
         request = _request(dtype, kind, backend.device)
         index = CudaIndex(request, _TUNING._replace(float16=float16), backend.work, LongestOrder())
@@ -70,7 +69,7 @@ def _search_fault(backend: CudaBackend, float16: bool) -> str | None:
 
 
 def _accumulator_fault(backend: CudaBackend) -> str | None:
-    """Long sums of products of every size, against what docs/exactness.md assumes of them."""
+    """What is wrong with the tensor cores' sums, beside what docs/exactness.md assumes, or None."""
     rng, n_steps = np.random.RandomState(0), 48
     sizes = 2.0 ** np.linspace(-14, 0, 16)[:, None]
     queries, references = (rng.uniform(1, 2, (2, 16, 16)) * sizes).astype(np.float16)

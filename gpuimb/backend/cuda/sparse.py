@@ -1,12 +1,12 @@
 """Wide sparse rows on a GPU: their search, their lengths and their k-means pass."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from cpu_fallback.request import Advance, Request, Rows
 from gpuimb._core.arrays import Array, cast, namespace, owners, stable_argsort, tally
+from gpuimb._core.types import SparseMatrix
 from gpuimb.backend.cuda.launch import Kernel, Turns
 
 _RUN = 2048  # as in kernels/sparse.cu
@@ -19,7 +19,7 @@ def _kernel(name: str) -> Kernel:
 class SparseRows:
     """A canonical CSR matrix of CuPy's, in the forms that the kernels read."""
 
-    def __init__(self, csr: Any) -> None:
+    def __init__(self, csr: SparseMatrix) -> None:
         self.xp = xp = namespace(csr.data)
         self.n, self.width = csr.shape
         self.values = xp.ascontiguousarray(cast(csr.data, np.float64))
@@ -39,7 +39,7 @@ class SparseRows:
         return norms
 
     def divide_by_largest(self) -> None:
-        """Each row, in place."""
+        """Divide each row by its largest magnitude, in place."""
         _kernel("divide_by_largest").over(self.n, self.values, self.by_row[2], self.n)
 
     def assign(self, centres: Array, weights: Array, labels: Array) -> None:

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
+from numpy.typing import DTypeLike
 
 from cpu_fallback import draws
 from cpu_fallback.request import Rows
@@ -14,8 +16,11 @@ from gpuimb._core.cuda_memory import is_out_of_memory
 _DRAWS_AT_ONCE = 2**17  # which stay in the host's cache on their way up
 
 
-def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
-    """Some hosts let little be pinned. A MemoryError makes the search try smaller tiles."""
+def _pinned(shape: tuple[int, int], dtype: DTypeLike) -> Any:
+    """Allocate pinned memory.
+
+    If the host refuses, a MemoryError makes the search try smaller tiles.
+    """
     import cupyx
 
     try:
@@ -26,8 +31,8 @@ def _pinned(shape: tuple[int, int], dtype: Any) -> Any:
         raise MemoryError(f"The host cannot pin a tile of shape {shape}.") from error
 
 
-def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
-    """Each tile stays valid until the one after the next is asked for.
+def stream_tiles(rows: Rows, parts: list[slice], dtype: DTypeLike) -> Iterator[Array]:
+    """Yield tiles on the device, each copied while the last is used. One lasts for two turns.
 
     Kernels run asynchronously, so while they read one buffer the host fills the other's pinned
     twin, and a second stream copies it up.
@@ -52,7 +57,7 @@ def stream_tiles(rows: Rows, parts: list[slice], dtype: Any) -> Iterator[Array]:
         copy.synchronize()  # before the pinned buffers are freed
 
 
-def stream_draws(rng: Any, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
+def stream_draws(rng: RandomState, high: int, n: int) -> Callable[[], tuple[Array, Array]]:
     """Make room for `Backend.draws`, and give the job that fills it, which any thread may run."""
     cupy = namespace_on(0)
     narrowest = np.uint8 if high <= 2**8 else np.int32 if high < 2**31 else np.int64

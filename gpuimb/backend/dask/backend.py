@@ -26,7 +26,7 @@ _ROUTING_BYTES = 16  # a query's place in the order, its limit and its place in 
 
 
 def _numbers(positions: Array | slice, rows: Rows) -> tuple[Any, Any, Any]:
-    """See `worker.in_partition`."""
+    """Some rows' positions, ids and tags, in the short form that `worker.in_partition` reads."""
     return positions, shortest(rows.ids), None if rows.tags is rows.ids else shortest(rows.tags)
 
 
@@ -53,7 +53,7 @@ def _waves(matrix: Matrix, ids: Array, slots: Array, n_partitions: int) -> Itera
 
 
 def _to_send(request: Request, slots: Array) -> Request:
-    """With no rows, and only the last entry of each list: see `worker.search`."""
+    """The request as it goes to a worker: with no rows, and only the last entry of each list."""
     keys, ids, counts = request.found
     wanted: Any = slots if request.kind == Kind.COUNT else slice(0)
     nobody = Rows.of(None, slots[:0].copy())
@@ -62,7 +62,7 @@ def _to_send(request: Request, slots: Array) -> Request:
 
 
 def _enter(request: Request, slots: Array, answer: Found) -> None:
-    """A few rows at a time, because merging makes several copies of them."""
+    """Merge a worker's answer into the request's, a few rows at a time, since that makes copies."""
     for span in spans(len(slots), 2**15 // request.list_length + 1):
         so_far = request.found.part(slots[span])
         request.put(slots[span], worker.merged(request.kind, request.k, so_far, answer.part(span)))
@@ -124,7 +124,7 @@ class DaskBackend(Backend):
         )
 
     def _hold_queries(self, request: Request, slots: Array, references: Rows, share: float) -> None:
-        """Each wave starts from the lists so far, and so returns less than the one before."""
+        """Send the queries to the references, in waves. Each starts from the lists so far."""
         kind, k, _, queries, _, found, *_ = request
         search, merge = task(worker.search, self._settings), task(worker.merged, kind, k)
         queries, last = queries.at(slots), self._last

@@ -7,6 +7,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, as_indices, joined, move, on_device, to_host
 from gpuimb._core.recipe import Layout, Recipe
@@ -52,12 +53,17 @@ class Partitioned(Matrix):
 
     known_largest: float | None = None
 
-    def __init__(self, route: Callable[[], Partitions], shape: tuple[int, int], dtype: Any) -> None:
+    def __init__(
+        self, route: Callable[[], Partitions], shape: tuple[int, int], dtype: DTypeLike
+    ) -> None:
         self._route, self.shape, self.dtype = route, shape, np.dtype(dtype)
 
     @cached_property
     def partitions(self) -> Partitions:
-        """Routed on first use, since many views are never read."""
+        """The matrix's partitions.
+
+        They are worked out on first use, since many views are never read.
+        """
         return self._route()
 
     def _each(self, method: str, *arguments: Any) -> Partitions:
@@ -90,7 +96,7 @@ class Partitioned(Matrix):
         width = self.shape[1] + other.shape[1]
         return Partitioned(route, (len(self), width), working_dtype(self.dtype, other.dtype))
 
-    def mapped(self, function: Callable[[Array], Array], width: int, dtype: Any) -> Matrix:
+    def mapped(self, function: Callable[[Array], Array], width: int, dtype: DTypeLike) -> Matrix:
         route = partial(self._each, "mapped", function, width, dtype)
         return Partitioned(route, (len(self), width), dtype)
 

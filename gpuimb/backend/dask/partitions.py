@@ -53,7 +53,9 @@ class Partitions:
         return int(self.starts[-1])
 
     def mapped(self, function: Callable[..., Any], *others: "Partitions") -> "Partitions":
-        """`others` are views of the same source, whose partitions are further arguments."""
+        """Apply a function to each partition, and to those of `others`, which view the
+        same source.
+        """
         cached = self.cached
         if cached is not None:
             theirs = (other.cached.parts for other in others if other.cached is not None)
@@ -74,7 +76,7 @@ class Partitions:
                 yield part, shortest(rows[first:stop] - start), slice(first, stop)
 
     def picks(self, rows: Array, tools: RowTools) -> list[Task]:
-        """`rows` ascend."""
+        """A task for each partition that holds any of these ascending rows, which gives those."""
         return [task(tools.pick, positions)(part) for part, positions, _ in self.split(rows)]
 
     def joined(self, rows: Array, tools: RowTools) -> Task:
@@ -87,7 +89,7 @@ class Partitions:
         return Partitions([self.joined(rows[run], tools) for run in runs], [*map(n_selected, runs)])
 
     def output_spans(self, n_rows: int) -> list[slice]:
-        """The input's own cuts as far as they go, so that rows which stay put need not move."""
+        """Cut the output where the input is cut, as far as that goes, so that fewer rows move."""
         beyond = range(len(self), n_rows, max(self.sizes))
         cuts = [*self.starts[self.starts < min(n_rows, len(self))].tolist(), *beyond, n_rows]
         return [slice(start, stop) for start, stop in pairwise(cuts)]

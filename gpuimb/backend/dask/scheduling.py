@@ -50,12 +50,15 @@ def _itself(value: Any) -> Any:
 
 
 def constant(value: Any) -> Task:
-    """Part of the graph, unlike scattered data, so it outlives any worker."""
+    """A value as part of the graph, where it outlives any worker, unlike scattered data."""
     return task(_itself, value)()
 
 
 def _large_graphs() -> AbstractContextManager[Any]:
-    """Our own graphs hold row numbers on purpose: see `constant`."""
+    """Silence Dask's warning about large graphs.
+
+    Ours hold row numbers on purpose: see `constant`.
+    """
     if "distributed" not in sys.modules:
         return nullcontext()  # if a task imported it, undoing the setting would erase its defaults
     context: AbstractContextManager[Any]

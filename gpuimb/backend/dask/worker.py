@@ -16,7 +16,10 @@ from gpuimb.config import config_context
 
 
 def in_partition(numbers: tuple[Any, Any, Any], matrix: Matrix) -> Rows:
-    """From positions, ids and tags as they travel: each may be a slice, and no tags are the ids."""
+    """A partition's rows, from their positions, ids and tags.
+
+    Each may be a slice, and tags None.
+    """
     positions, ids, tags = (n if n is None else as_indices(n, np).astype(np.int64) for n in numbers)
     return Rows(matrix, positions, ids, ids if tags is None else tags)  # type: ignore[arg-type]
 
@@ -30,7 +33,7 @@ def rows_found(answer: Found, piece: Rows) -> Rows:
 
 
 def picked_from(ids: Array, tags: Array, *pieces: Rows) -> Rows:
-    """`ids` ascend, as the pieces do, and all are in them."""
+    """The rows with these ascending ids, from pieces that ascend too and hold them all."""
     values = np.concatenate([to_host(piece.source.direct) for piece in pieces])
     places = np.searchsorted(np.concatenate([piece.ids for piece in pieces]), ids)
     return Rows(Dense(values), places, ids, tags)
@@ -54,7 +57,7 @@ def _local_backend(
 
 
 def search(settings: Settings, request: Request, queries: Rows, references: Rows) -> Found:
-    """`request` comes with no rows, and with only the last entry of each list.
+    """Answer a request on a worker. It comes with no rows, and only the last entry of each list.
 
     Returns what these references add to its answer.
     """
@@ -73,7 +76,7 @@ def search(settings: Settings, request: Request, queries: Rows, references: Rows
 
 
 def merged(kind: Kind, k: int, first: Found, second: Found) -> Found:
-    """The answers over two sets of references that share no row."""
+    """Merge the answers from two sets of references that share no row."""
     if kind == Kind.COUNT:
         return first._replace(counts=first.counts + np.minimum(second.counts, k - first.counts))
     both = Found(first.keys.copy(), first.ids.copy(), first.counts)

@@ -79,7 +79,9 @@ class Assignment:
         self._enter(xp.where(stays, keys, keys[:, -1:]), xp.where(stays, ids, NO_ROW))
 
     def offer(self, centres: Array, ids: Array) -> None:
-        """`ids` ascend."""
+        """Enter these centres, whose `ids` ascend, in the list of each row that they are near
+        enough to.
+        """
         xp, (keys, listed, _) = self.backend.xp, self.lists
         reach = keys[:, -1].copy()
         new = nearest_centres(self.backend, self.matrix, self.rows, centres, keys.shape[1], reach)
@@ -97,7 +99,7 @@ class Assignment:
 
 
 class TreeAssignment(Assignment):
-    """The same lists, from the CPU's kernels."""
+    """An Assignment that the CPU's kernels keep up, with the rows in a tree."""
 
     def __init__(self, backend: CpuBackend, matrix: Matrix, kernels: native.Kernels) -> None:
         super().__init__(backend, matrix)

@@ -85,7 +85,9 @@ def lloyd(backend: Backend, matrix: Matrix, k: int, rng: RandomState) -> Cluster
 
 
 def _nearest_by_products(batch: Array, centres: Array) -> Array:
-    """In the rows' own precision: one row that went elsewhere would change every later batch."""
+    """Each row's centre, rounded as in scikit-learn: one that differed would change every later
+    batch.
+    """
     lengths = np.einsum("ij,ij->i", centres, centres)
     parts = spans(len(batch), 256)  # too few rows for BLAS to wake its threads
     return np.concatenate([(lengths - 2 * (batch[p] @ centres.T)).argmin(axis=1) for p in parts])

@@ -39,7 +39,7 @@ def _drawn_by_weight(blocks: Array, shares: Array) -> Array:
 
 
 def seeds(rows: Assignment, k: int, rng: RandomState, advance: Callable[[float], None]) -> Array:
-    """The first `k` centres."""
+    """Choose `k` of the rows as the first centres."""
     backend, matrix, n = rows.backend, rows.matrix, len(rows.matrix)
     xp = backend.xp
     blocks = xp.zeros((-(-n // _BLOCK), _BLOCK))

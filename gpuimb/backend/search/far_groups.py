@@ -65,7 +65,7 @@ def _suspects(sample: Array) -> Iterator[tuple[float, list[int]]]:
 
 
 def _sample_of(rows: Rows) -> Array:
-    """At random, and enough that some dozens of rows would meet another of their group."""
+    """A random sample, large enough that some dozens of its rows meet another of their group."""
     n = len(rows.positions)
     size = min(n, max(_SAMPLE_ROWS, int(4 * n**0.5)))
     places = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
@@ -94,7 +94,7 @@ def _share_in_groups(sample: Array, n_rows: int, separation: float) -> float:
 
 
 def _values_of(backend: Backend, sources: list[Rows], columns: list[int]) -> Iterator[Array]:
-    """Column by column. Each pass over the rows reads as many as fit in half the budget."""
+    """Yield columns one by one. Each pass over the rows reads as many as fit in half the budget."""
     n, dtype = sum(len(rows.positions) for rows in sources), sources[0].source.dtype
     for span in spans(len(columns), max(1, backend.working_memory // (2 * n * dtype.itemsize))):
         table, at = backend.xp.empty((len(columns[span]), n), dtype), 0

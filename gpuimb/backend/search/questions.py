@@ -113,7 +113,7 @@ class Search:
     def _nearest_to(
         self, source: Matrix | None, queries: Array, references: Array, k: int
     ) -> Neighbours:
-        """For rows of another matrix."""
+        """The nearest references to rows of another matrix."""
         request = self._request(Kind.NEAREST, queries, references, k, source=source)
         return Neighbours(*self._answer(request)[:2])
 
@@ -145,7 +145,7 @@ class Search:
     def nearest_enemies(
         self, queries: Array, references: Array, k: int, classes: Array
     ) -> Neighbours:
-        """Among the references of other classes than the query's. `classes` has each row's.
+        """Each query's nearest references of other classes than its own. `classes` has each row's.
 
         One search serves all classes, passing over each query's own. A class too large for that to
         be cheap gets a search without its rows.

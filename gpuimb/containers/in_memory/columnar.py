@@ -172,7 +172,9 @@ class ColumnarContainer(Container):
     def _blend_columns(
         self, backend: LocalBackend, columns: Sequence[int], recipe: Recipe, layout: Layout
     ) -> Array:
-        """Columns of one dtype, stored by column so that a frame can adopt them as they are."""
+        """Build columns of one dtype, stored by column so that a frame can adopt them
+        as they are.
+        """
         arrays = [self._numbers(column).values for column in columns]
 
         def take(rows: Array | slice, out: Array) -> None:

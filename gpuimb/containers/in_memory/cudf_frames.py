@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, namespace_on
 from gpuimb.containers.base import Levels, sorted_levels
@@ -16,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def on_cudfs_stream(function: Function) -> Function:
-    """cuDF works on the default stream. A caller's non-blocking one and that wait for nothing."""
+    """Run a function on the default stream, which cuDF uses, in step with the caller's own."""
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -38,7 +40,7 @@ def index_at(index: Any, rows: Array) -> Any:
 
 
 class CudfContainer(PandasLike):
-    def __init__(self, data: Any, library: Any) -> None:
+    def __init__(self, data: Any, library: ModuleType) -> None:
         super().__init__(data, library)
         self.device = int(namespace_on(0).cuda.runtime.getDevice())
 
@@ -48,7 +50,7 @@ class CudfContainer(PandasLike):
     _pick_from_both = on_cudfs_stream(PandasLike._pick_from_both)
     unconverted = on_cudfs_stream(PandasLike.unconverted)
 
-    def _array(self, data: Any, dtype: Any) -> Array:
+    def _array(self, data: Any, dtype: DTypeLike | None) -> Array:
         # to_cupy cannot cast from a nullable or an Arrow dtype, and in 26.6 astype from one changes
         # the dtype of the caller's own column.
         is_cast = dtype is not None and not isinstance(data.dtype, np.dtype)

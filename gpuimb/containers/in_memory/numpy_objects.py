@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array
 from gpuimb.containers.base import ColumnKind, Levels, sorted_levels
@@ -44,7 +45,7 @@ def kind_of_objects(values: Array) -> ColumnKind:
 def numbers_of_objects(values: Array) -> Numbers:
     nulls = np.fromiter(map(_is_missing, values), bool, len(values))
     types = _types_in(values[~nulls])
-    dtype: Any = np.float64
+    dtype: DTypeLike = np.float64
     if types <= {bool, np.bool_}:
         dtype = bool
     elif all(issubclass(kind, Integral) for kind in types):

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
 from gpuimb._core.arrays import device_of, is_loaded_instance, on_device
@@ -113,7 +114,7 @@ def _share(data: Any) -> Any:
 
 
 def _cuda_view(data: Any) -> Any:
-    """On the array's own device. From any other, CuPy would copy it."""
+    """A CuPy view of an array, made on its own device. From any other, CuPy would copy it."""
     cupy, address = import_module("cupy"), data.__cuda_array_interface__["data"][0]
     with on_device(cupy.cuda.runtime.pointerGetAttributes(address).device if address else None):
         return cupy.asarray(data)
@@ -144,5 +145,5 @@ def _open_tensor(tensor: Any, name: str) -> Container:
     return _open_array(_share(values), name).restored_by(partial(_to_tensor, tensor.dtype))
 
 
-def _to_tensor(dtype: Any, array: Any) -> Any:
+def _to_tensor(dtype: DTypeLike, array: Any) -> Any:
     return sys.modules["torch"].from_dlpack(array).to(dtype)

@@ -5,9 +5,11 @@ non-text column labels, or for sparse columns.
 """
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, to_host
 from gpuimb._core.recipe import Layout, Recipe
@@ -25,7 +27,7 @@ from gpuimb.containers.in_memory.numpy_objects import (
 from gpuimb.containers.in_memory.scipy_sparse import SparseContainer
 
 
-def open_pandas(data: Any, library: Any) -> Container:
+def open_pandas(data: Any, library: ModuleType) -> Container:
     if data.ndim == 2 and data.shape[1]:
         first = data.dtypes.iloc[0]
         is_sparse = isinstance(first, library.SparseDtype) and first.kind in "iuf"
@@ -35,14 +37,14 @@ def open_pandas(data: Any, library: Any) -> Container:
 
 
 class PandasLike(ColumnarContainer):
-    def __init__(self, data: Any, library: Any) -> None:
+    def __init__(self, data: Any, library: ModuleType) -> None:
         self.data, self.library, self.shape, self.index = data, library, data.shape, data.index
         if data.ndim == 1:
             self.columns = [data]
         else:
             self.columns, self.names = [column for _, column in data.items()], list(data.columns)
 
-    def _array(self, data: Any, dtype: Any) -> Array:
+    def _array(self, data: Any, dtype: DTypeLike | None) -> Array:
         return data.to_numpy(dtype=dtype)
 
     def _is_plain(self, series: Any) -> bool:
@@ -134,7 +136,7 @@ class PandasLike(ColumnarContainer):
         return series if series.dtype == like.dtype else series.astype(like.dtype)
 
     def _series(self, values: Array, column: int) -> Any:
-        """One that can be cast to that column's dtype."""
+        """A series of these values that can be cast to that column's dtype."""
         series = self.library.Series(values, copy=False)
         return series.astype("float64[pyarrow]") if self._is_decimal(column) else series
 
@@ -162,7 +164,7 @@ class PandasLike(ColumnarContainer):
         series.attrs = dict(data.attrs)
         return series
 
-    def labelled(self, built: Any, index: Any) -> Any:
+    def with_index(self, built: Any, index: Any) -> Any:
         if index is None:
             index = slice(0, len(built))
         if isinstance(index, slice):
@@ -179,7 +181,7 @@ class _SparseFrame(PandasLike):
 
     is_sparse = True
 
-    def __init__(self, data: Any, library: Any) -> None:
+    def __init__(self, data: Any, library: ModuleType) -> None:
         super().__init__(data, library)
         self.inner = SparseContainer(data.sparse.to_coo())
 

@@ -7,6 +7,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, move, on_device
 from gpuimb._core.recipe import Recipe
@@ -35,12 +36,14 @@ def _levels_in(columns: Sequence[int], part: Container) -> list[tuple[Array, int
 
 
 def _united(parts: Sequence[Array]) -> Array:
-    """In the order that one container holding them all would give."""
+    """The parts' distinct values together, in the order that one container of all would give."""
     values = np.concatenate([part for part in parts if len(part)] or parts)
     return levels_of_objects(values).values if values.dtype == object else np.unique(values)
 
 
-def _codes_in(columns: Sequence[int], levels: list[Array], dtype: Any, part: Container) -> Matrix:
+def _codes_in(
+    columns: Sequence[int], levels: list[Array], dtype: DTypeLike, part: Container
+) -> Matrix:
     coded = []
     for column, everywhere in zip(columns, levels, strict=True):
         codes, values = part.levels(column)
@@ -66,7 +69,9 @@ class StreamedContainer(Container):
         """One pass over the rows, in order, with each part as its own type."""
 
     @abstractmethod
-    def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix: ...
+    def _view(
+        self, function: Callable[[Container], Matrix], width: int, dtype: DTypeLike
+    ) -> Matrix: ...
 
     @abstractmethod
     def fetch(self, rows: Array) -> Any:
@@ -97,7 +102,7 @@ class StreamedContainer(Container):
     def hashed(self, columns: Sequence[int]) -> Matrix:
         return self._view(methodcaller("hashed", columns), len(columns), np.float32)
 
-    def coded(self, columns: Sequence[int], dtype: Any) -> Coded:
+    def coded(self, columns: Sequence[int], dtype: DTypeLike) -> Coded:
         by_part = self.over_parts(partial(opened, partial(_levels_in, columns)))
         by_column = list(zip(*by_part, strict=True))
         levels = [_united([values for values, _ in parts]) for parts in by_column]

@@ -7,9 +7,11 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuimb._core.arrays import Array, device_of, joined, move, on_device
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._core.types import PerRow
 from gpuimb.backend.building.room import check_fits
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.dask.matrix import Partitioned
@@ -46,7 +48,7 @@ def _join(*parts: Any) -> Any:
 
 
 def _tasks_of(data: Any) -> list[Task]:
-    """One for each run of whole rows."""
+    """A task for each of a Dask collection's runs of whole rows."""
     if is_frame(data):
         return list(data.to_delayed())
     data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1)) if data.ndim > 1 else data
@@ -70,7 +72,7 @@ def _read(data: Any, name: str) -> list[Any]:
 
 
 def collect(data: Any, name: str) -> Any:
-    """Joined here, because `compute` would first join a frame's partitions on one worker."""
+    """Bring a collection into this process. `compute` would first join a frame on one worker."""
     is_dense = is_frame(data) or (getattr(data, "ndim", 0) > 0 and not hasattr(data._meta, "tocsr"))
     return _join(*_read(data, name)) if is_dense else data.compute()
 
@@ -103,11 +105,11 @@ def _checked(
 
 
 def _nothing(part: Any) -> None:
-    """A check's result need not come back."""
+    """Drop a check's result on the worker, since it need not come back."""
 
 
 def _copied(rows: Array | slice, part: Any) -> Any:
-    """A view would keep its whole partition in memory."""
+    """Copy some rows, since a view would keep its whole partition in memory."""
     return _pick(rows, part).copy()
 
 
@@ -115,7 +117,7 @@ def _built_part(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, 
     container = open_local(rows)
     labelled = keeps_index and container.index is not None
     if len(recipe) == len(container) and recipe.starts_with_input(len(container)):
-        return rows if labelled else container.labelled(_pick(slice(None), rows), span)
+        return rows if labelled else container.with_index(_pick(slice(None), rows), span)
     with on_device(container.device):
         return container.build(
             recipe, layout, container.index.take(recipe.sources()) if labelled else span
@@ -123,7 +125,7 @@ def _built_part(layout: Layout, keeps_index: bool, span: slice, recipe: Recipe, 
 
 
 def _collection(parts: Partitions, empty: Any, *, numbered: bool) -> Any:
-    """`numbered` says that the rows' labels count from zero."""
+    """A Dask collection of these partitions. `numbered` says that its index counts from zero."""
     tasks = parts.tasks or [constant(empty)]
     if is_frame(empty):
         frame = import_module("dask.dataframe").from_delayed(
@@ -213,8 +215,11 @@ class DaskContainer(StreamedContainer):
         self.parts.tasks, self._is_surveyed = self._held_to(prints, self.parts.tasks), True
         return results[: len(tasks)]
 
-    def first_labels(self, y: Any) -> Any:
-        """If X is first read after y, that pass reads y again, to see that nothing came between."""
+    def first_labels(self, y: PerRow) -> Any:
+        """Read y.
+
+        If X is first read later, that pass reads y again, to see that nothing changed.
+        """
         if self._is_surveyed or not is_dask(y) or hasattr(y._meta, "tocsr"):
             return y
         require_order(y, "y")
@@ -227,7 +232,10 @@ class DaskContainer(StreamedContainer):
         self._surveying(compute, [])
 
     def hold(self, rows: Array) -> None:
-        """The same pass checks the numbers, which then need none of their own."""
+        """Keep these rows on the workers.
+
+        The same pass checks the numbers, which spares another.
+        """
         room = min(workers().memory, CpuBackend().memory_available()) / 4
         if len(rows) * self.bytes_per_row > room:
             return
@@ -240,7 +248,9 @@ class DaskContainer(StreamedContainer):
     def over_parts(self, function: Callable[[Any], Any]) -> list[Any]:
         return self._surveying(compute, self.parts.mapped(function).tasks)
 
-    def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
+    def _view(
+        self, function: Callable[[Container], Matrix], width: int, dtype: DTypeLike
+    ) -> Matrix:
         def route() -> Partitions:
             self.settle()
             return self.parts.mapped(partial(opened, function))
@@ -256,7 +266,10 @@ class DaskContainer(StreamedContainer):
         return _join(*picks) if picks else self.empty
 
     def answers(self, function: Callable[[Any], Array]) -> Any:
-        """Lazily, so the function is pickled now: refitting its model must not change them."""
+        """A function's lazy answers.
+
+        It is pickled now, so that refitting its model cannot change them.
+        """
         if not self._is_proved:
             self.settle()
         empty = function(self.first_row())[:0]
@@ -271,14 +284,20 @@ class DaskContainer(StreamedContainer):
         return self.build(recipe, layout)
 
     def build(self, recipe: Recipe, layout: Layout, index: Any = None) -> Any:
-        """`index` only says whether rows keep their labels."""
+        """Build the output as a Dask collection.
+
+        Here `index` only says whether rows keep theirs.
+        """
         build = partial(_built_part, layout, bool(index))
         parts = self.parts.resampled(recipe, RowTools(_pick, _join), build, self.bytes_per_row)
         return _collection(parts, self.empty, numbered=not index)
 
-    def can_keep_labels(self, y_index: Any) -> bool:
-        """Dask pairs X's rows with y's by label, and could mix up those that share one."""
+    def can_keep_index(self, y_index: Any) -> bool:
+        """Whether the output may keep its index.
+
+        Dask pairs X with y by that, so it must not repeat.
+        """
         return y_index is None or bool(y_index.is_unique)
 
-    def label_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any]:
+    def y_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any]:
         return partial(_spread_labels, self.parts.output_spans(n_rows), not keeps_index)

@@ -26,7 +26,9 @@ def _bits(values: Array) -> int:
 
 
 def fingerprint(part: Any) -> tuple[int, int, int]:
-    """Its length, its numbers' bits weighed by their row, and a checksum of some spaced rows."""
+    """What identifies a partition: its length, its numbers' bits by row, and a checksum
+    of a few.
+    """
     step = len(part) // _SAMPLE_ROWS + 1
     if not hasattr(part, "iloc"):
         sample = to_host(part[::step])

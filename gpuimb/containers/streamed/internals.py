@@ -128,7 +128,7 @@ def dask_array_keeps_order(array: Any) -> bool:
 
 
 def dask_array_is_no_shuffle(array: Any) -> bool:
-    """Two selections from a shuffled frame are shuffled apart, and each may repeat its order."""
+    """Whether an array comes from no shuffle. Two reads cannot show one, since each may repeat."""
     return not any(
         m.startswith(("dask.dataframe", "dask_cudf", "distributed")) for m in _code_behind(array)
     )

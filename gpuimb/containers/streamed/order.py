@@ -39,7 +39,10 @@ def is_frame(data: Any) -> bool:
 
 
 def _query_of(data: Any) -> Any:
-    """A Dask frame can be changed in place, and its expression cannot."""
+    """The object that stands for a query.
+
+    A Dask frame can change in place, but not its expression.
+    """
     return data.expr if is_frame(data) else data
 
 
@@ -71,7 +74,7 @@ def is_proved(data: Any) -> bool:
 
 
 def require_order(data: Any, name: str) -> None:
-    """An array has no column to name. One that passes here unproved must still be read twice."""
+    """Refuse a lazy table whose order is unproved. An unproved array passes, and is read twice."""
     if not is_streamed(data):
         return
     is_array = is_dask(data) and not is_frame(data)
@@ -79,9 +82,8 @@ def require_order(data: Any, name: str) -> None:
     if doubt is not None:
         raise ValueError(
             f"{name} is a lazy query that is not proved to keep its rows' order{doubt}. Only a "
-            "scan "
-            "or data in memory is, with row-wise steps and no join, sort, shuffle or function of "
-            f"yours. So nothing can be paired with its rows by position. {NAME_OR_STORE}"
+            "scan or data in memory is, with row-wise steps and no join, sort, shuffle or function "
+            f"of yours. So nothing can be paired with its rows by position. {NAME_OR_STORE}"
         )
 
 

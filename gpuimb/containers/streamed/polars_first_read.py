@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from gpuimb._core.arrays import Array
+from gpuimb._core.types import PerRow
 from gpuimb.containers.streamed import internals
 from gpuimb.containers.streamed.base import changed_source
 
@@ -23,12 +24,12 @@ def _state_of(path: str) -> tuple[int, int, int] | None:
 
 
 def _comparable(frame: Any) -> Any:
-    """Two reads may number their categories differently."""
+    """The frame with its categories as text, since two reads may number them differently."""
     return frame.with_columns(pl.col(pl.Categorical).cast(pl.String))
 
 
 class FirstRead:
-    """It holds the labels, a byte of each compared row's hash, and the state of local files."""
+    """The first read's labels, a byte of each compared row's hash, and the state of local files."""
 
     def __init__(self, frame: Any, n_rows: int, label_name: str | None) -> None:
         self._frame, self._label_name, self._digests = frame, label_name, np.zeros(n_rows, np.uint8)
@@ -39,7 +40,7 @@ class FirstRead:
         ):  # a table that we stored or made needs no proof, and may have none
             self.files = {path: _state_of(path) for path in internals.polars_paths(frame)}
 
-    def labels_of(self, y: Any) -> Any:
+    def labels_of(self, y: PerRow) -> Any:
         labels = y.collect(engine="streaming")
         self._y, self._labels = y, _comparable(labels)
         return labels
@@ -54,7 +55,9 @@ class FirstRead:
             raise changed_source(f"it had {len(self._digests):,} rows, and now has {n_rows:,}")
 
     def check_source(self) -> None:
-        """Before an output is built, which may be long after the first read."""
+        """Check that the source is unchanged, before an output is built, which may be
+        much later.
+        """
         self.check_files()
         self.check_length(self._frame.select(pl.len()).collect(engine="streaming").item())
         if self._y is not None and self._label_name is None:
@@ -65,7 +68,9 @@ class FirstRead:
             raise changed_source("its labels are other ones, or in another order")
 
     def checked(self, rows: Array, part: Any) -> Any:
-        """These ascending rows as they were just read, without the label column."""
+        """Check these ascending rows, just read, against the first read, and drop the
+        label column.
+        """
         if len(part) != len(rows) or rows[-1:].sum() >= max(len(self._digests), 1):
             raise changed_source("it has another number of rows")
         if self._label_name is not None:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 from polars.io.plugins import register_io_source
 
 from gpuimb._core.arrays import Array, as_indices, spans
 from gpuimb._core.own_call import OwnCall
 from gpuimb._core.recipe import Layout, Recipe
+from gpuimb._core.types import PerRow
 from gpuimb.backend.cpu import CpuBackend
 from gpuimb.backend.matrix import Matrix
 from gpuimb.containers.base import Container
@@ -29,7 +31,11 @@ class _LazyMatrix(Matrix):
     cells_at_once = _CELLS_AT_ONCE
 
     def __init__(
-        self, frame: "LazyContainer", view: Callable[[Container], Matrix], width: int, dtype: Any
+        self,
+        frame: "LazyContainer",
+        view: Callable[[Container], Matrix],
+        width: int,
+        dtype: DTypeLike,
     ) -> None:
         self.frame, self.view = frame, view
         self.shape, self.dtype = (len(frame), width), np.dtype(dtype)
@@ -49,7 +55,7 @@ class _LazyMatrix(Matrix):
         return reduce(combine, sums)
 
     def beside(self, other: Matrix) -> Matrix:
-        """Two views of one frame share each query."""
+        """Join two views side by side. Views of one frame then share each query."""
         both = super().beside(other)
         if not isinstance(other, _LazyMatrix):
             return both
@@ -94,11 +100,14 @@ class LazyContainer(StreamedContainer):
         return self._read(np.arange(min(len(self), ROWS_GLANCED_AT)))
 
     def opened(self, part: Any) -> Container:
-        """Where a part has no vector in some column, its dtype must say how long they are."""
+        """Wrap one part.
+
+        Where it has no vector in some column, the dtype must say how long they are.
+        """
         unknown = {n: t for n, t in self._as_arrays.items() if part[n].null_count() == len(part)}
         return open_frame(part.cast(unknown) if unknown else part)
 
-    def first_labels(self, y: Any) -> Any:
+    def first_labels(self, y: PerRow) -> Any:
         if not is_lazy_frame(y):
             return y
         require_order(y, "y")
@@ -160,7 +169,9 @@ class LazyContainer(StreamedContainer):
     def answers(self, function: Callable[[Any], Array]) -> Any:
         return np.concatenate(self.over_parts(function))
 
-    def _view(self, function: Callable[[Container], Matrix], width: int, dtype: Any) -> Matrix:
+    def _view(
+        self, function: Callable[[Container], Matrix], width: int, dtype: DTypeLike
+    ) -> Matrix:
         return _LazyMatrix(self, function, width, dtype)
 
     def _output(self, recipe: Recipe, layout: Layout) -> Iterator[Any]:
@@ -176,7 +187,7 @@ class LazyContainer(StreamedContainer):
     def _batches(
         self, recipe: Recipe, layout: Layout, columns: Any, predicate: Any, n_rows: Any, _: Any
     ) -> Iterator[Any]:
-        """The arguments after `layout` are the parts of a query that polars pushes down."""
+        """Yield the output for polars. The arguments after `layout` are what it pushes down."""
         n_left = len(recipe) if n_rows is None else n_rows
         for batch in self._output(recipe, layout):
             batch, n_left = batch.head(n_left), n_left - len(batch)

@@ -20,12 +20,12 @@ from benchmarks.tuning import TUNINGS
 from gpuimb import over_sampling as over
 from gpuimb import under_sampling as under
 from gpuimb._core.arrays import move_sparse, to_host
-from gpuimb.backend.costs import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.cuda import self_check
 from gpuimb.backend.cuda.backend import CudaBackend
 from gpuimb.backend.cuda.index import CudaIndex, Tuning
 from gpuimb.backend.cuda.launch import Kernel, Turns
 from gpuimb.backend.cuda.layout import Placed
+from gpuimb.backend.durations import Job, cpu_seconds, gpu_seconds
 from gpuimb.backend.matrix import Dense
 from gpuimb.backend.search import Search
 from gpuimb.exceptions import BackendError

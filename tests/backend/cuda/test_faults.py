@@ -18,9 +18,9 @@ from gpuimb import over_sampling as over
 from gpuimb._core import cuda_memory
 from gpuimb._core.arrays import device_of, move, owners, to_host
 from gpuimb.backend import choice
-from gpuimb.backend.costs import Job
 from gpuimb.backend.cuda import launch
 from gpuimb.backend.cuda.backend import without_tensor_cores
+from gpuimb.backend.durations import Job
 from gpuimb.compose import TableSampler
 from gpuimb.exceptions import BackendError, ResamplingWarning
 from gpuimb.metrics import geometric_mean_score

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from gpuimb._core.arrays import Array
-from gpuimb._targets import KINDS
-from gpuimb.regression._relevance import fitted_relevance, relevance_at
+from gpuimb._core.types import Estimator
+from gpuimb._y import KINDS
+from gpuimb._y.relevance import fitted_relevance, relevance_at
 
 _MOST_NAMED = 30  # labels
 
 
-def draw_label_counts(panels: dict[str, Any], ys: dict[str, Any], sampler: Any) -> None:
-    """The commonest of the input's labels first."""
+def draw_label_counts(panels: dict[str, Any], ys: dict[str, Any], sampler: Estimator) -> None:
+    """Draw each label's count before and after, with the input's commonest first."""
     kind = KINDS["label sets"]
     counts = {title: kind.plain(y).sum(axis=0) for title, y in ys.items()}
     order, names = np.argsort(-counts["Before"], kind="stable"), kind.shares(ys["Before"], None)[0]
@@ -38,7 +39,7 @@ def draw_label_counts(panels: dict[str, Any], ys: dict[str, Any], sampler: Any) 
         panel.legend(fontsize="small")
 
 
-def draw_histograms(panels: dict[str, Any], ys: dict[str, Any], sampler: Any) -> None:
+def draw_histograms(panels: dict[str, Any], ys: dict[str, Any], sampler: Estimator) -> None:
     values: dict[str, Array] = {title: KINDS["quantities"].plain(y) for title, y in ys.items()}
     edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40)
     given = getattr(getattr(sampler, "sampler", sampler), "relevance", None)

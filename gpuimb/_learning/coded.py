@@ -7,10 +7,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from gpuimb._core.arrays import Array, device_of, move, to_host
-from gpuimb._inputs.labels import read_labels
+from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.estimators import as_array, last_step, library_of
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._interop.placement import host_array, labels_at, place_of
+from gpuimb._y.classes import read_labels
 
 
 def _offered(name: str) -> Any:
@@ -18,11 +19,13 @@ def _offered(name: str) -> Any:
 
 
 class CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Teaches each label's place in `classes_`, and answers with the labels."""
+    """Fits its estimator on each label's place in `classes_`, and answers with the labels."""
+
+    _hands_on_fit_parameters = True
 
     _reads_what_its_estimator_does = True
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
 
     def __getattr__(self, name: str) -> Any:
@@ -30,7 +33,7 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return getattr(self.estimator_, name)
         return object.__getattribute__(self, name)
 
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+    def fit(self, X: Table, y: PerRow, **params: Any) -> Self:
         labels, device = read_labels(y), place_of(X)
         self.classes_: Array = labels.classes
         if name := next((name for name in params if name.endswith("eval_set")), None):
@@ -40,25 +43,25 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator_ = learner
         return self
 
-    def _codes(self, y: Any, device: int | None) -> Array:
+    def _codes(self, y: PerRow, device: int | None) -> Array:
         if not np.isin(y := host_array(y).ravel(), self.classes_).all():
             raise ValueError("eval_set has a class that y lacks. Leave those rows out of it.")
-        return move(np.searchsorted(self.classes_, y).astype(np.int32), device)
+        return move(np.asarray(np.searchsorted(self.classes_, y), np.int32), device)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Table) -> Array:
         codes = as_array(self.estimator_.predict(X)).ravel().astype(np.int64)
         return labels_at(self.classes_, codes, device_of(codes))
 
     @_offered("predict_proba")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Table) -> Any:
         return self.estimator_.predict_proba(X)
 
     @_offered("decision_function")  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Table) -> Any:
         return self.estimator_.decision_function(X)
 
 
-def able_to_learn(estimator: Any, y: Any) -> Any:
+def able_to_learn(estimator: Estimator, y: PerRow) -> Any:
     """The classifier itself, or else one around it that can be fitted on these labels."""
     library = library_of(last_step(estimator))
     if library not in ("cuml", "xgboost") or (labels := read_labels(y)).is_one_hot:

@@ -26,7 +26,7 @@ class Roles:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Sieve:
     """The arrays have an entry for each class that is cut, in the order of their digests.
 
     A scale turns a score into a chance. The pilot learnt from the rows whose second hash is at most

@@ -14,7 +14,9 @@ def _has_one(labels: list[Any]) -> bool:
 
 
 def of_a_model(labels: list[Any], sizes: list[int], *, is_required: bool) -> Any:
-    """The rarer if that is clearly rare, else 1 or True, else the rarer unless `is_required`."""
+    """A model's positive class: a clearly rare one, else 1 or True, else the rarer unless
+    `is_required`.
+    """
     rarer = labels[-1 if sizes[-1] <= sizes[0] else 0]
     if min(sizes) < _RARE * sum(sizes):
         return rarer
@@ -29,7 +31,10 @@ def of_a_model(labels: list[Any], sizes: list[int], *, is_required: bool) -> Any
 
 
 def of_a_score(labels: list[Any], y_true: Array, *, is_required: bool = False) -> Any:
-    """1 or True comes first here, since a function of scores is not told which model gave them."""
+    """A score's positive class.
+
+    1 or True comes first, since it is not told which model it scores.
+    """
     if _has_one(labels):
         return labels[-1] if 1 in labels else 1
     sizes = [int(np.count_nonzero(y_true == label)) for label in labels]

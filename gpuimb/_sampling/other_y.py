@@ -10,10 +10,10 @@ from gpuimb._core.arrays import Array, joined, move_sparse, tally, to_host
 from gpuimb._core.recipe import Recipe
 from gpuimb._core.text import label_name
 from gpuimb._inputs.features import Features
-from gpuimb._inputs.held import Target, flags_of
-from gpuimb._inputs.label_sets import LabelSets
-from gpuimb._inputs.quantities import Quantities
 from gpuimb._sampling.data import Data
+from gpuimb._y.base import ReadY
+from gpuimb._y.label_sets import LabelSets, flags_of
+from gpuimb._y.quantities import Quantities
 from gpuimb.backend.base import Backend
 
 
@@ -75,7 +75,7 @@ class QuantityData(Data):
         return self._y.values
 
     def host_targets_of(self, code: int) -> Array:
-        """The targets of one run's rows, on the host."""
+        """The values of y in one run's rows, on the host."""
         return self._y.values[self._y.codes == code]
 
     def name(self, code: int) -> str:
@@ -85,7 +85,7 @@ class QuantityData(Data):
         )
 
 
-def data_of(backend: Backend, y: Target, features: Features | None) -> Data:
+def data_of(backend: Backend, y: ReadY, features: Features | None) -> Data:
     if isinstance(y, LabelSets):
         return LabelSetData(backend, y, features)
     if isinstance(y, Quantities):

@@ -28,7 +28,7 @@ def cpu_seconds(job: Job, n_threads: int) -> float:
 
 
 def gpu_seconds(job: Job, *, is_warm: bool) -> float:
-    """From host input, on a workstation card."""
+    """Roughly how long a workstation's GPU takes for a job whose input is on the host."""
     n, width, pairs = job
     n_copied = min(n, pairs**0.5 * 8)
     copies, search = n_copied * (4 * width + 24) / 5e9, pairs * (width + 16) / 3e13
