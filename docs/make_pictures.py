@@ -138,11 +138,14 @@ def regression_gallery():
 
 
 def speed_chart(record):
-    ratios = {row["sampler"]: row["peer"] / row["seconds"] for row in record["rows"]}
-    names, values = zip(*sorted(ratios.items(), key=lambda item: item[1]), strict=True)
+    rows = sorted(record["rows"], key=lambda row: row["peer"] / row["seconds"])
+    names = [row["sampler"] for row in rows]
     figure, panel = plt.subplots(figsize=(9, 7), layout="constrained")
-    panel.hlines(names, 1, values, color="lightgrey", zorder=0)
-    panel.scatter(values, names)
+    ratios = {peer: [row[peer] / row["seconds"] for row in rows] for peer in ("peer", "intelex")}
+    panel.hlines(names, 1, ratios["peer"], color="lightgrey", zorder=0)
+    panel.scatter(ratios["peer"], names, label="Plain")
+    panel.scatter(ratios["intelex"], names, marker="x", label="With scikit-learn-intelex")
+    panel.legend(loc="lower right")
     panel.axvline(1, color="black", linewidth=0.8)
     panel.set(xscale="log", xlabel="Times the speed of imbalanced-learn", title=record["hardware"])
     panel.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")

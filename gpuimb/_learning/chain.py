@@ -215,8 +215,7 @@ def fit_chain(model: Estimator, data: Dataset, kind: YKind, params: Mapping[str,
         if samplers:
             raise ValueError(
                 f"{type(learner).__name__} makes folds of its own, and after a sampler those "
-                "cannot "
-                "keep to groups or time. Put it around the sampler."
+                "cannot keep to groups or time. Put it around the sampler."
             )
         learner.set_params(cv=own_folds(data, kind, learner.cv or 5))
     if not needs_real_validation(model, samplers, params, len(data), data.is_structured):

@@ -77,7 +77,6 @@ def with_both_outcomes(folds: list[Fold], flags: Array) -> list[Fold]:
     if not (usable := [(a, b) for a, b in folds if flags[a].any() > flags[a].all()]):
         raise ValueError(
             "The training rows of every fold are all of one class, as when its rows are all late "
-            "or "
-            "in one group. Add rows of that class, or use fewer folds."
+            "or in one group. Add rows of that class, or use fewer folds."
         )
     return usable

@@ -100,8 +100,8 @@ def read_goal(goal: Any, confidence: float | None, data: Dataset, positive: Labe
         return goal
     refusal = ValueError(
         f"{goal!r} is not a score of predicted labels, which alone a threshold changes. Give one "
-        "of "
-        f"{list(_SCORES)}, such a scorer of scikit-learn's, or a limit such as {{'recall': 0.9}}."
+        f"of {list(_SCORES)}, such a scorer of scikit-learn's, or a limit such as "
+        f"{{'recall': 0.9}}."
     )
     if isinstance(goal, str) and goal not in (*get_scorer_names(), *CEILINGS):
         raise refusal

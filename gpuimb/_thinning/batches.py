@@ -20,9 +20,8 @@ def require_columns(names: Sequence[Hashable], needed: Sequence[Hashable]) -> No
         if (n := names.count(name)) != 1:
             raise ValueError(
                 f"StreamingUnderSampler needs one column {name!r}, and the table has "
-                f"{n or 'none'}. "
-                f"Its columns are {listed(list(map(repr, names)))}: name one of those, or "
-                "rename it."
+                f"{n or 'none'}. Its columns are {listed(list(map(repr, names)))}: name one of "
+                "those, or rename it."
             )
 
 

@@ -222,8 +222,8 @@ class SamplerComparison:
         return (
             f"With no resampling, the estimator seems to have collapsed on {self.n_collapsed} of "
             f"{self.n_rows.shape[1]} folds, so any sampler will seem to help. Mend that and "
-            "compare "
-            "again. Boosted trees need a penalty, such as min_child_weight=1 and reg_lambda=5. "
+            "compare again. Boosted trees need a penalty, such as min_child_weight=1 and "
+            "reg_lambda=5. "
         ) * bool(self.n_collapsed)
 
     def _how_it_decides(self, metric: str) -> str:

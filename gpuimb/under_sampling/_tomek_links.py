@@ -63,8 +63,8 @@ class TomekLinks(BaseCleaningSampler):
         default.
     ties : "first" or "all"
         What to do when several rows are equally near. "first" follows the one with the lowest row
-        number. "all" counts every tied link, which on flags or small integers can remove most of a
-        class.
+        number. "all" is Tomek's published definition, in which no third row is strictly nearer to
+        either. Every tied link then counts, which on flags can remove most of a class.
     metric : "euclidean" or "cosine"
         How nearness is measured: by straight-line distance, or by the angle between two rows, which
         suits embeddings and text.

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.blocks import GUIDES, code_in, run
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -34,3 +36,7 @@ def test_batches_fill_a_parquet_file(capsys):
 def test_rapids_pipeline(cuml, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["rapids_pipeline.py", "2000"])
     assert float(printed_by("rapids_pipeline", capsys, "cudf").split()[-1]) > 0.8
+
+
+def test_the_rapids_guide(cuml, capsys):
+    assert run(code_in(GUIDES / "rapids.md", "py"), capsys)["result"].failures == {}

@@ -9,12 +9,10 @@ pytest.importorskip("griffe")
 pytest.importorskip("matplotlib")
 
 from docs import make_api
+from tests.docs.blocks import code_in, run
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CODE = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
-}
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_reference_matches_the_docstrings():
@@ -38,14 +36,15 @@ def test_help_explains_everything_in_place(name):
         assert all(make_api.summary_of(member) for _, member, _ in make_api.public_members(item))
 
 
+def test_no_page_but_the_reference_is_long():
+    lengths = {page.name: len(page.read_text("utf-8").splitlines()) for page in PAGES}
+    assert [name for name, length in lengths.items() if length > 300] == ["api.md"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, blocks in CODE.items() if blocks])
-def test_python_blocks_run_and_print(name, capsys, tmp_path, monkeypatch):
-    """A block that needs a GPU or a cluster is fenced as `py`, and is not run."""
-    pytest.importorskip("pandas")
+@pytest.mark.filterwarnings("ignore:::(lightning|torch|accelerate)")
+@pytest.mark.parametrize("page", list(filter(code_in, PAGES)), ids=lambda page: page.name)
+def test_python_blocks_run_and_print(page, capsys, tmp_path, monkeypatch):
+    """A block that needs a GPU or a cluster is fenced as `py`. A guide's are run with those."""
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(CODE[name]), {})
-    printed = capsys.readouterr().out
-    assert printed
-    for promised in re.findall(r"^print\(.*\)  # (.*)$", "\n".join(CODE[name]), re.M):
-        assert promised in printed
+    run(code_in(page), capsys)

@@ -1,11 +1,13 @@
 """Spark, in local mode on loopback. `make test-spark` runs these."""
 
+import re
 import sys
 
 import pytest
 from sklearn.base import clone
 
 from gpuimb.over_sampling import SMOTE
+from tests.docs.blocks import GUIDES, code_in, run
 from tests.thinning.tables import LABEL, ODD, assert_same_rows, pq, shuffled
 from tests.thinning.test_engines import FITTED, SAMPLERS, TABLE
 
@@ -49,3 +51,12 @@ def test_the_other_samplers_name_a_route_that_works(frame):
     with pytest.raises(TypeError, match=r"Spark DataFrame.*Pass frame\.toPandas\(\)"):
         SMOTE().fit_resample(frame, "y")
     assert SMOTE().fit_resample(frame.toPandas(), "y")[1].value_counts().nunique() == 1
+
+
+def test_the_guide(frame, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = GUIDES / "billion-rows.md"
+    # Spark's own working folder is where it was started.
+    on_spark = re.sub(r'parquet\("', f'parquet("{tmp_path}/', code_in(page, "py"))
+    kept = run(code_in(page) + on_spark, capsys, spark=frame.sparkSession)["thin"]["id"].to_list()
+    assert sorted(pq.read_table(tmp_path / "thinned by spark")["id"].to_pylist()) == kept

@@ -35,6 +35,6 @@ def engine_of(table: Any) -> Engine:
     refuse_if_elsewhere(table, "The table")
     raise TypeError(
         "StreamingUnderSampler takes a table with named columns, and not a "
-        f"{type(table).__name__}. "
-        "For arrays use ImportanceUnderSampler. For a stream of batches, call thin on each."
+        f"{type(table).__name__}. For arrays use ImportanceUnderSampler. For a stream of batches, "
+        "call thin on each."
     )
