@@ -22,6 +22,7 @@ class KernelsHook(BuildHookInterface):
             library = kernels["build"](out, target)
         except (OSError, subprocess.CalledProcessError) as error:
             if asked:
+                self.scratch.cleanup()
                 raise
             self.app.display_warning(
                 f"gpuimb's kernels were not built, so NumPy will do their work: {error}"

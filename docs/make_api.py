@@ -8,7 +8,7 @@ from pathlib import Path
 import griffe
 
 PAGE = Path(__file__).with_name("api.md")
-_INTERNAL = re.compile(r"gpuimb\.(_|backend|containers)")
+_INTERNAL = re.compile(r"gpuimb\.(_(?!core\.types)|backend|containers)")
 MODULES = [
     "gpuimb",
     *(

@@ -164,7 +164,10 @@ class WKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             return answer_for(X, move(step.labels, matrix.device))
 
     # Inside a sampler, few callers read these, so they leave a device in as few bytes as hold them.
-    labels_ = cached_property(lambda self: self._narrow_labels.astype(np.int32))
+    @cached_property
+    def labels_(self) -> Array:
+        """Each row's cluster."""
+        return self._narrow_labels.astype(np.int32)
 
     def _running(self, matrix: Matrix, passes: int) -> Any:
         return running("WKMeans", matrix, matrix, 4.0 * passes * len(matrix) * self.n_clusters)

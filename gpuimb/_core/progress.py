@@ -7,12 +7,16 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+_QUIET_SECONDS = 2
+
 
 class Progress:
     def __init__(self, setting: bool | str) -> None:
         self.who, self._n_steps, self._is_staged = "gpuimb", 0, False
         self._options = (
-            {"delay": 2, "disable": None} if setting == "auto" else {"disable": not setting}
+            {"delay": _QUIET_SECONDS, "disable": None}
+            if setting == "auto"
+            else {"disable": not setting}
         )
 
     @cached_property

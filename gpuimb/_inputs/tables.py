@@ -71,6 +71,7 @@ class TableColumns:
 
     @cached_property
     def positions(self) -> list[int]:
+        """The places of the columns that the sampler reads."""
         return list(self._used)
 
     def of_categories(self) -> list[int]:

@@ -10,9 +10,8 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy.sparse import issparse
-from sklearn.ensemble import AdaBoostClassifier
-from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils import check_array
 
 from gpuimb._core.arrays import (
@@ -58,13 +57,11 @@ def device_of_rows(X: Table) -> Device:
 
 def is_tree(learner: Estimator) -> bool:
     """Whether this is exactly one of scikit-learn's trees. A subclass may predict otherwise."""
-
-    return type(learner) in (DecisionTreeClassifier, ExtraTreeClassifier)
+    return type(learner) in (sklearn.tree.DecisionTreeClassifier, sklearn.tree.ExtraTreeClassifier)
 
 
 def is_boosted_trees(learner: Estimator) -> bool:
-
-    return type(learner) is AdaBoostClassifier and (
+    return type(learner) is sklearn.ensemble.AdaBoostClassifier and (
         learner.estimator is None or is_tree(learner.estimator)
     )
 

@@ -181,12 +181,13 @@ class Models:
         return self._of_every_row(partial(_probabilities, model, taught), len(taught), np.float64)
 
     def cluster(
-        self, clusterer: Estimator, once_seeded: Callable[[], object] = lambda: None
+        self, clusterer: Estimator, once_seeded: Callable[[], object] | None = None
     ) -> Array:
         """Fit a clusterer to every row, and give each row's cluster.
 
         `once_seeded` is called as soon as the clusterer is known to have made its last random draw.
         """
+        once_seeded = once_seeded or (lambda: None)
         if hasattr(clusterer, "_fit_on"):  # it reads the matrix where it is
             return clusterer._fit_on(self._backend, self._matrix, once_seeded)
         rows = self._rows(clusterer, None)

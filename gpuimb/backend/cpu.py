@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import psutil
-import sklearn.cluster
-import sklearn.ensemble
-import sklearn.svm
+import sklearn
 from numpy.typing import DTypeLike
 
 from cpu_fallback import cluster, native
@@ -31,13 +30,13 @@ def scikit_learn_model(job: str, **parameters: Any) -> Any:
 
     Its class is looked up now, so it is intelex's if that has been patched in.
     """
-    models = {
-        "kmeans": sklearn.cluster.KMeans,
-        "minibatch_kmeans": sklearn.cluster.MiniBatchKMeans,
-        "svm": sklearn.svm.SVC,
-        "forest": sklearn.ensemble.RandomForestClassifier,
+    names = {
+        "kmeans": "cluster.KMeans",
+        "minibatch_kmeans": "cluster.MiniBatchKMeans",
+        "svm": "svm.SVC",
+        "forest": "ensemble.RandomForestClassifier",
     }
-    return real_class(models[job])(**parameters)
+    return real_class(attrgetter(names[job])(sklearn))(**parameters)
 
 
 @cache

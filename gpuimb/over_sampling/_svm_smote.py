@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import sklearn.svm  # noqa: F401 (the default model loads now, and not during a call)
 from sklearn.utils import check_random_state
 
 from gpuimb._core import rules

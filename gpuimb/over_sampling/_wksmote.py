@@ -210,9 +210,20 @@ class WKSMOTE(BaseSMOTE):
         return values
 
     # Few callers read these, and on many rows they would take much of the host's time to build.
-    border_mask_ = cached_property(lambda self: self._for_each_row("is_border", bool))
-    row_weights_ = cached_property(lambda self: self._for_each_row("weights", np.float64))
-    row_counts_ = cached_property(lambda self: self._for_each_row("counts", np.int64))
+    @cached_property
+    def border_mask_(self) -> Array:
+        """Whether each input row is on the border."""
+        return self._for_each_row("is_border", bool)
+
+    @cached_property
+    def row_weights_(self) -> Array:
+        """Each input row's weight as a seed."""
+        return self._for_each_row("weights", np.float64)
+
+    @cached_property
+    def row_counts_(self) -> Array:
+        """How many new rows each input row seeded."""
+        return self._for_each_row("counts", np.int64)
 
     def _prepare(self, data: Data, deficits: list[Deficit]) -> _Scope:
         for name in "border_mask_", "row_weights_", "row_counts_":

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+import sklearn.cluster  # noqa: F401 (the default model loads now, and not during a call)
 from sklearn.base import clone
 
 from gpuimb._core import rules

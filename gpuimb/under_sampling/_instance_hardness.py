@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+import sklearn.ensemble  # noqa: F401 (the default model loads now, and not during a call)
 from joblib import parallel_config
 from numpy.random import RandomState
 from sklearn.base import clone
