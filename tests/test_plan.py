@@ -218,3 +218,16 @@ def test_weights_follow_their_rows_into_the_inputs_order():
     ordered, by_row = plan.in_input_order(), dict(zip(plan.source, plan.weights, strict=True))
     assert (np.diff(ordered.source) > 0).all()
     assert ordered.weights.tolist() == [by_row[row] for row in ordered.source]
+
+
+def test_weights_that_are_carried_come_once_in_a_batch():
+    plan = ImportanceUnderSampler(random_state=0).plan(*overlapping(600, (0.97,)))
+    rows = overlapping(600, (0.97,))[0]
+    _, _, weights = next(iter(plan.batches(rows, len(plan), shuffle=False, carry=plan.weights)))
+    assert_array_equal(weights, plan.weights)
+
+
+def test_rows_with_noise_added_keep_their_sources():
+    plan = over.RandomOverSampler(shrinkage=0.5, random_state=0).plan(X, y)
+    ordered = plan.in_input_order()
+    assert_array_equal(ordered.source, np.sort(plan.source))

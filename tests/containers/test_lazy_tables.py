@@ -11,6 +11,7 @@ from functools import partial, reduce
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -19,6 +20,7 @@ from gpuimb import under_sampling as under
 from gpuimb.combine import SMOTEENN
 from gpuimb.compose import DecisionClassifier, ResampledClassifier, TableSampler, WeightedClassifier
 from gpuimb.containers.streamed import internals
+from gpuimb.containers.streamed.dask_collections import collect
 from gpuimb.containers.streamed.order import is_proved
 from gpuimb.ensemble import BalancedRandomForestClassifier
 from gpuimb.metrics import geometric_mean_score
@@ -429,3 +431,41 @@ def test_judging_a_querys_order_does_not_run_it(folder):
     query = dd.read_parquet(folder / "parts").sort_values("shop")
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it was run")):
         assert not is_proved(query)
+
+
+def test_a_dask_frame_keeps_its_index_beside_a_series_whose_index_is_unique():
+    table = pd.DataFrame({"x": np.arange(60.0)}, index=np.arange(60) * 7)
+    labels = pd.Series(np.arange(60) % 6 == 0, index=table.index)
+    rows, _ = under.RandomUnderSampler(random_state=0).fit_resample(
+        dd.from_pandas(table, 3), labels
+    )
+    rows = rows.compute()
+    assert_array_equal(rows.index, rows["x"] * 7)
+
+
+def test_a_dask_scalar_is_refused():
+    with pytest.raises(TypeError, match="Give a Dask array, frame or series"):
+        over.SMOTE().fit_resample(da.ones(9).sum(), np.arange(9) % 2)
+
+
+def test_labels_that_change_in_a_file_of_their_own_are_an_error(tmp_path):
+    labels, path = pl.DataFrame({"label": (np.arange(60) % 6 == 0) * 1}), tmp_path / "labels.csv"
+    labels.write_csv(path)
+    table, before = pl.LazyFrame({"x": np.arange(60.0)}), path.stat()
+    rows, _ = under.RandomUnderSampler(random_state=0).fit_resample(table, pl.scan_csv(path))
+    labels.reverse().write_csv(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(Exception, match="changed since"):
+        rows.collect()
+
+
+def test_the_head_of_a_lazy_output_can_span_several_batches():
+    table = pl.LazyFrame({"x": np.arange(60.0), "label": np.arange(60) % 6 == 0})
+    rows, _ = over.SMOTE(random_state=0).fit_resample(table, "label")
+    assert rows.head(70).collect().equals(rows.collect().head(70))
+
+
+def test_a_sparse_dask_array_is_collected_as_a_sparse_one():
+    rows = sparse.random(40, 5, 0.3, "csr", random_state=0)
+    collected = collect(da.from_array(rows, chunks=(10, 5), asarray=False), "X")
+    assert_array_equal(collected.toarray(), rows.toarray())
