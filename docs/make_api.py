@@ -103,6 +103,8 @@ def summary_of(member):
 
 
 def _describe(name, item, shown):
+    if not callable(item):  # a constant, whose docstring is only its type's
+        return [f"### {name}", f"```text\n{name} = {item!r}\n```"]
     blocks = [
         f"### {name}",
         f"```text\n{_heading(name, item)}\n```",

@@ -23,7 +23,7 @@ SHARED = [
 # Its test helpers, which are loaded from the wheel and then import gpuimb.
 HELPERS = ["utils.testing", "utils._test_common.instance_generator", "utils.estimator_checks"]
 # gpuimb's additions that those helpers would find and could not judge.
-OWN = {"BalanceCascadeClassifier", "WKSMOTEForestClassifier", "WKSMOTE"}
+OWN = {"BalanceCascadeClassifier", "StreamingUnderSampler", "WKSMOTEForestClassifier", "WKSMOTE"}
 
 
 def _install(name, module=None, **members):
