@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 from joblib import Parallel, cpu_count, delayed
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
+from tqdm import tqdm
 
 import gpuimb
 from cpu_fallback import threads
@@ -137,6 +139,7 @@ def test_progress_is_silent_off_a_terminal_unless_asked_for(backend, capsys, set
 def test_progress_on_a_terminal_waits_for_a_long_job(capsys, monkeypatch, quiet_seconds):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr("gpuimb._core.progress._QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr("gpuimb._core.progress.tqdm", partial(tqdm, mininterval=0))
     kneighbors(overlapping()[0], 2)
     assert ("kneighbors, step 1: nearest rows" in capsys.readouterr().err) == (quiet_seconds == 0)
 

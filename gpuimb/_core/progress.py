@@ -39,6 +39,7 @@ class Progress:
             self._n_steps, self._bar.n = self._n_steps + 1, 0.0
             title = f"{self.who}, step {self._n_steps}: {stage}"
             self._bar.set_description_str(title, refresh=self._options["disable"] is False)
+            self._bar.update(0)  # redraws it, but only once the quiet time is over
 
     def advance(self, share: float) -> None:
         """Add a share, between 0 and 1, of the current step."""
