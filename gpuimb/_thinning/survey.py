@@ -118,7 +118,8 @@ class Census:
 
     def with_pilot(self, sieve: Sieve, rng: np.random.RandomState) -> Sieve:
         """The sieve, with trees that tell the classes that stay whole from those that are cut."""
-        is_rare = ~np.isin(self.classes, sieve.classes)
+        # By its default method, NumPy 2.0 overflows on 64-bit digests.
+        is_rare = ~np.isin(self.classes, sieve.classes, kind="sort")
         if not is_rare.any():
             is_rare = self.classes == np.uint64(min(sorted(self.sizes), key=self.sizes.__getitem__))
         sides = [np.flatnonzero(side) for side in (is_rare, ~is_rare)]
@@ -134,7 +135,7 @@ class Census:
         trees = fitted_trees(table, is_rare[seen], sum(slot != TEXT for _, slot in slots), rng)
         last_seen, cut = (
             np.full(len(sieve.classes), -1.0),
-            seen[np.isin(self.classes[seen], sieve.classes)],
+            seen[np.isin(self.classes[seen], sieve.classes, kind="sort")],
         )
         np.maximum.at(last_seen, sieve.classes.searchsorted(self.classes[cut]), self.marks[cut])
         read = tuple(slots[column] for column in trees.columns)

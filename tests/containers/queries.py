@@ -47,6 +47,8 @@ def narrowed(table):
 def is_sound(table):
     """Whether one run of it still has enough rows of each class, all rightly labelled."""
     with suppress(BaseException):
+        if hasattr(table, "collect_schema") and table.collect().schema != table.collect_schema():
+            return False  # polars 1.30 misjudges some dtypes, and then cannot write the table
         rows = in_memory(narrowed(table)) * 1.0
         is_clean = (np.abs(rows[:, :2]) < 500).all() and ((rows[:, 2] > 500) == rows[:, 3]).all()
         return is_clean and np.isfinite(rows).all() and 8 < rows[:, 3].sum() < 0.4 * len(rows)

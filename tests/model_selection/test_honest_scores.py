@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, TimeSe
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb.compose import DecisionClassifier
 from gpuimb.metrics import savings_score
@@ -53,6 +54,8 @@ LEARNERS = {
         max_iter=15, min_samples_leaf=3, early_stopping=True, n_iter_no_change=2, random_state=0
     ),
 }
+if not has_fit_parameter(HistGradientBoostingClassifier(), "X_val"):
+    del LEARNERS["stops by itself"]  # before scikit-learn 1.7, it is refused beside groups or time
 MIXES = st.fixed_dictionaries(
     {
         "learner": st.sampled_from(list(LEARNERS)),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 import gpuimb
 from tests.cases import counts_may_miss
@@ -78,7 +79,9 @@ def test_released_comparisons_and_their_winners_open_whole(version):
         assert result.names[1] in repr(result)
         assert result.to_dict()["sampler"] == list(result.names)
         assert result.best_name(metric) in result.recommendation(metric) + "no resampling"
-        if "winner" in each:
+        # The learners were stored by scikit-learn 1.8 or later, and its earlier releases cannot run
+        # them.
+        if "winner" in each and not hasattr(LogisticRegression(), "multi_class"):
             assert_allclose(each["winner"].predict(X), each["predicted"])
             again = result.best(metric).fit(X, each["y"]).predict(X)
             assert np.isclose(again, each["predicted"]).mean() > 0.99

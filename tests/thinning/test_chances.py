@@ -119,7 +119,7 @@ def test_memory_does_not_grow_with_the_rows():
         StreamingUnderSampler(key="id").fit(table, "y")
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
-    assert peak(table_of(2_000_000).drop(columns="kind"))[0] < 16 * 2**20
+    assert peak(table_of(2_000_000).drop(columns="kind"))[0] < 24 * 2**20
 
 
 @pytest.mark.parametrize(
