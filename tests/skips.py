@@ -14,14 +14,21 @@ _NO_CUPY = {"could not import 'cupy'": "`make test` compiles the kernels"}
 _LARGE = "torch|catboost|lightning|accelerate|datasets|sklearnex|hatchling"
 _NO_TORCH = {f"could not import '({_LARGE})'": "they are large, so `make test` alone has them"}
 _NO_RAPIDS = {"could not import '(dask_cudf|cudf|cuml)'": "`make test-rapids` runs these"}
+_OTHER_SKLEARN = {"the stored learners are": "`make test` has the release that stored them"}
 LISTED = {
     "none": {},
     "cpu": _ANYWHERE | _NO_RAPIDS,
-    "oldest": _ANYWHERE | _NO_CUPY | _NO_TORCH | _NO_RAPIDS,
+    "oldest": _ANYWHERE
+    | _NO_CUPY
+    | _NO_TORCH
+    | _NO_RAPIDS
+    | _OTHER_SKLEARN
+    | {"polars streams a pyarrow dataset from": "`make test` has a later polars"},
     "newest": _ANYWHERE
     | _NO_CUPY
     | _NO_TORCH
     | _NO_RAPIDS
+    | _OTHER_SKLEARN
     | {"could not import '(onnxruntime|duckdb)'": "they have no wheel for the newest Python"},
     "rapids": {
         "before 26.8, ": "the same tests run on the newest RAPIDS",

@@ -22,7 +22,7 @@ def _route_for(table: Any) -> tuple[str, str] | None:
     if is_loaded_instance(table, "pyarrow.dataset", "Dataset"):
         return (
             "a pyarrow dataset",
-            "polars.scan_pyarrow_dataset(dataset), with the label's name as y",
+            "polars.scan_pyarrow_dataset(dataset), of polars 1.35 or later, and y by name",
         )
     if is_loaded_instance(table, "datasets", "IterableDataset"):
         return "an IterableDataset", "datasets.Dataset.from_list(list(stream))" + _OR_THIN

@@ -187,7 +187,7 @@ class Stopping(Watching):
 @pytest.mark.parametrize("cv", [3, TimeSeriesSplit(3)], ids=["a number", "TimeSeriesSplit"])
 def test_time_and_groups_hold_in_every_split_when_groups_span_all_time(cv):
     days = np.random.RandomState(0).randint(60, size=len(y))
-    text = (np.datetime64("2025-01-01") + days).astype(str)
+    text = (np.datetime64("2025-01-01") + days.astype("m8[D]")).astype(str)
     options = {"cv": cv, "groups": WHO, "time": text, "tune_threshold": "mcc"}
     assert not compare_samplers(
         [RandomOverSampler()], Stopping(), np.c_[days, WHO], y, **options

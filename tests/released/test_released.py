@@ -7,9 +7,9 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
 
 import gpuimb
 from tests.cases import counts_may_miss
@@ -68,24 +68,35 @@ def test_released_pickles_open_and_give_the_same_answers(version):
         assert clone(model).get_params() == model.get_params()
 
 
+def comparisons_of(version):
+    return pickle.loads(gzip.decompress((FOLDER / f"{version}.comparisons.gz").read_bytes()))
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("version", VERSIONS)
-def test_released_comparisons_and_their_winners_open_whole(version):
-    stored = pickle.loads(gzip.decompress((FOLDER / f"{version}.comparisons.gz").read_bytes()))
-    X = stored["X"]
+def test_released_comparisons_open_whole(version):
+    stored = comparisons_of(version)
     for each in stored["comparisons"]:
         result, metric = each["result"], each["metric"]
         assert_allclose(result.mean(metric), each["mean"])
         assert result.names[1] in repr(result)
         assert result.to_dict()["sampler"] == list(result.names)
         assert result.best_name(metric) in result.recommendation(metric) + "no resampling"
-        # The learners were stored by scikit-learn 1.8 or later, and its earlier releases cannot run
-        # them.
-        if "winner" in each and not hasattr(LogisticRegression(), "multi_class"):
-            assert_allclose(each["winner"].predict(X), each["predicted"])
-            again = result.best(metric).fit(X, each["y"]).predict(X)
-            assert np.isclose(again, each["predicted"]).mean() > 0.99
     assert [splitter.get_n_splits() for splitter in stored["splitters"]] in ([], [3, 3])
+
+
+@pytest.mark.skipif(
+    not sklearn.__version__.startswith("1.9."), reason="the stored learners are scikit-learn 1.9's"
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", sorted(set(VERSIONS) - {"0.1.0"}))
+def test_released_winners_decide_as_they_did(version):
+    stored = comparisons_of(version)
+    X = stored["X"]
+    for each in stored["comparisons"]:
+        assert_allclose(each["winner"].predict(X), each["predicted"])
+        again = each["result"].best(each["metric"]).fit(X, each["y"]).predict(X)
+        assert np.isclose(again, each["predicted"]).mean() > 0.99
 
 
 def test_the_changelog_has_every_release_and_each_change_that_these_tests_allow():

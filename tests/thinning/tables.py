@@ -73,7 +73,7 @@ ENGINES = {
     "polars": (lambda table, _: pl.from_arrow(table), pl.DataFrame.to_arrow),
     "lazy": (
         lambda *given: pl.scan_parquet(_stored(*given)),
-        lambda frame: frame.collect(engine="streaming").to_arrow(),
+        lambda frame: frame.collect(engine="streaming").rechunk().to_arrow(),
     ),
     "batch": (lambda table, _: table.combine_chunks().to_batches()[0], pa.table),
     "dask": (_dask, lambda frame: pa.table(frame.compute())),

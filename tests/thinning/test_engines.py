@@ -64,6 +64,15 @@ def test_a_lazy_table_may_end_with_no_rows(engine, tmp_path):
     assert len(found) == len(TABLE) - sampler.class_sizes_["fine"]
 
 
+def test_a_scan_of_flat_columns_applies_the_filter_itself(tmp_path):
+    """Many of its row groups hold one value a column, which a scan can judge by its statistics."""
+    flat = TABLE.select(["id", "count", "shop", "^x.*$", LABEL]).sort_by(LABEL)
+    flat = pa.concat_tables([flat.take(np.repeat(np.arange(0, 6000, 300), 700)), flat])
+    opened, as_arrow = ENGINES["lazy"]
+    sampler = clone(SAMPLERS["by whole rows"]).fit(flat, LABEL)
+    assert_same_rows(as_arrow(sampler.thin(opened(flat, tmp_path))), sampler.thin(flat))
+
+
 def test_how_a_value_is_stored_does_not_matter():
     frame = TABLE.select(["id", "count", "shop", "flag", "when", "^x.*$", LABEL]).to_pandas()
     kinds = {"count": "Int64", "shop": "category", "flag": "Float32", "when": "datetime64[ns]"}
@@ -115,6 +124,7 @@ def test_fit_makes_at_most_two_passes_and_thin_one_when_it_is_read(importance):
         .lazy()
         .map_batches(
             lambda part: n_read.append(len(part)) or part,
+            predicate_pushdown=False,
             projection_pushdown=False,
             streamable=True,
         )
@@ -163,6 +173,8 @@ def test_the_other_samplers_take_a_dataset_and_give_one_back():
 
 @pytest.mark.parametrize("kind", ["path", "duckdb", "pyarrow", "stream"])
 def test_elsewhere_they_name_a_route_that_works(kind, tmp_path):
+    if kind == "pyarrow" and tuple(map(int, pl.__version__.split(".")[:2])) < (1, 35):
+        pytest.skip("polars streams a pyarrow dataset from 1.35")
     X, y = overlapping()
     pq.write_table(pa.table({"a": X[:, 0], "b": X[:, 1], "y": y}), path := tmp_path / "t.parquet")
     name, opened = {

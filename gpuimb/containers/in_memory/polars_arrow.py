@@ -60,8 +60,12 @@ class FrameContainer(ColumnarContainer):
         make = vectors.arrow_like if like.implementation.is_pyarrow() else vectors.polars_like
         return nw.from_native(make(like.to_native(), table), series_only=True).alias(like.name)
 
+    def _nameless(self, column: int) -> Any:
+        """The column to compute on. polars 1 takes a name such as "^a.*$" for a pattern."""
+        return self.columns[column].alias("")
+
     def _read_numbers(self, column: int) -> Numbers:
-        series, nulls = self.columns[column], None
+        series, nulls = self._nameless(column), None
         lossless = series.dtype.base_type() not in (nw.Decimal, nw.Int128, nw.UInt128)
         series = series if lossless else series.cast(nw.Float64)
         if series.null_count():
@@ -70,7 +74,7 @@ class FrameContainer(ColumnarContainer):
         return Numbers(series.to_numpy(), nulls, lossless)
 
     def levels(self, column: int) -> Levels:
-        series, kind = self.columns[column], self.kinds()[column]
+        series, kind = self._nameless(column), self.kinds()[column]
         if kind in ("number", "boolean") and not series.null_count():
             return levels_of_numbers(self._numbers(column).values)
         if kind == "categorical" and self.data.implementation.is_pyarrow():

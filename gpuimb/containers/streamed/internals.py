@@ -39,6 +39,7 @@ _DASK_PLAIN_CODE = """_operator dask._task_spec dask.bytes dask.array.chunk
     dask.dataframe.utils dask.dataframe._pyarrow dask.dataframe.categorical dask.dataframe.indexing
     dask.dataframe.dask_expr.io dask.dataframe.dask_expr._expr dask.dataframe.dask_expr._accessor
     dask.dataframe.dispatch dask.dataframe.dask_expr._reductions dask_cudf.io dask_cudf._expr.io"""
+_DASK_READERS = "pandas. pandas.io.parsers.readers. cudf."
 
 
 def _require_known(library: str, known: range) -> None:
@@ -150,7 +151,7 @@ def _is_steady_expression(step: Any) -> bool:
     if _is_step(step, "io.io:FromGraph"):
         return not _foreign_code(step.operand("layer"), step.operand("keys"))
     if _is_step(step, "io.io:FromMap"):
-        return _foreign_code({0: (step.operand("func"),)}) <= {"pandas.", "cudf."}  # a reader
+        return _foreign_code({0: (step.operand("func"),)}) <= set(_DASK_READERS.split())
     is_delayed = _is_step(step, "_expr:DelayedsExpr _expr:_DelayedExpr")
     return is_delayed and not any(
         _code_behind(part) for part in step.operands if hasattr(part, "dask")
