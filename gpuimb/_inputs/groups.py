@@ -1,5 +1,7 @@
 """Each row's group and time, from any container, as whole numbers on the host."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,9 @@ import numpy as np
 from gpuimb._core.arrays import Array, on_device, to_host
 from gpuimb.containers import open_values
 from gpuimb.containers.base import Levels
+
+# NumPy reads any leading number as a year, and so would take "15-03-24" for a day in the year 15.
+_YEAR_FIRST = re.compile(r"\d{4}(-\d\d.*)?")
 
 
 def _levels(values: Any, name: str, n_rows: int) -> Levels:
@@ -26,17 +31,23 @@ def group_codes(groups: Any, n_rows: int) -> Array:
     return np.unique(_levels(groups, "groups", n_rows).codes, return_inverse=True)[1]
 
 
+def _moments(texts: Array) -> Array:
+    unclear = next((text for text in texts.tolist() if not _YEAR_FIRST.fullmatch(text)), None)
+    with suppress(ValueError):
+        if unclear is None:
+            return texts.astype("datetime64")
+    raise ValueError(
+        f"time holds text such as {str(texts[0]) if unclear is None else unclear!r}, whose order "
+        "is unclear. Convert it to dates or numbers."
+    )
+
+
 def time_ranks(time: Any, n_rows: int) -> Array:
     ranks, distinct = _levels(time, "time", n_rows)
     if n_missing := int((ranks < 0).sum()):
         raise ValueError(f"time is missing in {n_missing:,} rows. Fill it in, or drop those rows.")
+    if getattr(getattr(time, "dtype", None), "ordered", False):  # categories, in their own order
+        return group_codes(getattr(time, "cat", time).codes, n_rows)
     if not isinstance(distinct[0], str | bytes):
         return ranks
-    try:
-        moments = distinct.astype(str).astype("datetime64")
-    except ValueError:
-        raise ValueError(
-            f"time holds text such as {str(distinct[0])!r}, whose order is unclear. Convert it to "
-            "dates or numbers."
-        ) from None
-    return np.unique(moments, return_inverse=True)[1][ranks]
+    return np.unique(_moments(distinct.astype(str)), return_inverse=True)[1][ranks]

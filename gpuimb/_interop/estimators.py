@@ -35,6 +35,17 @@ def reads_device(estimator: Estimator) -> bool:
     return makes_plans or library_of(estimator) in ("cuml", "gpuimb")
 
 
+def reads_only_memory(estimator: Estimator) -> bool:
+    """Whether it is known to take no lazy table. Given a Dask frame, it would drop the names."""
+    if hasattr(estimator, "steps"):
+        steps = (step for _, step in estimator.steps if not is_passthrough(step))
+        return reads_only_memory(next(steps, None))
+    modules = (type(part).__module__ for part in parts_of(estimator) if hasattr(part, "fit"))
+    is_plain = library_of(estimator) in ("sklearn", "lightgbm", "xgboost", "catboost")
+    hands_on = hasattr(estimator, "func") or any("dask" in m or "gpuimb" in m for m in modules)
+    return is_plain and not hands_on
+
+
 def parts_of(estimator: Estimator) -> list[Any]:
     """The estimator, and the value of each of its parameters at any depth."""
     return [

@@ -14,7 +14,9 @@ from gpuimb._core.arrays import (
     wait_for,
 )
 from gpuimb._core.types import Estimator
-from gpuimb._interop.estimators import as_array, reads_device
+from gpuimb._inputs.memory import check_table_fits
+from gpuimb._inputs.pairing import column_names, paired
+from gpuimb._interop.estimators import as_array, reads_device, reads_only_memory
 from gpuimb.containers import collected, is_proxy, is_streamed, open_container
 
 
@@ -41,6 +43,21 @@ def rows_of(data: Any, rows: Array) -> Any:
     container = open_container(data)
     with on_device(container.device):
         return container.take(rows)
+
+
+def fetched(table: Any) -> Any:
+    """All of a lazy table's rows, if they fit in memory."""
+    check_table_fits(table)
+    return table.fetch(np.arange(len(table)))
+
+
+def collected_for(estimator: Estimator, X: Any, y: Any = None) -> tuple[Any, Any]:
+    """X and y, brought into memory if X is a lazy table that the estimator cannot read."""
+    if not (is_streamed(X) and column_names(X) is not None and reads_only_memory(estimator)):
+        return X, y
+    table, y = paired(X, y).opened()
+    y = collected(y)
+    return fetched(table), y
 
 
 def placed_for(estimator: Estimator, data: Any) -> Any:

@@ -49,11 +49,18 @@ def fit_calibration(
     scores: Array, outcomes: Array, weights: Array | None, *, are_probabilities: bool
 ) -> Calibration:
     floors = (_floor(scores), _floor(1 - scores)) if are_probabilities else None
-    terms, n_true = _terms(scores, floors), outcomes.sum()
+    # Platt's targets stop short of 0 and 1, so classes that do not overlap still have a best fit.
+    n_true = outcomes.sum()
+    targets = np.where(outcomes, (n_true + 1) / (n_true + 2), 1 / (len(scores) - n_true + 2))
+    return fit_to_probabilities(scores, targets, weights, floors)
+
+
+def fit_to_probabilities(
+    scores: Array, targets: Array, weights: Array | None, floors: tuple[float, float] | None
+) -> Calibration:
+    terms = _terms(scores, floors)
     centre, unit = terms.mean(axis=0), np.where(terms.std(axis=0) > 0, terms.std(axis=0), 1)
     design = np.c_[(terms - centre) / unit, np.ones(len(terms))]
-    # Platt's targets stop short of 0 and 1, so classes that do not overlap still have a best fit.
-    targets = np.where(outcomes, (n_true + 1) / (n_true + 2), 1 / (len(terms) - n_true + 2))
     shares = np.full(len(terms), 1 / len(terms)) if weights is None else weights / weights.sum()
 
     def loss(factors: Array) -> tuple[float, Array]:

@@ -16,7 +16,7 @@ from gpuimb._core.arrays import move, namespace_on, on_device
 from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.estimators import cloned, is_passthrough
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.placement import place_of, placed_for
+from gpuimb._interop.placement import collected_for, place_of, placed_for
 from gpuimb._interop.samplers import length_of, per_row_values, resample, samplers_in
 from gpuimb._learning import parts, stopping
 from gpuimb._learning.coded import able_to_learn
@@ -79,13 +79,14 @@ class Rows(NamedTuple):
         return Rows(X, y, self.params | values)
 
     def transformed(self, step: Any, own: Mapping[str, Any]) -> "Rows":
-        X, y = placed_for(step, self.X), placed_for(step, self.y)
+        X, labels = collected_for(step, self.X, self.y)
+        X, y = placed_for(step, X), placed_for(step, labels)
         is_at_once = hasattr(step, "fit_transform")
         X = step.fit_transform(X, y, **own) if is_at_once else step.fit(X, y, **own).transform(X)
         params = stopping.with_validation_rows(
             self.params, lambda rows: step.transform(placed_for(step, rows))
         )
-        return Rows(X, self.y, params)
+        return Rows(X, labels, params)
 
     def apart(self, prefix: str) -> tuple[dict[str, Any], "Rows"]:
         """The parameters that are meant for one step, and the rows with the others."""
@@ -128,8 +129,9 @@ def fit_steps(model: Estimator, rows: Rows, kind: YKind) -> Any:
             (name, fit_steps(last, rows._replace(params=rows.params | own), kind)),
         ]
         return model
-    X, y = placed_for(model, rows.X), kind.for_estimator(model, placed_for(model, rows.y))
-    model = able_to_learn(model, y) if kind.name == "classes" else model
+    X, y = (placed_for(model, part) for part in collected_for(model, rows.X, rows.y))
+    y = kind.for_estimator(model, y)
+    model = able_to_learn(model, y, rows.params) if kind.name == "classes" else model
     values = {name: placed_for(model, v) for name, v in per_row_values(rows.params, X).items()}
     params = rows.params | values
     if X is not rows.X:
@@ -201,6 +203,10 @@ def splits_for_itself(learner: Estimator) -> bool:
     return isinstance(getattr(learner, "cv", ""), int | None)
 
 
+def _predicts_every_row(learner: Estimator) -> bool:
+    return hasattr(learner, "final_estimator") or getattr(learner, "ensemble", None) is False
+
+
 def fit_chain(model: Estimator, data: Dataset, kind: YKind, params: Mapping[str, Any]) -> Any:
     """Fit a clone of the model. Any split that its learner needs keeps to the groups and time."""
     if (effort := _effort.get()) is not None:
@@ -216,6 +222,12 @@ def fit_chain(model: Estimator, data: Dataset, kind: YKind, params: Mapping[str,
             raise ValueError(
                 f"{type(learner).__name__} makes folds of its own, and after a sampler those "
                 "cannot keep to groups or time. Put it around the sampler."
+            )
+        if data.times is not None and _predicts_every_row(learner):
+            raise ValueError(
+                f"{type(learner).__name__} holds out every row once, and folds that go forward in "
+                "time cannot hold out the earliest. Choose another learner, or for calibration, "
+                "use DecisionClassifier."
             )
         learner.set_params(cv=own_folds(data, kind, learner.cv or 5))
     if not needs_real_validation(model, samplers, params, len(data), data.is_structured):

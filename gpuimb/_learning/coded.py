@@ -1,5 +1,6 @@
 """Any labels, for a classifier that can learn only 0, 1, 2 and so on."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._interop.estimators import as_array, last_step, library_of
 from gpuimb._interop.in_codes import in_codes
 from gpuimb._interop.placement import host_array, labels_at, place_of
+from gpuimb._learning.stopping import on_rows, own_name
 from gpuimb._y.classes import read_labels
 
 
@@ -38,6 +40,8 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_: Array = labels.classes
         if name := next((name for name in params if name.endswith("eval_set")), None):
             params[name] = [(rows, self._codes(own, device)) for rows, own in params[name]]
+        for name in (name for name in params if name.endswith("eval_y")):
+            params[name] = on_rows(params[name], lambda own: self._codes(own, device), "eval_y")
         learner = in_codes(self.estimator, self.classes_)
         learner.fit(X, move(to_host(labels.codes).astype(np.int32), device), **params)
         self.estimator_ = learner
@@ -61,10 +65,12 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.estimator_.decision_function(X)
 
 
-def able_to_learn(estimator: Estimator, y: PerRow) -> Any:
+def able_to_learn(estimator: Estimator, y: PerRow, params: Iterable[str] = ()) -> Any:
     """The classifier itself, or else one around it that can be fitted on these labels."""
     library = library_of(last_step(estimator))
-    if library not in ("cuml", "xgboost") or (labels := read_labels(y)).is_one_hot:
+    # LightGBM 4.7 turns y into codes, but takes eval_y as it is.
+    is_choosy = library in ("cuml", "xgboost") or "eval_y" in map(own_name, params)
+    if not is_choosy or (labels := read_labels(y)).is_one_hot:
         return estimator
     is_numeric = labels.classes.dtype.kind in "biuf" and labels.container.kinds() != ["categorical"]
     are_codes = is_numeric and np.array_equal(labels.classes, np.arange(len(labels.classes)))

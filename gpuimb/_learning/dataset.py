@@ -9,11 +9,10 @@ import numpy as np
 from gpuimb._core.arrays import Array
 from gpuimb._core.types import PerRow, Table
 from gpuimb._inputs.groups import group_codes, time_ranks
-from gpuimb._inputs.memory import check_table_fits
 from gpuimb._inputs.pairing import column_named, paired, without_columns
 from gpuimb._interop.costs import read_costs
 from gpuimb._interop.fitting import checked_weights
-from gpuimb._interop.placement import rows_of
+from gpuimb._interop.placement import fetched, rows_of
 from gpuimb._interop.samplers import per_row_values
 from gpuimb._y import YKind
 from gpuimb.containers import collected, is_streamed, open_container
@@ -58,15 +57,10 @@ class Dataset:
         return self._parts[key]
 
 
-def _fetched(table: Any) -> Any:
-    check_table_fits(table)
-    return table.fetch(np.arange(len(table)))
-
-
 def in_memory(X: Table) -> Any:
     """X in a form that can be split by rows: a lazy table collected, and documents unpadded."""
     if is_streamed(X):
-        return _fetched(open_container(X))
+        return fetched(open_container(X))
     is_documents = isinstance(X, list | tuple) and len(X) and isinstance(X[0], str | bytes)
     return np.fromiter(X, object, len(X)) if is_documents else X
 
@@ -93,7 +87,7 @@ def read_dataset(
     pair = paired(X, y)
     if is_streamed(pair.X):
         table, y = pair.opened()
-        y, X = collected(y), _fetched(table)
+        y, X = collected(y), fetched(table)
     else:
         X, y = in_memory(pair.X), pair.y
     apart = names_among(groups, time)

@@ -19,6 +19,10 @@ from gpuimb._learning.thresholds import HeldOut, Sweep, best_threshold, score_of
 
 SAVINGS = "savings"
 FLOORS, CEILINGS = ("recall", "precision"), ("false_positive_rate", "alert_rate")
+_WORD_ON_GROUPS = (
+    " A group counts as its share of the largest, so split any that is far larger than the rest, "
+    "such as that of the rows with no group."
+)
 _SCORES = "f_measure", "g_mean", "mcc", "accuracy"
 
 GOAL = (
@@ -150,7 +154,7 @@ def _errors_allowed(n: int, limit: Limit, doubt: float, held: HeldOut) -> int:
             f"{needed} independent held-out {kind}{'rows' if held.groups is None else 'groups'}, "
             f"and there are {n:,}. The best within reach is "
             f"{within if limit.name == 'recall' else 1 - within:.4g}. Ask for that, lower the "
-            "confidence, or add rows."
+            "confidence, or add rows." + _WORD_ON_GROUPS * (held.groups is not None)
         )
     return allowed if share < 1 else n
 
@@ -194,8 +198,7 @@ def best_rule(goal: Any, held: HeldOut) -> float | None:
     sweep, each = Sweep(held.scores), 1.0 if held.weights is None else held.weights
     costs, by_cost = held.costs, None
     if costs is None:
-        # The limit is used to the full, or for precision, as many positive rows are found as can
-        # be.
+        # A limit is used to the full. For precision, that is to find the most positive rows.
         order = np.arange(len(sweep.thresholds))
         found = sweep.passed(each * held.is_positive * 1.0)
         gains = {"recall": -order, "precision": found}.get(goal.name, order)

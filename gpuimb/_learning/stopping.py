@@ -15,7 +15,9 @@ _PATIENCE = {
     "catboost": ("early_stopping_rounds", "od_wait", "od_pval"),
 }
 _PATIENCE["lightgbm"] += ("n_iter_no_change",)
-_ROUNDS = "n_estimators", "iterations", "num_boost_round", "num_trees", "max_iter"
+_ROUNDS = """n_estimators iterations max_iter num_boost_round num_iterations num_iteration n_iter
+    num_trees num_tree num_rounds num_round nrounds"""
+_WITH_CATBOOSTS_PATIENCE = "od_type", "use_best_model"
 _VALIDATION_ROWS = "eval_set", "eval_X", "X_val"
 _AUTOMATIC_FROM = 10_000  # rows, past which scikit-learn's "auto" stops early
 
@@ -118,7 +120,12 @@ def fix_rounds(learner: Estimator, params: Mapping[str, Any], n_rounds: int) -> 
         changes["early_stopping"] = False
     if "callbacks" in own:
         changes["callbacks"] = going_on(own["callbacks"])
-    learner.set_params(**changes, **{next((n for n in _ROUNDS if n in own), _ROUNDS[0]): n_rounds})
+    changes |= dict.fromkeys(own.keys() & _ROUNDS.split() or ["n_estimators"], n_rounds)
+    if library_of(learner) == "catboost":  # which cannot be cloned once a parameter is set to None
+        settings = own | changes | dict.fromkeys(_WITH_CATBOOSTS_PATIENCE)
+        learner.__init__(**{name: v for name, v in settings.items() if v is not None})
+    else:
+        learner.set_params(**changes)
     return {
         name: going_on(value) if own_name(name) == "callbacks" else value
         for name, value in params.items()

@@ -18,9 +18,7 @@ _NAME = rules.Rule("a column's name, since arrays go to fit,", lambda v: isinsta
 
 
 class Chain(Wrapper):
-    """A model that is fitted as `compare_samplers` fitted it, with the same columns and
-    parameters.
-    """
+    """A model that is fitted as a comparison fitted it, with the same columns and parameters."""
 
     _rules: ClassVar = {
         "estimator": rules.having("fit", "predict"),
@@ -86,7 +84,7 @@ class Chain(Wrapper):
         ):
             self._refuse_to_split(data, type(learner).__name__)
         self.estimator_ = fit_chain(self.estimator, data, self._kind, params)
-        library = "polars" if library_of(data.X) == "polars" else "pandas"
+        library = own if (own := library_of(data.X)) in ("polars", "pyarrow") else "pandas"
         self._frame = library, column_names(data.X)
         return self
 

@@ -1,7 +1,8 @@
 """A classifier with true probabilities, and a rule that serves a goal."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from keyword import iskeyword
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,10 +21,14 @@ from gpuimb._learning.calibration import Calibration
 from gpuimb._learning.dataset import Dataset, in_memory
 from gpuimb._learning.decisions import (
     N_FOLDS,
+    N_PROBES,
     Decision,
+    FoldScores,
     learn_decision,
+    on_one_scale,
     raw_scores,
     scored_out_of_fold,
+    seen_scores,
     with_both_outcomes,
 )
 from gpuimb.compose._chain import Chain, ChainClassifier
@@ -31,6 +36,12 @@ from gpuimb.compose._wrapper import ClassifierWrapper
 from gpuimb.containers import answer_for
 
 _HELD_FOR_CONFIDENCE = 1 / 3
+
+
+def _as_term(cost: Any) -> str:
+    """A number or a column's name, as pandas' `eval` reads it."""
+    is_plain = not isinstance(cost, str) or (cost.isidentifier() and not iskeyword(cost))
+    return str(cost) if is_plain else f"`{cost.replace('`', '``')}`"
 
 
 class CalibratedClassifier(ClassifierWrapper):
@@ -209,6 +220,32 @@ class DecisionClassifier(Chain, ClassifierWrapper):
             ]
         return data, with_both_outcomes(found, is_positive)
 
+    def _carried(self, data: Dataset) -> Decision | None:
+        """What a comparison learnt, if this fit cannot learn it again."""
+        lacking = self._lacking(data)
+        if self._compared is None or self.confidence is not None or not lacking:
+            return None
+        if (was_weighted := self._compared.is_weighted) != (data.weights is not None):
+            raise ValueError(
+                f"This model's rule was learnt {'with' if was_weighted else 'without'} "
+                f"sample_weight, and holds only so. {'Pass' if was_weighted else 'Leave out'} "
+                f"sample_weight, or pass {', '.join(f'{name}=' for name in lacking)} to fit."
+            )
+        return self._compared
+
+    def _held_out_scores(
+        self, data: Dataset, found: list[folds.Fold], fitted: Callable[[Dataset], Any]
+    ) -> tuple[Array, Array]:
+        """Held-out rows and their scores. The last model to be `fitted` is the one that ships."""
+        if self.confidence is not None:  # which is proved only for the very model that scored them
+            return scored_out_of_fold(data, found, lambda a, b: raw_scores(fitted(a), b.X))
+        scored = []
+        for train, test in found:
+            model = fitted(data.part(train))
+            seen = seen_scores(model, data, N_PROBES, train)
+            scored.append(FoldScores(test, raw_scores(model, data.part(test).X), seen))
+        return on_one_scale(scored, seen_scores(fitted(data), data, N_PROBES), self.estimator)
+
     def _fit_rows(self, data: Dataset, params: Mapping[str, Any]) -> Self:
         goal, positive = self._read_goal(data)
         learner, chain = parts.learner_in(self.estimator), ChainClassifier(self.estimator)
@@ -217,15 +254,13 @@ class DecisionClassifier(Chain, ClassifierWrapper):
             n: v for n, v in params.items() if has_fit_parameter(learner, n) or not takes(goal, n)
         }
         fitted = partial(chain._fit_rows, params=for_fit)
-        decision = self._compared if self._lacking(data) and self.confidence is None else None
-        if decision is None:
+        if (decision := self._carried(data)) is not None:
+            decision = decision.carried_to(fitted(data), data)
+        else:
             self._refuse_to_split(data, "Learning a rule")
             data, found = self._folds(data, positive)
-            held = scored_out_of_fold(data, found, lambda a, b: raw_scores(fitted(a), b.X))
+            held = self._held_out_scores(data, found, fitted)
             decision = learn_decision(data, *held, self.estimator, goal, positive)
-        # A confidence is proved only for the very model that scored the held-out rows.
-        if self.confidence is None:
-            fitted(data)
         chain._label_name, chain._apart = self._label_name, self._apart
         self.classes_, self.pos_label_ = np.unique(data.y), positive
         calibrated = CalibratedClassifier(self.estimator, decision.calibration)
@@ -241,7 +276,7 @@ class DecisionClassifier(Chain, ClassifierWrapper):
         if self.threshold_ is not None:
             return f"p >= {self.threshold_!r}"
         miss, alarm = (
-            f"{name}(X)" if callable(cost := self.costs[name]) else cost
+            f"{name}(X)" if callable(cost := self.costs[name]) else _as_term(cost)
             for name in ("false_negative", "false_positive")
         )
         return f"p * {miss} > (1 - p) * {alarm}"

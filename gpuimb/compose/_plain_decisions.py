@@ -4,14 +4,17 @@ from collections.abc import Callable
 from copy import copy
 from functools import partial
 from importlib import import_module
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
 from scipy.special import logit, xlogy
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import StackingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
@@ -102,11 +105,23 @@ def _stacked(inner: Any, second: Any) -> Any:
     return stack
 
 
+def _with_sigmoid(inner: Any, slope: float, intercept: float) -> Any:
+    """scikit-learn's own calibrator, since skl2onnx cannot stack a `decision_function`."""
+    stand_in = _logistic(np.ones((1, 1)), np.zeros(1))
+    stand_in.classes_, rows = inner.classes_, np.arange(10) % 2
+    result = CalibratedClassifierCV(FrozenEstimator(stand_in))
+    (fold,) = result.fit(rows[:, None] * 1.0, inner.classes_[rows]).calibrated_classifiers_
+    result.estimator, fold.estimator = clone(inner), inner
+    fold.calibrators[0].a_, fold.calibrators[0].b_ = -slope, -intercept
+    del result.n_features_in_
+    return result
+
+
 def calibrated(inner: Any, calibration: Calibration) -> Any:
-    """A stack whose second stage is the calibration, in parts that skl2onnx can convert."""
-    slopes, intercept = np.array([calibration.slopes]), np.array([calibration.intercept])
+    """The model followed by its calibration, in parts that skl2onnx can convert."""
     if calibration.floors is None:
-        return _stacked(inner, _logistic(slopes, intercept))
+        return _with_sigmoid(inner, calibration.slopes[0], calibration.intercept)
+    slopes, intercept = np.array([calibration.slopes]), np.array([calibration.intercept])
     both = real_class(TruncatedSVD)(2)  # from p to p and -p
     both.components_, both.n_features_in_ = np.array([[1.0], [-1.0]]), 1
     logs = PowerTransformer("box-cox", standardize=False)
@@ -122,10 +137,19 @@ def _adding(amounts: tuple[float, float]) -> Any:
     return step
 
 
-def after_selecting(library: str, names: list[str], model: Estimator) -> Any:
-    """The model, behind a step that takes only these columns from one of that library's frames."""
+def _selecting(library: str, names: list[Any]) -> Any:
+    # A ColumnTransformer, which alone skl2onnx converts, takes a number for a position.
+    if library == "pyarrow":
+        return FunctionTransformer(methodcaller("select", names))
+    if not all(isinstance(name, str) for name in names):
+        return FunctionTransformer(itemgetter(names))
     step = ColumnTransformer([("features", "passthrough", names)], verbose_feature_names_out=False)
-    step.set_output(transform=library).fit(
+    return step.set_output(transform=library).fit(
         import_module(library).DataFrame({name: [0.0] for name in names})
     )
-    return Pipeline([("features", step), *getattr(model, "steps", [("model", model)])])
+
+
+def after_selecting(library: str, names: list[Any], model: Estimator) -> Any:
+    """The model, behind a step that takes only these columns from one of that library's frames."""
+    steps = getattr(model, "steps", [("model", model)])
+    return Pipeline([("features", _selecting(library, names)), *steps])

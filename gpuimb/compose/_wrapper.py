@@ -15,7 +15,7 @@ from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.pairing import paired, without_columns
 from gpuimb._interop.estimators import as_array, cloned, reads_device
 from gpuimb._interop.fitting import accuracy_of, checked_weights, weight_keyword
-from gpuimb._interop.placement import host_array, place_of, placed_for
+from gpuimb._interop.placement import collected_for, host_array, place_of, placed_for
 from gpuimb._interop.samplers import length_of, per_row_values, restores_shares, samplers_in
 from gpuimb._learning import parts
 from gpuimb._learning.chain import (
@@ -109,6 +109,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "estimator_")
         X = self._features(X)
         require_order(X, "X")
+        X = collected_for(self.estimator_, X)[0]
         answer = getattr(self.estimator_, method)(placed_for(self.estimator_, X))
         if reads_device(self.estimator_) or is_proxy(X) or (device := place_of(X)) is None:
             return answer_for(X, answer)

@@ -20,6 +20,8 @@ def _read(
     table = host_array(y_score)
     is_table = table.ndim == 2 and table.shape[1] == 2
     y_true, scores, weights = read_predictions(y_true, table[:, 1] if is_table else table, weights)
+    if n_missing := int((scores != scores).sum()):
+        raise ValueError(f"y_score is NaN in {n_missing:,} rows. Score those rows, or drop them.")
     labels = np.unique(y_true).tolist()
     if len(labels) != 2 or pos_label not in (None, *labels):
         raise ValueError(

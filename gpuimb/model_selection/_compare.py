@@ -17,9 +17,10 @@ from gpuimb._interop.costs import COSTS
 from gpuimb._interop.estimators import cloned, parts_of, ranking_method
 from gpuimb._interop.fitting import weight_keyword
 from gpuimb._interop.parallel import in_parallel
-from gpuimb._interop.placement import place_of, placed_for
+from gpuimb._interop.placement import place_of, placed_for, rows_of
 from gpuimb._learning import goals, parts, stopping
 from gpuimb._learning.dataset import Dataset, names_among, read_dataset
+from gpuimb._learning.decisions import probed_among, with_both_outcomes
 from gpuimb._learning.folds import CV, Fold, settled
 from gpuimb._y import Focus, YKind, kind_of
 from gpuimb.base import is_sampler
@@ -214,7 +215,8 @@ def compare_samplers(
     kept_in = kind.never_held_out(read.y)
     data, folds = settled(5 if cv is None else cv, read, kind, shuffle=False)
     folds = _sparing_lone_rows(folds, kept_in, data)
-    entries = _entries(contest, candidates, preprocess, data, folds, n_jobs)
+    if focus.positive is not None:
+        folds = with_both_outcomes(folds, data.y == focus.positive)
 
     columns = {n: v for n, v in {"groups": groups, "time": time}.items() if isinstance(v, str)}
     if time is None and "groups" in columns and data.times is data.groups:
@@ -223,6 +225,7 @@ def compare_samplers(
     unnamed = tuple(name for name, v in held.items() if v is not None and name not in columns)
     needs_chain = isinstance(y, str) or sample_weight is not None or hasattr(y, "toarray")
     how = Given(preprocess, columns, unnamed, place_of(X) is not None, needs_chain)
+    entries = _entries(contest, candidates, how, data, folds, n_jobs)
     return Results(contest, how, data, folds, entries).comparison(metric)
 
 
@@ -316,17 +319,20 @@ def _sparing_lone_rows(folds: list[Fold], kept_in: Any, data: Dataset) -> list[F
 def _entries(
     contest: Contest,
     candidates: dict[str, Any],
-    preprocess: Estimator,
+    how: Given,
     data: Dataset,
     folds: list[Fold],
     n_jobs: int | None,
 ) -> dict[str, Entry]:
     def trials() -> Iterator[Trial]:
         for train, test in folds:
-            shared = None if preprocess is None else SharedPreprocess(preprocess, {})
+            shared = None if how.preprocess is None else SharedPreprocess(how.preprocess, {})
+            rows = probed_among(train, len(data))
+            is_carried = how.unnamed and contest.decider and len(rows)
+            probed = rows_of(data.X, rows) if is_carried else None
             sides = data.at(train), data.at(test)
             yield from (
-                Trial(candidate, shared, *sides, len(folds) == 1)
+                Trial(candidate, shared, *sides, len(folds) == 1, probed)
                 for candidate in candidates.values()
             )
 

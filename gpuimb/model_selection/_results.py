@@ -13,7 +13,14 @@ from gpuimb._learning import parts, stopping
 from gpuimb._learning.chain import splits_for_itself
 from gpuimb._learning.coded import able_to_learn
 from gpuimb._learning.dataset import Dataset
-from gpuimb._learning.decisions import learn_decision
+from gpuimb._learning.decisions import (
+    N_CARRIED_PROBES,
+    FoldScores,
+    by_probe,
+    learn_decision,
+    on_one_scale,
+    probed_among,
+)
 from gpuimb._learning.folds import Fold
 from gpuimb._learning.goals import UnmetLimitError, read_goal
 from gpuimb.compose import LabelThresholdClassifier
@@ -147,16 +154,20 @@ class Results(NamedTuple):
         return chain
 
     def _decision(self, entry: Entry, model: Estimator, deciding: dict[str, Any]) -> Any:
-        if not (done := entry.done(self.folds)):
-            return None
         data = self.data if deciding["costs"] else replace(self.data, costs=None)
-        rows, scores = (
-            np.concatenate([t for _, t in done]),
-            np.concatenate([o.raw for o, _ in done]),
-        )
+        scored, latest = [], np.full(N_CARRIED_PROBES, np.nan)
+        for outcome, (train, test) in zip(entry.outcomes, self.folds, strict=True):
+            if isinstance(outcome, Outcome) and outcome.raw is not None:
+                own = np.empty(0) if outcome.seen is None else outcome.seen
+                seen = by_probe(probed_among(train, len(data)), own, len(data))
+                scored.append(FoldScores(test, outcome.raw, seen))
+                latest = np.where(np.isnan(seen), latest, seen)
+        if not scored:
+            return None
         goal = read_goal(deciding["goal"], None, data, positive := deciding["pos_label"])
         try:
-            return learn_decision(data, rows, scores, model, goal, positive)
+            held = on_one_scale(scored, latest, model)
+            return learn_decision(data, *held, model, goal, positive)._replace(seen=latest)
         except UnmetLimitError:  # its own fit will ask for the arrays, and try for itself
             return None
 

@@ -26,7 +26,7 @@ from gpuimb._learning.decisions import (
     with_both_outcomes,
 )
 from gpuimb._learning.folds import own_folds
-from gpuimb._learning.goals import SAVINGS, UnmetLimitError
+from gpuimb._learning.goals import CEILINGS, SAVINGS, UnmetLimitError
 from gpuimb._learning.splitters import dealt_groups
 from gpuimb._y import Focus, YKind
 from gpuimb.compose import DecisionClassifier, LabelThresholdClassifier
@@ -67,6 +67,7 @@ class Trial(NamedTuple):
     train: Dataset
     test: Dataset
     is_alone: bool  # whether it is the only split, whose error bars must come from its parts
+    probed: Table  # some of the training rows, or None unless a winner is to carry a rule
 
 
 class Outcome(NamedTuple):
@@ -77,6 +78,7 @@ class Outcome(NamedTuple):
     flags: Array | None  # for two classes
     thresholds: Any  # one, or one for each label
     part_scores: list[dict[str, float]]
+    seen: Array | None  # the raw scores of the probed rows
 
 
 class Contest(NamedTuple):
@@ -155,7 +157,9 @@ class Contest(NamedTuple):
             saving = flags if saver is None else self._flags(saver, test)
             saved = savings(test.y == self.focus.positive, saving, test.costs, test.weights)
             scores |= {name: saved for name, scorer in self.scorers.items() if scorer == SAVINGS}
-        return scores, flags
+        if flags is not None and len(np.unique(test.y)) < 2:  # which shows nothing but a rate
+            scores |= {name: np.nan for name, s in self.scorers.items() if s not in CEILINGS}
+        return {name: np.nan if s == -np.inf else s for name, s in scores.items()}, flags
 
     def _part_scores(self, model: Estimator, saver: Any, trial: Trial) -> list[dict[str, float]]:
         if not trial.is_alone:
@@ -178,12 +182,14 @@ class Contest(NamedTuple):
         scores, flags = self._scores(model, saver, trial.train, test)
         outputs, raw = kind.outputs(model, test.X, self.y, self.focus), None
         thresholds = None if self.label_goal is None else model.estimator_.thresholds
+        seen = None
         if self.decider is not None:
+            if trial.probed is not None:
+                seen = raw_scores(model.estimator_.estimator_, trial.probed)
             raw = raw_scores(model.estimator_.estimator_, test.X)
             thresholds = np.nan if model.threshold_ is None else model.threshold_
-        return Outcome(
-            scores, effort, outputs, raw, flags, thresholds, self._part_scores(model, saver, trial)
-        )
+        part_scores = self._part_scores(model, saver, trial)
+        return Outcome(scores, effort, outputs, raw, flags, thresholds, part_scores, seen)
 
     def run(self, trial: Trial) -> Outcome | str:
         """The outcome, or the text of an error that is this candidate's alone."""

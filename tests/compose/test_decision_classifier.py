@@ -240,8 +240,9 @@ def test_xgboost_learns_text_labels_and_ships():
             SMOTE(random_state=0), RandomForestClassifier(8, max_depth=6, random_state=0)
         ),
         make_pipeline(StandardScaler(), GaussianNB()),
+        make_pipeline(StandardScaler(), LinearSVC()),
     ],
-    ids=["logistic", "forest", "bayes"],
+    ids=["logistic", "forest", "bayes", "margins"],
 )
 def test_onnx_decides_alike(learner, is_first):
     runtime, to_onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("skl2onnx").to_onnx

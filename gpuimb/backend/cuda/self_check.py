@@ -38,7 +38,7 @@ def _hard_rows(dtype: type[Any]) -> Array:
     return rows
 
 
-def _request(dtype: type[Any], kind: Kind, device: Device) -> Request:
+def _request(dtype: Any, kind: Kind, device: Device) -> Request:
     xp, is_count = namespace_on(device), kind == Kind.COUNT
     n, n_rows, _ = _SHAPES[dtype]
     rows = Rows.of(move(_hard_rows(dtype), device), xp.arange(n_rows))
