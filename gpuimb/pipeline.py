@@ -26,7 +26,7 @@ from gpuimb._core.warn import warn
 from gpuimb._inputs.pairing import paired, without_label
 from gpuimb._interop.estimators import is_passthrough, reads_device
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.placement import host_array, place_of
+from gpuimb._interop.placement import collected_for, host_array, place_of
 from gpuimb._interop.routing import as_consumer, validation_aliases
 from gpuimb._interop.samplers import (
     length_of,
@@ -36,7 +36,7 @@ from gpuimb._interop.samplers import (
     weighed,
 )
 from gpuimb._learning import parts, stopping
-from gpuimb.containers.streamed.order import require_order
+from gpuimb.containers.streamed.order import is_proved, require_order
 
 __all__ = ["Pipeline", "make_pipeline"]
 
@@ -136,7 +136,13 @@ def _skipping_samplers(name: str) -> Any:
         X = without_label(X, self._label_name)
         if not name.endswith("transform"):
             require_order(X, "X")
-        return getattr(self._without_samplers(), name)(X, *arguments, **keywords)
+        model = self._without_samplers()
+        if name == "score" and arguments:
+            X, y = collected_for(model, X, arguments[0])
+            arguments = y, *arguments[1:]
+        elif is_proved(X):
+            X = collected_for(model, X)[0]
+        return getattr(model, name)(X, *arguments, **keywords)
 
     return available_if(lambda self: hasattr(self._without_samplers(), name))(method)
 
@@ -282,6 +288,7 @@ class Pipeline(plain.Pipeline):  # type: ignore[misc]
         last, given_y = len(self.steps) - 1, y
         for position, (name, step) in enumerate(self.steps):
             with self._reporting(position):
+                X, y = collected_for(step, X, y)
                 if position == last and method != "fit_resample":
                     if method == "fit_transform":
                         _refuse_other_labels(given_y, y)

@@ -84,7 +84,7 @@ class Plan:
         self._y: Held = y.held(X.device)
         # y's rows get X's labels where it has them, so that the two always line up.
         index = y.container.index if X.index is None else X.index
-        self._input_index = index  # or after pickling, its Marks
+        self._input_index = X.index_marks or index  # or after pickling, its Marks
         self._index = index if keeps_index and y.container.index is not None else None
         self._spread = X.y_spreader(len(recipe), keeps_index)
 
@@ -211,7 +211,7 @@ class Plan:
         return container
 
     def _check_order(self, given: Container, name: str) -> None:
-        if is_reordered(given.index, self._input_index):
+        if is_reordered(given.index_marks or given.index, self._input_index):
             raise ValueError(
                 f"The index of {name} has the labels that this plan was made for, in another "
                 "order, and a plan picks rows by position. Put them back in order, as "
@@ -368,9 +368,8 @@ class Plan:
         """Plain values and host arrays only, so that no internal class is part of the format."""
         recipe, names = self._recipe.on(None), {kind: name for name, kind in _BLOCKS.items()}
         index: Any = getattr(self._index, "to_pandas", lambda: self._index)()
-        exemplars, marks = self._y.exemplars, self._input_index
-        if marks is not None and not isinstance(marks, Marks):
-            marks = marks_of(marks)
+        exemplars = self._y.exemplars
+        marks = None if self._input_index is None else marks_of(self._input_index)
         if is_proxy(exemplars):
             exemplars = exemplars.as_cpu_object()
         return {

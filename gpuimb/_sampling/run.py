@@ -55,6 +55,7 @@ def _opened(sampler: Sampler, pair: Paired) -> Job:
     if not len(table):
         raise ValueError("X has no rows. Give rows of at least two classes.")
     labels = sampler._read_y(y, len(table))
+    table.check_pairs_with(labels.container.index)
     sizes = labels.counts()
     if isinstance(labels, Labels) and looks_like_a_quantity(labels, sizes):
         warn(

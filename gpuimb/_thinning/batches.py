@@ -11,6 +11,7 @@ from gpuimb._core.text import listed
 from gpuimb._inputs.pairing import column_names
 from gpuimb._thinning import hashing
 from gpuimb._thinning.cells import Cells
+from gpuimb.containers.in_memory.opening import open_local
 
 ROWS_AT_ONCE = 2**17
 
@@ -28,7 +29,8 @@ def require_columns(names: Sequence[Hashable], needed: Sequence[Hashable]) -> No
 def rows_of(table: Any, rows: Array | slice) -> Any:
     if isinstance(rows, slice) or is_loaded_instance(table, "polars", "DataFrame"):
         return getattr(table, "iloc", table)[rows]
-    return table.take(rows)
+    is_arrow = is_loaded_instance(table, "pyarrow", "Table", "RecordBatch")
+    return open_local(table).take(rows) if is_arrow else table.take(rows)
 
 
 def with_weights(table: Any, name: str, weights: Array) -> Any:

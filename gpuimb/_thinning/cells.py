@@ -5,6 +5,7 @@ from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -45,7 +46,10 @@ class Cells:
         if self.kind == "categorical" or (self.kind == "text" and self._repeats_much()):
             codes, levels = column.levels(0)
             return [*levels, None], codes
-        return column.cells(0), slice(None)
+        if isinstance(cells := column.cells(0), list) and self.kind == "other":
+            # A UUID's bytes are all that polars keeps of it.
+            cells = [cell.bytes if type(cell) is UUID else cell for cell in cells]
+        return cells, slice(None)
 
     def _repeats_much(self) -> bool:
         if len(self._column) < 4 * _GLANCE:

@@ -47,10 +47,8 @@ def term(digests: Any, factor: int) -> Any:
 def uniform(totals: Array, seed: int) -> Array:
     """A number in [0, 1) for each sum."""
     bits = totals + np.uint64(seed)
-    xp, spare = (
-        namespace(bits),
-        namespace(bits).empty_like(bits),
-    )  # fresh arrays would cost more than the arithmetic
+    xp = namespace(bits)
+    spare = xp.empty_like(bits)  # fresh arrays would cost more than the arithmetic
     for shift, factor in MIXING:
         bits ^= xp.right_shift(bits, np.uint64(shift), out=spare)
         bits *= np.uint64(factor)

@@ -23,6 +23,7 @@ from gpuimb._thinning.pilot import UNIT, fitted_trees
 from gpuimb._thinning.sieve import Roles, Sieve
 
 MOST_CLASSES = 100_000
+_N_BUCKETS = 4096
 _SAMPLE_CELLS, _FEWEST_OF_A_CLASS = 2**22, 10
 _MOST_SCORED = 2_000_000  # rows of a class, which tell how its scores are spread
 _BIN, _N_BINS = 32, int(2 * SUREST / UNIT) // 32 + 1
@@ -48,6 +49,18 @@ class Census:
     marks: Array = field(default_factory=lambda: np.empty(0))
     ties: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     values: dict[tuple[Hashable, int], Array] = field(default_factory=dict)
+    counts_copies: bool = False
+    buckets: Array | int = 0  # how many rows' marks fall in each
+
+    def mean_copies(self) -> float:
+        """How many rows are the same as a random one (Alon, Matias and Szegedy, 1996).
+
+        Distinct rows split evenly between two buckets, and copies all fall in one.
+        """
+        if isinstance(self.buckets, int):
+            return 1.0
+        gaps = np.diff(self.buckets.reshape(-1, 2)).astype(np.float64)
+        return float((gaps**2).sum() / self.buckets.sum())
 
     @property
     def most_of_a_class(self) -> int:
@@ -83,9 +96,13 @@ class Census:
             for digest, row in zip(present.tolist(), first, strict=True):
                 if digest not in self.labels:
                     self.labels[digest] = labels.value_at(row)
-        if not roles.features:
+        if not (roles.features or self.counts_copies):
             return
         marks = to_host(hashing.uniform(batch.total(roles.key), roles.pilot_seed))
+        if self.counts_copies:
+            self.buckets += np.bincount((marks * _N_BUCKETS).astype(int), minlength=_N_BUCKETS)
+        if not roles.features:
+            return
         # The sample is in order, so a class that is full has its greatest mark last.
         last = self.classes.searchsorted(present) + self.most_of_a_class - 1
         is_full = last < self.classes.searchsorted(present, "right")
@@ -102,7 +119,7 @@ class Census:
 
     def merge(self, other: Self) -> Self:
         self._count(other.sizes)
-        self.labels = other.labels | self.labels
+        self.labels, self.buckets = other.labels | self.labels, self.buckets + other.buckets
         if not len(other.marks) and not len(self.marks):
             return self
 

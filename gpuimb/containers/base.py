@@ -98,6 +98,7 @@ class Container(ABC):
     device: Device = None
     names: list[Any] | None = None
     index: Any = None  # the row labels of a pandas or cuDF object
+    index_marks: Any = None  # their checksums, where the labels stay on a cluster
     is_streamed = False  # whether the rows may be too many for this process
     is_distributed = False
     is_sparse = False
@@ -231,6 +232,9 @@ class Container(ABC):
 
     def check_sources_fit(self, n_rows: int) -> None:  # noqa: B027
         """Refuse to make new rows from this many, where they would have to be sent elsewhere."""
+
+    def check_pairs_with(self, y_index: Any) -> None:  # noqa: B027
+        """Refuse a y whose index shows that its rows are in another order."""
 
     def can_keep_index(self, y_index: Any) -> bool:
         return True

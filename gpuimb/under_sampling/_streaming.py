@@ -34,7 +34,7 @@ class StreamingUnderSampler(BaseEstimator):  # type: ignore[misc]
         uniform, and only the label and the key are read.
     key : column name, list of names, or None
         What identifies a row. It is no feature. With None the whole row does, so exact copies are
-        kept or dropped together: that is unbiased, but noisy if one row has very many.
+        kept or dropped together, and `fit` refuses a table with too many for the weights to hold.
     weight : str
         The name of the weight column. If the table has one already, it is multiplied.
     random_state : int, RandomState or None

@@ -151,3 +151,28 @@ def test_thin_needs_a_fit_and_the_columns_of_that_fit():
         StreamingUnderSampler().thin(TABLE)
     with pytest.raises(ValueError, match="needs one column 'x'"):
         StreamingUnderSampler().fit(TABLE, "y").thin(TABLE.drop(columns="x"))
+
+
+@pytest.mark.parametrize("importance", [False, True])
+@pytest.mark.parametrize("weight", ["sample_weight", "second"])
+def test_one_seed_draws_anew_on_a_table_that_it_has_thinned(importance, weight):
+    options = {"importance": importance, "key": "id", "random_state": 0}
+    once = StreamingUnderSampler(0.02, **options).fit(TABLE, "y").thin(TABLE)
+    once = once.drop(columns="sample_weight")
+    twice = StreamingUnderSampler(0.1, weight=weight, **options).fit(once, "y").thin(once)
+    assert twice[weight].sum() == pytest.approx(len(once), rel=0.1)
+
+
+@pytest.mark.parametrize("importance", [False, True])
+def test_a_table_of_few_distinct_rows_needs_a_key(importance):
+    flags = TABLE.assign(x=TABLE.x > 0)
+    with pytest.raises(ValueError, match=r"about \d\d,\d+ exact copies.*as key"):
+        StreamingUnderSampler(importance=importance).fit(flags.drop(columns="id"), "y")
+    thin = StreamingUnderSampler(importance=importance, key="id", random_state=0).fit(flags, "y")
+    assert thin.thin(flags).sample_weight.sum() == pytest.approx(len(flags), rel=0.1)
+
+
+def test_a_label_column_can_be_named_by_a_numpy_integer():
+    table = TABLE.set_axis([0, 1, 2, 3], axis=1)
+    sampler = StreamingUnderSampler(importance=False, key=0).fit(table, table.columns[-1])
+    assert sampler.class_sizes_[True] == TABLE.y.sum()

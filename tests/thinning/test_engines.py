@@ -67,9 +67,8 @@ def test_a_lazy_table_may_end_with_no_rows(engine, tmp_path):
 def test_a_scan_of_flat_columns_applies_the_filter_itself(tmp_path):
     """Many of its row groups hold one value a column, which a scan can judge by its statistics."""
     flat = TABLE.select(["id", "count", "shop", "^x.*$", LABEL]).sort_by(LABEL)
+    sampler, (opened, as_arrow) = clone(SAMPLERS["by whole rows"]).fit(flat, LABEL), ENGINES["lazy"]
     flat = pa.concat_tables([flat.take(np.repeat(np.arange(0, 6000, 300), 700)), flat])
-    opened, as_arrow = ENGINES["lazy"]
-    sampler = clone(SAMPLERS["by whole rows"]).fit(flat, LABEL)
     assert_same_rows(as_arrow(sampler.thin(opened(flat, tmp_path))), sampler.thin(flat))
 
 
@@ -86,7 +85,7 @@ def test_duckdb_reads_every_type_as_python_does(tmp_path):
     from gpuimb._thinning.engines import duckdb_sql
 
     rows = duckdb.connect().sql(
-        "SELECT range AS id, md5(range::VARCHAR)::UUID u, range::HUGEINT * 2e19::HUGEINT h, "
+        "SELECT range AS id, [md5(range::VARCHAR)::UUID] u, range::HUGEINT * 2e19::HUGEINT h, "
         "make_timestamp_ns(range * 1501 - 99999) ns, INTERVAL (range) HOUR i, MAP([range], "
         "['a']) m, "
         "TIME '01:00' + INTERVAL (range) SECOND t, ['a', 'b'][range % 2 + 1]::ENUM('a', 'b') e, "
@@ -105,6 +104,36 @@ def test_duckdb_reads_every_type_as_python_does(tmp_path):
                 assert_array_equal(values, cells.feature(slot), name)
     sampler = StreamingUnderSampler(random_state=0).fit(rows, "y")
     assert_same_rows(sampler.thin(rows).to_arrow_table(), sampler.thin(rows.to_arrow_table()))
+
+
+@pytest.mark.parametrize("engine", ["pandas", "lazy", "duckdb"])
+def test_a_uuid_is_one_key_on_every_engine(engine, tmp_path):
+    ids = pa.array([np.random.RandomState(i).bytes(16) for i in range(len(TABLE))], pa.uuid())
+    table, (opened, as_arrow) = TABLE.select(["id", LABEL]).append_column("u", ids), ENGINES[engine]
+    sampler = StreamingUnderSampler(0.2, key="u", random_state=0).fit(table, LABEL)
+    own = opened(table, tmp_path)
+    found = as_arrow(clone(sampler).fit(own, LABEL).thin(own))["id"].to_pylist()
+    assert sorted(found) == sorted(sampler.thin(table)["id"].to_pylist())
+
+
+def test_a_weight_column_that_differs_only_in_case_is_refused_where_case_is_ignored():
+    table = TABLE.append_column("Sample_Weight", pa.array(np.ones(len(TABLE))))
+    assert FITTED["by key"].thin(table).column_names[-2:] == ["Sample_Weight", "sample_weight"]
+    with pytest.raises(ValueError, match="Set weight='Sample_Weight'"):
+        FITTED["by key"].thin(duckdb.connect().from_arrow(table))
+
+
+def test_text_that_arrow_holds_as_views():
+    plain = TABLE.select(["id", "name", "shop", "blob", LABEL])
+    views = {pa.string(): pa.string_view(), pa.binary(): pa.binary_view()}
+    table = plain.cast(pa.schema([f.with_type(views.get(f.type, f.type)) for f in plain.schema]))
+    sampler = clone(SAMPLERS["by key"]).fit(table, LABEL)
+    assert sampler.thin(table).to_pylist() == sampler.thin(plain).to_pylist()
+    (X_new, y_new), expected = (
+        RandomUnderSampler(random_state=0).fit_resample(rows, LABEL) for rows in (table, plain)
+    )
+    assert (X_new.schema, y_new.type) == (table.drop_columns(LABEL).schema, pa.string_view())
+    assert (X_new.to_pylist(), y_new.to_pylist()) == tuple(part.to_pylist() for part in expected)
 
 
 def test_a_relation_stays_lazy_and_on_its_connection():
@@ -157,6 +186,12 @@ def test_a_thinned_dataset_keeps_its_features_and_its_format():
         thin = StreamingUnderSampler(0.5).fit(rows, "label").thin(rows)
         assert thin.features["kind"] == rows.features["kind"]
         assert isinstance(next(iter(thin))["vector"], np.ndarray)
+
+
+def test_a_dataset_with_no_rows_is_thinned_to_one():
+    rows = small_dataset()
+    thin = StreamingUnderSampler(0.5).fit(rows, "label").thin(rows.select([]))
+    assert (len(thin), thin.column_names) == (0, [*rows.column_names, "sample_weight"])
 
 
 def test_the_other_samplers_take_a_dataset_and_give_one_back():

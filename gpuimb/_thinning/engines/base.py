@@ -16,6 +16,8 @@ S = TypeVar("S", bound=Summary)
 
 
 class Engine:
+    ignores_case = False  # in the names of columns
+
     def __init__(self, table: Any) -> None:
         self.table = table
 

@@ -81,9 +81,13 @@ def _with_chance(relation: Any, sieve: Sieve, columns: dict[Hashable, tuple[str,
 
 
 class DuckDBRelation(Engine):
+    ignores_case = True
+
     def summary(self, blank: Callable[[], S], names: list[Hashable]) -> S:
         summary, own = blank(), self.names()
-        needed = _renamed(self.table, [f"#{own.index(name) + 1}" for name in names], names)
+        kinds = enumerate(self.table.types, 1)  # DuckDB would give Arrow a UUID's text
+        sources = [sql.uuid_bytes(f"#{i}") if kind.id == "uuid" else f"#{i}" for i, kind in kinds]
+        needed = _renamed(self.table, [sources[own.index(name)] for name in names], names)
         for batch in needed.to_arrow_reader(ROWS_AT_ONCE):
             summary.add(batch)
         return summary

@@ -58,6 +58,10 @@ def _signed(whole: str) -> str:
     )  # DuckDB may work it out for rows that a CASE skips
 
 
+def uuid_bytes(x: str) -> str:
+    return f"unhex(replace({x}::VARCHAR, '-', ''))"
+
+
 def _as_double(x: str, kind: Any) -> str:
     """A number as a double. A long decimal is rounded correctly only by way of text."""
     return f"{x}::VARCHAR::DOUBLE" if kind.id == "decimal" else f"{x}::DOUBLE"
@@ -109,6 +113,8 @@ def digest(x: str, kind: Any, depth: int = 0) -> str:
         found = _sum_of_items(f"map_entries({x})", entry, depth)
     elif kind.id == "struct":
         found = _record(x, kind.children, depth)
+    elif kind.id == "uuid" and not depth:
+        found = wrapped(f"md5_number({uuid_bytes(x)})")
     else:
         found = wrapped(f"md5_number({x if kind.id == 'blob' else f'{x}::VARCHAR'})")
     return f"coalesce({found}, {MISSING}::UBIGINT)"

@@ -40,6 +40,8 @@ class HuggingFace(Engine):
         new = self.arrow.map(sieve.thinned, batched=True, batch_size=self.size, features=features)
         if self.is_stream:
             return new.with_format(getattr(table._formatting, "format_type", None))
+        if not len(table):  # for which `map` calls nothing
+            new = datasets.Dataset.from_dict({name: [] for name in features}, features)
         shown = dict(table.format)
         columns = list(dict.fromkeys([*shown.pop("columns"), weight]))
         return new.with_format(columns=columns, **shown.pop("format_kwargs"), **shown)

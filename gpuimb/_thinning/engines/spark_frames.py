@@ -47,6 +47,8 @@ def _thinned(sieve: Sieve, names: list[Hashable], batches: Iterator[Any]) -> Ite
 
 
 class SparkFrame(Engine):
+    ignores_case = True
+
     def summary(self, blank: Callable[[], S], names: list[Hashable]) -> S:
         own = self.names()
         needed = self.table.toDF(*_numbered(len(own))).select(*(f"c{own.index(n)}" for n in names))

@@ -13,7 +13,20 @@ from gpuimb.containers.in_memory import vectors
 from gpuimb.containers.in_memory.columnar import ColumnarContainer, Numbers
 
 
+def _without_views(kind: Any) -> Any:
+    """An Arrow type or schema in a form whose rows pyarrow can pick. polars exports views."""
+    arrow = sys.modules["pyarrow"]
+    if isinstance(kind, arrow.Schema):
+        return arrow.schema([f.with_type(_without_views(f.type)) for f in kind], kind.metadata)
+    plain = {arrow.string_view(): arrow.large_string(), arrow.binary_view(): arrow.large_binary()}
+    return next((other for view, other in plain.items() if kind == view), kind)
+
+
 def open_frame(data: Any) -> Container:
+    if is_loaded_instance(data, "pyarrow", "Array", "ChunkedArray", "RecordBatch", "Table"):
+        kind = data.schema if hasattr(data, "schema") else data.type
+        if (plain := _without_views(kind)) != kind:
+            return open_frame(data.cast(plain)).restored_by(lambda built: built.cast(kind))
     if is_loaded_instance(data, "pyarrow", "Array"):
         chunked = sys.modules["pyarrow"].chunked_array([data])
         return FrameContainer(chunked).restored_by(lambda built: built.combine_chunks())

@@ -20,6 +20,7 @@ from gpuimb.backend.dask.scheduling import OWN, Task, compute, constant, persist
 from gpuimb.backend.matrix import LARGEST_VALUE, Matrix
 from gpuimb.containers.base import Container
 from gpuimb.containers.in_memory.opening import open_local
+from gpuimb.containers.in_memory.pandas_index import Marks, is_reordered, joined_marks, marks_of
 from gpuimb.containers.streamed.base import StreamedContainer, changed_source, opened
 from gpuimb.containers.streamed.dask_fingerprint import fingerprint
 from gpuimb.containers.streamed.order import (
@@ -86,6 +87,10 @@ def _largest_number(part: Container) -> float:
     if len(part.shape) < 2 or not numeric:
         return np.nan
     return part.matrix(None if len(numeric) == part.n_columns else numeric).largest()
+
+
+def _surveyed(part: Any) -> tuple[Any, Marks | None]:
+    return fingerprint(part), marks_of(part.index) if is_frame(part) else None
 
 
 def _unchanged(number: int, expected: Any, label_name: str | None, part: Any) -> Any:
@@ -180,8 +185,11 @@ class DaskContainer(StreamedContainer):
         self._label_checks: list[Task] = []
         self._is_surveyed = bool(np.isnan(sizes).any())
         if self._is_surveyed:
-            sizes, *_ = zip(*(prints := compute(map(task(fingerprint), tasks))), strict=True)
+            prints, marks = map(list, zip(*compute(map(task(_surveyed), tasks)), strict=True))
+            sizes = [own[0] for own in prints]
+            self.index_marks = joined_marks(marks, sizes) if is_frame(data) else None
             tasks = self._held_to(prints, tasks, label_name)
+        self._sizes = tuple(sizes)  # with those of any empty partitions
         self.parts, self.example = Partitions(tasks, sizes), open_local(example)
         self.shape, self.names = (len(self.parts), *example.shape[1:]), self.example.names
         check_fits(
@@ -275,7 +283,9 @@ class DaskContainer(StreamedContainer):
         empty = function(self.first_row())[:0]
         frozen = constant(cloudpickle.dumps(function))
         tasks = [task(_answered)(frozen, part) for part in self.parts.tasks]
-        return _collection(Partitions(tasks, self.parts.sizes), empty, numbered=True)
+        answers = _collection(Partitions(tasks, self.parts.sizes), empty, numbered=True)
+        # Dask joins an array to a frame only if each partition has its chunk.
+        return answers if all(self._sizes) else vouched(answers.rechunk({0: self._sizes}))
 
     def check_sources_fit(self, n_rows: int) -> None:
         check_broadcast(n_rows, self.bytes_per_row)
@@ -295,9 +305,19 @@ class DaskContainer(StreamedContainer):
     def can_keep_index(self, y_index: Any) -> bool:
         """Whether the output may keep its index.
 
-        Dask pairs X with y by that, so it must not repeat.
+        Dask pairs X with y by that, so it must be y's too, and must not repeat.
         """
-        return y_index is None or bool(y_index.is_unique)
+        if y_index is None:
+            return True
+        return bool(y_index.is_unique) and self.index_marks in (None, marks_of(y_index))
+
+    def check_pairs_with(self, y_index: Any) -> None:
+        if is_reordered(y_index, self.index_marks):
+            raise ValueError(
+                "X and y have the same index in different orders, as when Dask's from_pandas has "
+                "sorted one of them, and rows are paired by position. Put y in the table and name "
+                "its column, or pass y's values alone if they are in X's order already."
+            )
 
     def y_spreader(self, n_rows: int, keeps_index: bool) -> Callable[[Any], Any]:
         return partial(_spread_labels, self.parts.output_spans(n_rows), not keeps_index)
