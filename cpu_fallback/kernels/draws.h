@@ -63,7 +63,8 @@ KERNEL(draw_fractions)(uint32_t* state, double* out, int64 n) {
         const int64 run = lesser(n - at, TWISTER_WORDS);
         next_words(state, words, 2 * run);
         for (int64 i = 0; i < run; ++i) {
-            const auto high = static_cast<int32_t>(words[2 * i] >> 5U), low = static_cast<int32_t>(words[2 * i + 1] >> 6U);
+            const auto high = static_cast<int32_t>(words[2 * i] >> 5U),
+                       low = static_cast<int32_t>(words[2 * i + 1] >> 6U);
             out[at + i] = high * 0x1p-27 + low * 0x1p-53;
         }
     }

@@ -20,7 +20,6 @@ from gpuimb import under_sampling as under
 from gpuimb.combine import SMOTEENN
 from gpuimb.compose import DecisionClassifier, ResampledClassifier, TableSampler, WeightedClassifier
 from gpuimb.containers.streamed import internals
-from gpuimb.containers.streamed.dask_collections import collect
 from gpuimb.containers.streamed.order import is_proved
 from gpuimb.ensemble import BalancedRandomForestClassifier
 from gpuimb.metrics import geometric_mean_score
@@ -39,9 +38,12 @@ from tests.containers.queries import (
 )
 from tests.optional import Optional
 
+pytest.importorskip("dask")
 pytest.importorskip("hypothesis")
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+
+from gpuimb.containers.streamed.dask_collections import collect
 
 pl, pd, pa = Optional("polars"), Optional("pandas"), Optional("pyarrow")
 dask, da, dd = Optional("dask"), Optional("dask.array"), Optional("dask.dataframe")

@@ -6,8 +6,9 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
-pq = pytest.importorskip("pyarrow.parquet")
+from tests.optional import Optional
+
+pa, pq, pl = map(Optional, ("pyarrow", "pyarrow.parquet", "polars"))
 
 LABEL, ODD = "the 'label'", 'a.b`"; DROP TABLE t --'
 
@@ -58,6 +59,10 @@ def _dataset(table, path):
     return pytest.importorskip("datasets").Dataset(table)
 
 
+def _arrow(table):
+    return pa.table(table)
+
+
 def _stored(table, path):
     pq.write_table(table, path / "rows.parquet", row_group_size=700)
     return str(path / "rows.parquet")
@@ -65,17 +70,17 @@ def _stored(table, path):
 
 # From an Arrow table and a folder to the engine's own table, and from that to Arrow.
 ENGINES = {
-    "pandas": (lambda table, _: table.to_pandas(), pa.table),
+    "pandas": (lambda table, _: table.to_pandas(), _arrow),
     "pandas on Arrow": (
         lambda table, _: table.to_pandas(types_mapper=pytest.importorskip("pandas").ArrowDtype),
-        pa.table,
+        _arrow,
     ),
-    "polars": (lambda table, _: pl.from_arrow(table), pl.DataFrame.to_arrow),
+    "polars": (lambda table, _: pl.from_arrow(table), lambda frame: frame.to_arrow()),
     "lazy": (
         lambda *given: pl.scan_parquet(_stored(*given)),
         lambda frame: frame.collect(engine="streaming").rechunk().to_arrow(),
     ),
-    "batch": (lambda table, _: table.combine_chunks().to_batches()[0], pa.table),
+    "batch": (lambda table, _: table.combine_chunks().to_batches()[0], _arrow),
     "dask": (_dask, lambda frame: pa.table(frame.compute())),
     "duckdb": (
         lambda *given: pytest.importorskip("duckdb").connect().read_parquet(_stored(*given)),

@@ -9,6 +9,8 @@ from sklearn.base import clone
 from gpuimb.over_sampling import SMOTE
 from tests.docs.blocks import GUIDES, code_in, run
 from tests.thinning.tables import LABEL, ODD, assert_same_rows, pq, shuffled
+
+pytest.importorskip("pyarrow")
 from tests.thinning.test_engines import FITTED, SAMPLERS, TABLE
 
 pytestmark = [
