@@ -140,3 +140,9 @@ def pytest_itemcollected(item):
     """What takes the `cuml` fixture, or has cuDF among its parameters, needs RAPIDS."""
     if "cuml" in getattr(item, "fixturenames", ()) or re.search(r"\[.*cudf", item.name):
         item.add_marker("rapids")
+
+
+@pytest.fixture
+def no_probes(monkeypatch):
+    """Measure no model's scale on its training rows, so that it scores only held-out ones."""
+    monkeypatch.setattr("gpuimb._learning.decisions.probed_rows", lambda _, n: np.full(n, -1))

@@ -53,7 +53,7 @@ def seen_scores(
     model: Estimator, data: Dataset, n_probes: int, train: Array | None = None
 ) -> Array:
     """Each probe's raw score from a model that was fitted on these rows, or else on all."""
-    train = probed_rows(len(data), n_probes) if train is None else train
+    train = np.arange(len(data)) if train is None else train
     rows = probed_among(train, len(data), n_probes)
     scores = raw_scores(model, data.part(rows).X) if len(rows) else np.empty(0)
     return by_probe(rows, scores, len(data), n_probes)

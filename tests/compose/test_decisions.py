@@ -173,6 +173,7 @@ def test_the_positive_class_reaches_every_scorer():
 
 
 @pytest.mark.parametrize("by_month", [False, True])
+@pytest.mark.usefixtures("no_probes")
 def test_a_threshold_is_never_tuned_on_the_future(by_month):
     class Watching(GaussianNB):
         def fit(self, X, y):

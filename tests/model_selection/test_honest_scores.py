@@ -185,6 +185,7 @@ class Stopping(Watching):
 
 
 @pytest.mark.parametrize("cv", [3, TimeSeriesSplit(3)], ids=["a number", "TimeSeriesSplit"])
+@pytest.mark.usefixtures("no_probes")
 def test_time_and_groups_hold_in_every_split_when_groups_span_all_time(cv):
     days = np.random.RandomState(0).randint(60, size=len(y))
     text = (np.datetime64("2025-01-01") + days.astype("m8[D]")).astype(str)
@@ -194,6 +195,7 @@ def test_time_and_groups_hold_in_every_split_when_groups_span_all_time(cv):
     ).failures
 
 
+@pytest.mark.usefixtures("no_probes")
 def test_a_gap_in_time_holds_in_the_inner_folds():
     class Gapped(Watching):
         gap = 50

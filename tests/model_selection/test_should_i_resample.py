@@ -110,6 +110,7 @@ def test_a_threshold_falls_between_neighbouring_floats():
 
 @pytest.mark.parametrize("model", [MODEL, LinearSVC(random_state=0)])
 @pytest.mark.parametrize("rare", [0, 1])
+@pytest.mark.usefixtures("no_probes")
 def test_thresholds_come_from_held_out_rows_that_were_not_resampled(backend, model, rare):
     labels = y if rare else 1 - y
     options = {"cv": 2, "scoring": "f_measure", "tune_threshold": "f_measure"}
@@ -163,6 +164,7 @@ class KeepsGroupsApart(Recorder):
         return super().predict_proba(X)
 
 
+@pytest.mark.usefixtures("no_probes")
 def test_tuning_respects_groups_and_weights():
     rows = np.arange(len(y))
     options = {"cv": GroupKFold(2), "groups": rows % 8, "sample_weight": rows + 1.0}

@@ -1,6 +1,7 @@
 """The same seed keeps the same rows on every engine, in any order and partitioning."""
 
 import pickle
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -208,7 +209,7 @@ def test_the_other_samplers_take_a_dataset_and_give_one_back():
 
 @pytest.mark.parametrize("kind", ["path", "duckdb", "pyarrow", "stream"])
 def test_elsewhere_they_name_a_route_that_works(kind, tmp_path):
-    if kind == "pyarrow" and tuple(map(int, pl.__version__.split(".")[:2])) < (1, 35):
+    if kind == "pyarrow" and tuple(map(int, version("polars").split(".")[:2])) < (1, 35):
         pytest.skip("polars streams a pyarrow dataset from 1.35")
     X, y = overlapping()
     pq.write_table(pa.table({"a": X[:, 0], "b": X[:, 1], "y": y}), path := tmp_path / "t.parquet")
