@@ -16,12 +16,14 @@ from gpuimb._core.arrays import (
 from gpuimb._core.types import Estimator
 from gpuimb._inputs.memory import check_table_fits
 from gpuimb._inputs.pairing import column_names, paired
-from gpuimb._interop.estimators import as_array, reads_device, reads_only_memory
+from gpuimb._interop.estimators import as_array, library_of, reads_device, reads_only_memory
 from gpuimb.containers import collected, is_proxy, is_streamed, open_container
 
 
 def place_of(data: Any) -> Device:
     if data is None or isinstance(data, list | tuple) or is_streamed(data):
+        return None
+    if library_of(data) == "pandas" and not is_proxy(data):  # opening a frame visits every column
         return None
     return open_container(data).device
 

@@ -2,7 +2,8 @@
 
 A whole number is itself, modulo 2**64. So are booleans, and times, in microseconds since 1970 in
 UTC. Any other number is its float64's bits, and text is half of its MD5. A list or a record is a
-weighted sum of its items. `engines/duckdb_sql.py` says all this again in SQL.
+weighted sum of its items. `engines/duckdb_sql.py` says all this again in SQL, and
+`engines/spark_sql.py` some of it.
 """
 
 import hashlib

@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import clone
 
 from gpuimb.over_sampling import SMOTE
+from gpuimb.under_sampling import StreamingUnderSampler
 from tests.docs.blocks import GUIDES, code_in, run
 from tests.thinning.tables import LABEL, ODD, assert_same_rows, pq, shuffled
 
@@ -46,6 +47,17 @@ def test_it_keeps_the_rows_that_other_engines_keep(frame, name):
     assert thin.schema.fields[:-1] == frame.schema.fields
     assert_same_rows(thin.toArrow(), expected)
     assert_same_rows(sampler.thin(thin).toArrow(), FITTED[name].thin(expected))
+
+
+@pytest.mark.parametrize("key", ["id", "name", ["flag", "count", "shop", "id"]])
+def test_a_uniform_draw_is_made_before_rows_go_to_python(frame, key):
+    from gpuimb._thinning.engines.spark_sql import without_sure_losers
+
+    sampler = StreamingUnderSampler({"fine": 900}, importance=False, key=key, random_state=0)
+    expected = sampler.fit(TABLE, LABEL).thin(TABLE)
+    assert_same_rows(sampler.thin(frame).toArrow(), expected)
+    numbered = frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
+    assert without_sure_losers(numbered, frame.columns, sampler._sieve).count() == len(expected)
 
 
 def test_the_other_samplers_name_a_route_that_works(frame):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from gpuimb._thinning.engines.base import Engine, S
+from gpuimb._thinning.engines.spark_sql import without_sure_losers
 from gpuimb._thinning.sieve import Sieve
 
 _MERGERS = 16  # tasks that share the partitions' summaries, before one merges theirs
@@ -64,7 +65,7 @@ class SparkFrame(Engine):
         types[sieve.roles.weight] = DoubleType(), True
         pairs = zip(_numbered(len(types)), types.values(), strict=True)
         schema = StructType([StructField(name, *kind) for name, kind in pairs])
-        numbered = self.table.toDF(*_numbered(len(names)))
+        numbered = without_sure_losers(self.table.toDF(*_numbered(len(names))), names, sieve)
         return numbered.mapInArrow(partial(_thinned, sieve, names), schema).toDF(*types)
 
 
