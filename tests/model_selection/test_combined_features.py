@@ -15,6 +15,7 @@ from gpuimb.over_sampling import RandomOverSampler
 from tests.optional import Optional
 
 pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")  # in scikit-learn 1.10
 catboost, lightgbm, pa = map(Optional, ("catboost", "lightgbm", "pyarrow"))
 COSTS, BUDGET = {"false_negative": "amount", "false_positive": 3}, {"alert_rate": 0.05}
 

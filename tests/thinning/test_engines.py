@@ -113,7 +113,7 @@ def test_a_uuid_is_one_key_on_every_engine(engine, tmp_path):
     table, (opened, as_arrow) = TABLE.select(["id", LABEL]).append_column("u", ids), ENGINES[engine]
     sampler = StreamingUnderSampler(0.2, key="u", random_state=0).fit(table, LABEL)
     if engine == "lazy" and version("polars").startswith("1.3"):  # which cannot open the type
-        table = table.set_column(2, "u", ids.storage)
+        table = table.set_column(2, "u", ids.storage.cast(pa.binary()))
     own = opened(table, tmp_path)
     found = as_arrow(clone(sampler).fit(own, LABEL).thin(own))["id"].to_pylist()
     assert sorted(found) == sorted(sampler.thin(table)["id"].to_pylist())
