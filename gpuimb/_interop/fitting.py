@@ -12,8 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from gpuimb._core.arrays import Array, move, on_device, wait_for
 from gpuimb._core.types import Estimator, PerRow, Table
 from gpuimb._inputs.pairing import paired
-from gpuimb._interop.estimators import reads_device
-from gpuimb._interop.placement import host_array, place_of, placed_for
+from gpuimb._interop.placement import device_for, host_array, place_of, placed_for
 
 
 def weight_keyword(learner: Estimator) -> str:
@@ -40,7 +39,7 @@ def fit_learner(
     X moves only if the learner needs it.
     """
     X = placed_for(learner, X)
-    device = place_of(X) if reads_device(learner) else None  # X may still be a cudf.pandas proxy
+    device = device_for(learner, X)
     weighted = {} if weights is None else {weight_keyword(learner): move(weights, device)}
     y = move(y, device) if y.dtype.kind in "biuf" else y
     wait_for(device)

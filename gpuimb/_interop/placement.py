@@ -15,7 +15,7 @@ from gpuimb._core.arrays import (
 )
 from gpuimb._core.types import Estimator
 from gpuimb._inputs.memory import check_table_fits
-from gpuimb._inputs.pairing import column_names, paired
+from gpuimb._inputs.pairing import Paired, column_names, paired
 from gpuimb._interop.estimators import as_array, library_of, reads_device, reads_only_memory
 from gpuimb.containers import collected, is_proxy, is_streamed, open_container
 
@@ -53,13 +53,18 @@ def fetched(table: Any) -> Any:
     return table.fetch(np.arange(len(table)))
 
 
+def fetched_pair(pair: Paired) -> tuple[Any, Any]:
+    """A lazy X and its y, in memory. y is read first, so that X's read is checked against it."""
+    table, y = pair.opened()
+    y = collected(y)
+    return fetched(table), y
+
+
 def collected_for(estimator: Estimator, X: Any, y: Any = None) -> tuple[Any, Any]:
     """X and y, brought into memory if X is a lazy table that the estimator cannot read."""
     if not (is_streamed(X) and column_names(X) is not None and reads_only_memory(estimator)):
         return X, y
-    table, y = paired(X, y).opened()
-    y = collected(y)
-    return fetched(table), y
+    return fetched_pair(paired(X, y))
 
 
 def placed_for(estimator: Estimator, data: Any) -> Any:
@@ -69,6 +74,11 @@ def placed_for(estimator: Estimator, data: Any) -> Any:
         return data if is_proxy(data) and not isinstance(twin, type(data)) else twin
     wait_for(place_of(data))
     return data
+
+
+def device_for(estimator: Estimator, placed: Any) -> Device:
+    """Where an estimator reads data that was placed for it, which may be a cudf.pandas proxy."""
+    return place_of(placed) if reads_device(estimator) else None
 
 
 def host_array(data: Any) -> Array:

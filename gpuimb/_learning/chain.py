@@ -14,9 +14,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuimb._core.arrays import move, namespace_on, on_device
 from gpuimb._core.types import Estimator, PerRow, Table
-from gpuimb._interop.estimators import cloned, is_passthrough, reads_device
+from gpuimb._interop.estimators import cloned, is_passthrough
 from gpuimb._interop.fitting import weight_keyword
-from gpuimb._interop.placement import collected_for, place_of, placed_for
+from gpuimb._interop.placement import collected_for, device_for, place_of, placed_for
 from gpuimb._interop.samplers import length_of, per_row_values, resample, samplers_in
 from gpuimb._learning import parts, stopping
 from gpuimb._learning.coded import able_to_learn
@@ -136,7 +136,7 @@ def fit_steps(model: Estimator, rows: Rows, kind: YKind) -> Any:
     params = rows.params | values
     if X is not rows.X:
         params = stopping.with_validation_rows(params, partial(placed_for, model))
-    if (device := place_of(X) if reads_device(model) else None) is not None:
+    if (device := device_for(model, X)) is not None:
         y, *moved = (_beside(value, device) for value in (y, params.get(WEIGHTS)))
         params |= {WEIGHTS: moved[0]} if WEIGHTS in params else {}
     if WEIGHTS in params:

@@ -12,10 +12,10 @@ from gpuimb._inputs.groups import group_codes, time_ranks
 from gpuimb._inputs.pairing import column_named, paired, without_columns
 from gpuimb._interop.costs import read_costs
 from gpuimb._interop.fitting import checked_weights
-from gpuimb._interop.placement import fetched, rows_of
+from gpuimb._interop.placement import fetched, fetched_pair, rows_of
 from gpuimb._interop.samplers import per_row_values
 from gpuimb._y import YKind
-from gpuimb.containers import collected, is_streamed, open_container
+from gpuimb.containers import is_streamed, open_container
 
 _PER_ROW = "y", "weights", "groups", "times", "costs"
 
@@ -86,8 +86,7 @@ def read_dataset(
     """
     pair = paired(X, y)
     if is_streamed(pair.X):
-        table, y = pair.opened()
-        y, X = collected(y), fetched(table)
+        X, y = fetched_pair(pair)
     else:
         X, y = in_memory(pair.X), pair.y
     apart = names_among(groups, time)

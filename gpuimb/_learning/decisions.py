@@ -38,7 +38,8 @@ def scored_out_of_fold(
 
 
 def probed_among(train: Array, n_rows: int, n_probes: int = N_CARRIED_PROBES) -> Array:
-    return np.intersect1d(probed_rows(n_rows, n_probes), train)
+    probes = np.unique(probed_rows(n_rows, n_probes))
+    return probes[np.isin(probes, train)]
 
 
 def by_probe(rows: Array, scores: Array, n_rows: int, n_probes: int = N_CARRIED_PROBES) -> Array:

@@ -324,12 +324,14 @@ def _entries(
     folds: list[Fold],
     n_jobs: int | None,
 ) -> dict[str, Entry]:
+    is_carried = how.unnamed and contest.decider and contest.decider["confidence"] is None
+
     def trials() -> Iterator[Trial]:
         for train, test in folds:
             shared = None if how.preprocess is None else SharedPreprocess(how.preprocess, {})
-            rows = probed_among(train, len(data))
-            is_carried = how.unnamed and contest.decider and len(rows)
-            probed = rows_of(data.X, rows) if is_carried else None
+            probed = None
+            if is_carried and len(rows := probed_among(train, len(data))):
+                probed = rows_of(data.X, rows)
             sides = data.at(train), data.at(test)
             yield from (
                 Trial(candidate, shared, *sides, len(folds) == 1, probed)

@@ -255,7 +255,7 @@ def test_onnx_decides_alike(learner, is_first):
         # Float32 is coarse next to 1, where the raw probabilities of naive Bayes lie.
         errors = abs(p - model.predict_proba(rows)[:, column])
         assert np.quantile(errors, 0.99) < 1e-4
-        assert errors.max() < 1e-2
+        assert errors.max() < (5e-3 if isinstance(learner[-1], GaussianNB) else 1e-4)
         flags = eval(model.rule_, {"p": p, "X": rows, **costs})
         assert_array_equal(flags, model.predict(rows) == model.pos_label_)
 
